@@ -1,0 +1,136 @@
+"""Places in a source text, and what is wrong there."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+
+class Source:
+    """A text, with `\\n` line ends, and the name that it is reported under."""
+
+    def __init__(self, text: str, path: str = "<string>") -> None:
+        self.text = text
+        self.path = path
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.lines[:-1]), initial=0))
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and column of an offset, both counted from 1, in code points."""
+        line = bisect_right(self.line_starts, offset)
+        return line, offset - self.line_starts[line - 1] + 1
+
+
+class Span:
+    """The characters `start:end` of a source."""
+
+    __slots__ = ("end", "source", "start")
+
+    def __init__(self, source: Source, start: int, end: int) -> None:
+        self.source = source
+        self.start = start
+        self.end = end
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    def __repr__(self) -> str:
+        line, column = self.source.position(self.start)
+        return f"{self.source.path}:{line}:{column}"
+
+
+class Label(NamedTuple):
+    """Another place that a diagnostic involves."""
+
+    span: Span
+    message: str
+
+
+class Diagnostic(NamedTuple):
+    """One fault. Without a span (a program built in Python) it reports line 1, column 1."""
+
+    code: str
+    message: str
+    span: Span | None = None
+    labels: tuple[Label, ...] = ()
+    help: str | None = None
+    severity: str = "error"
+    # The parameters of an op that are at fault; whoever holds the call's text underlines them.
+    blame: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return self.span.source.path if self.span else "<python>"
+
+    @property
+    def line(self) -> int:
+        return self.span.source.position(self.span.start)[0] if self.span else 1
+
+    @property
+    def column(self) -> int:
+        return self.span.source.position(self.span.start)[1] if self.span else 1
+
+    @property
+    def end_line(self) -> int:
+        return self.span.source.position(self.span.end)[0] if self.span else 1
+
+    @property
+    def end_column(self) -> int:
+        return self.span.source.position(self.span.end)[1] if self.span else 1
+
+    @property
+    def full_message(self) -> str:
+        """The message with its help, for formats that have one line."""
+        return f"{self.message}; {self.help}" if self.help else self.message
+
+    def __str__(self) -> str:
+        place = f"{self.span!r}: " if self.span else ""
+        return f"{place}{self.code}: {self.full_message}"
+
+
+class Error(Exception):
+    """Any fault of the input. `diagnostics` lists each independent one."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+    def at(self, span: Span | None) -> Error:
+        """This error, with `span` given to the diagnostics that have no place yet."""
+        self.diagnostics[:] = [d if d.span else d._replace(span=span) for d in self.diagnostics]
+        return self
+
+
+def fault(
+    code: str,
+    message: str,
+    span: Span | None = None,
+    *,
+    labels: Iterable[tuple[Span | None, str]] = (),
+    help: str | None = None,
+    blame: Iterable[str] = (),
+) -> Error:
+    """An error with one diagnostic. Labels that have no span are dropped."""
+    placed = tuple(Label(place, text) for place, text in labels if place)
+    return Error([Diagnostic(code, message, span, placed, help, blame=tuple(blame))])
+
+
+def suggest(word: str, known: Iterable[str]) -> str | None:
+    """A "did you mean" for a misspelt word, if anything is close."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word[:80], list(known), n=1, cutoff=0.65)
+    return f"did you mean `{close[0]}`?" if close else None

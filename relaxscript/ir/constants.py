@@ -1,0 +1,67 @@
+"""Constants to and from NumPy, which only a program that has constants pays to import."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from relaxscript.diagnostics import fault
+from relaxscript.ir import dtypes
+from relaxscript.ir.relax import Constant
+from relaxscript.ir.types import TensorType
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+@cache
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    import numpy as np
+
+    if name in dtypes.COMMON and name != "bfloat16":
+        return np.dtype(name)
+    import ml_dtypes
+
+    if not hasattr(ml_dtypes, name):
+        raise fault("unsupported-dtype", f"values of dtype {name} cannot be held in an array")
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+def const(value: Any, dtype: str | None = None) -> Constant:
+    """A constant tensor from a number, nested lists or an array.
+
+    Without a dtype, an array keeps its own, and Python numbers become bool, int32 or float32.
+    """
+    import numpy as np
+
+    dtype = dtypes.canonical(dtype)
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "OSUc" and not all(isinstance(item, int | float) for item in array.flat):
+            raise ValueError
+        if dtype is None:
+            plain = not isinstance(value, np.ndarray | np.generic)
+            narrowed = {"i": "int32", "u": "int32", "O": "int32", "f": "float32"} if plain else {}
+            dtype = narrowed.get(array.dtype.kind, array.dtype.name)
+        if dtypes.is_integer(dtype) and array.size:
+            # Python ints of mixed size would pass through float64 and lose digits.
+            array = array if isinstance(value, np.ndarray) else np.asarray(value, object)
+            if any(int(end) not in dtypes.integer_range(dtype) for end in (array.min(), array.max())):
+                raise OverflowError
+            if dtype not in dtypes.COMMON:
+                array = array.astype(np.int64)
+        with np.errstate(all="ignore"):
+            array = array.astype(numpy_dtype(dtype), copy=False)
+    except OverflowError:
+        raise fault("bad-literal", f"a value of this constant does not fit in {dtype}") from None
+    except (ValueError, TypeError):
+        raise fault("bad-literal", "expected a number, or lists of numbers that form a tensor") from None
+    return Constant(array.tobytes(), TensorType(array.shape, dtype))
+
+
+def to_array(constant: Constant) -> NDArray[Any]:
+    import numpy as np
+
+    shape: Any = constant.ty.shape
+    return np.frombuffer(constant.data, numpy_dtype(str(constant.ty.dtype))).reshape(shape)

@@ -1,0 +1,96 @@
+"""The base of every IR node, and the roles that its fields declare.
+
+A field is structure unless its annotation says otherwise. Equality, hashing and traversal follow
+from the roles, so no node writes its own. `==` on nodes is identity.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, dataclass_transform
+
+from relaxscript.diagnostics import Span
+
+if TYPE_CHECKING:
+    from relaxscript.ir.types import Type
+
+_T = TypeVar("_T")
+
+# Holds the variable, or the tuple of variables, that the node defines.
+Binder = Annotated[_T, "binder"]
+# Left out of equality and traversal: names, spans, comments, and what the other fields imply.
+Trivia = Annotated[_T, "trivia"]
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def node(cls: type[_T]) -> type[_T]:
+    return dataclass(frozen=True, slots=True, eq=False, repr=False, match_args=False)(cls)
+
+
+@cache
+def roles(cls: type[Any]) -> tuple[tuple[str, bool], ...]:
+    """The name of each field that counts, in order, and whether it is a binder."""
+    # Annotations stay strings: resolving them would slow every start.
+    written = ((field.name, str(field.type)) for field in fields(cls))
+    return tuple((name, kind.startswith("Binder[")) for name, kind in written if "Trivia[" not in kind)
+
+
+class Comments(NamedTuple):
+    """The comment lines above a statement, and the one that ends its line. Each starts with `#`."""
+
+    above: tuple[str, ...] = ()
+    beside: str | None = None
+
+
+class Node:
+    __slots__ = ()
+
+    def script(self) -> str:
+        """The canonical text."""
+        from relaxscript.printer import script
+
+        return script(self)
+
+    def show(self) -> None:
+        """Display the canonical text, highlighted."""
+        from relaxscript.printer.highlight import show
+
+        show(self.script())
+
+    def __repr__(self) -> str:
+        return self.script()
+
+
+class Expr(Node):
+    """Anything that has a value."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def ty(self) -> Type: ...
+
+
+class Variable(Node):
+    """A node that is defined once and then referred to; equality is up to renaming these."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def name(self) -> str: ...
+
+        @property
+        def span(self) -> Span | None: ...
+
+
+@node
+class Var(Variable, Expr):
+    """A named value. One of scalar type is always a `SymVar`: see `scalar.new_var`."""
+
+    name: Trivia[str]
+    ty: Type
+    span: Trivia[Span | None] = None

@@ -1,0 +1,163 @@
+"""The text of types and scalar expressions, which errors need as well as the printer."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from relaxscript.ir import dtypes, scalar
+from relaxscript.ir.node import Expr, Var, Variable
+from relaxscript.ir.scalar import FloatImm, IntImm, PrimExpr, PrimOp
+from relaxscript.ir.types import (
+    Dim,
+    FuncType,
+    PrimType,
+    ShapeType,
+    StringType,
+    TensorType,
+    TupleType,
+    Type,
+    VDevice,
+)
+
+# Python's, from the loosest binding.
+PRECEDENCE = {
+    **{"or": 1, "and": 2, "not": 3, **dict.fromkeys(scalar.COMPARISONS, 4)},
+    **{"|": 5, "^": 6, "&": 7, "<<": 8, ">>": 8, "+": 9, "-": 9},
+    **{"*": 10, "/": 10, "//": 10, "%": 10, "@": 10, "unary": 11, "**": 12},
+}
+# The constructors that build an operator without folding it.
+UNFOLDED = {
+    **{"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "//": "FloorDiv", "%": "FloorMod", "truncmod": "Mod"},
+    **{"<": "LT", "<=": "LE", ">": "GT", ">=": "GE", "==": "EQ", "!=": "NE"},
+    **{"and": "And", "or": "Or", "min": "Min", "max": "Max"},
+}
+
+
+def quote(text: str) -> str:
+    """A Python string literal in double quotes, with whatever is not printable escaped."""
+    quoted = json.dumps(text, ensure_ascii=False)
+    return (
+        quoted if quoted.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)
+    )
+
+
+def parenthesise(items: Iterable[str]) -> str:
+    listed = list(items)
+    return f"({listed[0]},)" if len(listed) == 1 else f"({', '.join(listed)})"
+
+
+def describe(value: Any) -> str:
+    """What a message calls a value that was found in place of another."""
+    if isinstance(value, Var):
+        return f"`{value.name}` of type {value.ty}"
+    if isinstance(value, Expr):
+        return f"a value of type {value.ty}"
+    if isinstance(value, Type):
+        return f"the type {value}"
+    if isinstance(value, tuple | list | dict):
+        return f"a {type(value).__name__} of length {len(value)}"
+    text = quote(value) if isinstance(value, str) else repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+class Names:
+    """Writes types and scalars, with variables under their own names. The printer renames them."""
+
+    def name(self, var: Variable) -> str:
+        return var.name
+
+    def vdevice(self, device: VDevice) -> str:
+        return f"{device.kind}:{device.vdevice_id}:{device.memory_scope}"
+
+    def dim(self, dim: Dim) -> str:
+        return str(dim) if isinstance(dim, int) else self.scalar(dim, "int64")
+
+    def type(self, ty: Type) -> str:
+        if isinstance(ty, TensorType):
+            return self._tensor(ty)
+        if isinstance(ty, TupleType):
+            return f"R.Tuple({', '.join(map(self.type, ty.fields))})" if ty.fields else "R.Tuple"
+        if isinstance(ty, ShapeType):
+            if ty.values is None:
+                return f"R.Shape(ndim={ty.ndim})" if ty.ndim >= 0 else "R.Shape"
+            return f"R.Shape([{', '.join(map(self.dim, ty.values))}])"
+        if isinstance(ty, PrimType):
+            return f"T.{ty.dtype}"
+        if isinstance(ty, FuncType):
+            if ty.params is not None:
+                return (
+                    f"R.Callable({parenthesise(map(self.type, ty.params))}, {self.type(ty.ret)}, {ty.pure})"
+                )
+            return (
+                "R.Callable" if ty is FuncType() else f"R.Callable(ret={self.type(ty.ret)}, purity={ty.pure})"
+            )
+        return "I.StringType()" if isinstance(ty, StringType) else "R.Any"
+
+    def _tensor(self, ty: TensorType) -> str:
+        parts = []
+        if isinstance(ty.shape, tuple):
+            parts.append(parenthesise(map(self.dim, ty.shape)))
+        elif ty.shape is not None:
+            parts.append(self.name(ty.shape))
+        if ty.dtype:
+            parts.append(f'"{ty.dtype}"' if parts else f'dtype="{ty.dtype}"')
+        if ty.shape is None and ty.ndim >= 0:
+            parts.append(f"ndim={ty.ndim}")
+        if ty.vdevice:
+            parts.append(f"vdevice={quote(self.vdevice(ty.vdevice))}")
+        return f"R.Tensor({', '.join(parts)})" if parts else "R.Tensor"
+
+    def scalar(self, expr: PrimExpr, bare: str | None = "int32", context: int = 0) -> str:
+        """`bare` is the dtype that a plain integer would get here; `context` the precedence around."""
+        if isinstance(expr, Var):
+            return self.name(expr)
+        if isinstance(expr, IntImm):
+            if expr.dtype == "bool":
+                return f"T.bool({bool(expr.value)})"
+            return str(expr.value) if expr.dtype == bare else f"T.{expr.dtype}({expr.value})"
+        if isinstance(expr, FloatImm):
+            value = repr(expr.value) if math.isfinite(expr.value) else f'"{expr.value}"'
+            return f"T.{expr.dtype}({value})"
+        if isinstance(expr, PrimOp) and expr.op in UNFOLDED:
+            return self._binary(expr, context)
+        if isinstance(expr, PrimOp) and expr.op == "not":
+            if isinstance(expr.args[0], IntImm):
+                return f"T.Not({self.scalar(expr.args[0])})"
+            text = f"not {self.scalar(expr.args[0], context=PRECEDENCE['not'])}"
+            return f"({text})" if context > PRECEDENCE["not"] else text
+        return self.function(expr)
+
+    def function(self, expr: PrimExpr) -> str:
+        """A scalar that is no variable, literal or operator. The TIR printer knows more of them."""
+        if not isinstance(expr, PrimOp):
+            return expr.script()
+        args = [self.scalar(a) if isinstance(a, PrimExpr) else describe(a) for a in expr.args]
+        if expr.op == "Cast":
+            args.insert(0, f'"{expr.dtype}"')
+        return f"T.{expr.op}({', '.join(args)})"
+
+    def _binary(self, expr: PrimOp, context: int) -> str:
+        op, (a, b) = expr.op, expr.args
+        constants = isinstance(a, IntImm | FloatImm) + isinstance(b, IntImm | FloatImm)
+        integers = op == "/" and not dtypes.is_float(a.dtype)
+        if integers or (
+            constants and (op in scalar.DIVISIONS and _is_zero(b) or constants == 2 or scalar.fold(op, a, b))
+        ):
+            return f"T.{UNFOLDED[op]}({self.scalar(a)}, {self.scalar(b)})"
+        # Beside a non-literal, a plain integer takes that one's dtype.
+        bare = "int64" if a.dtype == "int64" else "int32"
+        if op not in PRECEDENCE:
+            return f"T.{op}({self.scalar(a, bare)}, {self.scalar(b, bare)})"
+        level = PRECEDENCE[op]
+        # Python would turn `1 < n` around into `n > 1`.
+        compared = op in scalar.COMPARISONS
+        left = self.scalar(a, None if compared else bare, level + compared)
+        text = f"{left} {op} {self.scalar(b, bare, level + 1)}"
+        return f"({text})" if context > level else text
+
+
+def _is_zero(expr: PrimExpr) -> bool:
+    return isinstance(expr, IntImm | FloatImm) and expr.value == 0
