@@ -25,6 +25,7 @@ Trivia = Annotated[_T, "trivia"]
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def node(cls: type[_T]) -> type[_T]:
+    cls.__doc__ = cls.__doc__ or cls.__name__  # dataclass is slow to invent one
     return dataclass(frozen=True, slots=True, eq=False, repr=False, match_args=False)(cls)
 
 

@@ -25,6 +25,7 @@ _interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def _interned_node(cls: type[_T]) -> type[_T]:
+    cls.__doc__ = cls.__doc__ or cls.__name__
     return dataclass(frozen=True, slots=True, eq=False, repr=False, match_args=False, init=False)(cls)
 
 
