@@ -1,0 +1,101 @@
+"""Products, which go through BLAS in every dtype."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from relaxscript import limits
+from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.kernels.registry import Array, kernel, planner
+from relaxscript.ir.constants import numpy_dtype
+from relaxscript.ops.linear_algebra import equation
+
+# Multiplications below which NumPy's plain loops beat the detour through BLAS.
+_SMALL = 16384
+_LIMB_BITS = 16
+_EINSUM_LABELS = 52
+
+
+def product(a: Array, b: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    """`a @ b` for operands converted to `dtype`, which is that of `a` by default.
+
+    Narrow floats accumulate in float32. Integers are exact, and wrap around as their dtype does.
+    """
+    dtype = a.dtype if dtype is None else dtype
+    a, b = convert(a, dtype), convert(b, dtype)
+    if dtype.char in "fd":
+        return _blas(a, b)
+    if dtype.kind in "iu":
+        return _integer_product(a, b).astype(dtype, copy=False)
+    if dtype.name.startswith(("int", "uint")):
+        return _integer_product(a.astype(np.int8), b.astype(np.int8)).astype(dtype)
+    return _blas(a.astype(np.float32), b.astype(np.float32)).astype(dtype)
+
+
+def _blas(a: Array, b: Array) -> Array:
+    if a.ndim > 2 and b.ndim == 2:
+        # One tall product is faster than one for each matrix of the batch.
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        return np.matmul(rows, b).reshape(*a.shape[:-1], b.shape[1])
+    return np.asarray(a @ b)
+
+
+def _integer_product(a: Array, b: Array) -> Array:
+    """The product in some integer dtype, right in as many low bits as the operands have."""
+    depth = a.shape[-1]
+    if a.size * b.size <= _SMALL * depth:
+        return np.asarray(a @ b)
+    bound = depth * math.prod(max(-int(x.min()), int(x.max())) for x in (a, b))
+    for exact, real, whole in ((2**24, np.float32, np.int32), (2**53, np.float64, np.int64)):
+        if bound <= exact:
+            return _blas(a.astype(real), b.astype(real)).astype(whole)
+    if depth << 2 * _LIMB_BITS > 2**53:
+        return np.asarray(a @ b)
+    # Long multiplication, on digits whose sums of products a double holds exactly.
+    shifts = range(0, a.itemsize * 8, _LIMB_BITS)
+    left, right = ([(x >> shift).astype(np.uint16).astype(np.float64) for shift in shifts] for x in (a, b))
+    parts = (
+        _blas(left[i], right[j]).astype(np.uint64) << shifts[i + j]
+        for i in range(len(shifts))
+        for j in range(len(shifts) - i)
+    )
+    return np.asarray(sum(parts))
+
+
+@planner("matmul")
+def matmul(x1: Any, x2: Any, *, result: Any) -> Callable[[Array, Array], Array]:
+    if x1.dtype == x2.dtype == result.dtype and result.dtype in ("float32", "float64") and result.ndim:
+        if x1.ndim == x2.ndim == 2 and math.prod(x1.shape) * x2.shape[1] <= _SMALL * 8:
+            return np.ndarray.dot
+        return _blas if x1.ndim > x2.ndim == 2 else np.matmul
+    dtype = numpy_dtype(result.dtype)
+    return lambda a, b: product(a, b, dtype)
+
+
+@kernel("outer", widen=True)
+def outer(x1: Array, x2: Array) -> Array:
+    return np.multiply.outer(x1, x2).astype(x1.dtype, copy=False)
+
+
+@kernel("einsum", view=True)
+def einsum(operands: tuple[Array, ...], *, subscripts: str, result: Any) -> Array:
+    inputs, output = equation(subscripts, [x.ndim for x in operands])
+    extents: dict[str, int] = {}
+    for labels, x in zip(inputs, operands, strict=True):
+        extents |= {
+            label: n for label, n in zip(labels, x.shape, strict=True) if n != 1 or label not in extents
+        }
+    if len(extents) > _EINSUM_LABELS:
+        raise limits.exceeded("the number of distinct axes in this einsum", _EINSUM_LABELS)
+    number = list(extents).index
+    working = working_dtype(result.dtype)
+    arguments: list[Any] = []
+    for labels, x in zip(inputs, operands, strict=True):
+        shape = tuple(extents[label] for label in labels)
+        spread = x if x.shape == shape else np.broadcast_to(x, shape)
+        arguments += [spread.astype(working, copy=False), list(map(number, labels))]
+    worth_planning = len(operands) > 1 and math.prod(extents.values()) > _SMALL
+    total = np.einsum(*arguments, list(map(number, output)), optimize=worth_planning)
+    return np.asarray(total).astype(operands[0].dtype, copy=False)

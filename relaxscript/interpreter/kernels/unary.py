@@ -1,0 +1,62 @@
+"""Kernels that map each element of one tensor."""
+
+from typing import Any
+
+import numpy as np
+
+from relaxscript.interpreter.kernels.elementwise import convert, elementwise
+from relaxscript.interpreter.kernels.gaussian import erf
+from relaxscript.interpreter.kernels.registry import Array, kernel
+from relaxscript.ir.constants import numpy_dtype
+
+
+def rsqrt(x: Array, out: Array | None = None) -> Array:
+    root = np.sqrt(x, out)
+    return np.reciprocal(root, root)
+
+
+def one_plus_exp_negative(x: Array) -> Array:
+    """The denominator of the sigmoid, as a new array."""
+    total = np.negative(x)
+    np.exp(total, total)
+    total += 1
+    return total
+
+
+def sigmoid(x: Array, out: Array | None = None) -> Array:
+    return np.reciprocal(one_plus_exp_negative(x), out)
+
+
+for _name in ("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "exp", "isfinite"):
+    elementwise(_name, getattr(np, _name))
+for _name in ("isinf", "isnan", "log", "negative", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh"):
+    elementwise(_name, getattr(np, _name))
+
+elementwise("bitwise_not", None, integer=np.invert, boolean=np.invert)
+elementwise("ceil", np.ceil, integer=np.positive)
+elementwise("erf", erf)
+elementwise("floor", np.floor, integer=np.positive)
+elementwise("logical_not", np.logical_not, boolean=np.logical_not)
+elementwise("round", np.rint, integer=np.positive)
+elementwise("rsqrt", rsqrt)
+elementwise("sigmoid", sigmoid)
+elementwise("trunc", np.trunc, integer=np.positive)
+
+
+def _bound(value: Any, dtype: np.dtype[Any]) -> Array:
+    """The nearest to a bound that the dtype has: an infinite one leaves integers as they are."""
+    if dtype.kind in "iu" and value == value:
+        value = min(max(value, np.iinfo(dtype).min), np.iinfo(dtype).max)
+    return np.array(value).astype(dtype)
+
+
+@kernel("clip", writes_out=True, widen=True)
+def clip(x: Array, low: float, high: float, out: Array | None = None) -> Array:
+    # In TVM the lower bound wins where the two cross, and in NumPy the upper.
+    high = max(high, low)
+    return np.asarray(x.clip(_bound(low, x.dtype), _bound(high, x.dtype), out))
+
+
+@kernel("astype", "wrap_param", view=True)
+def astype(x: Array, *, dtype: str) -> Array:
+    return convert(x, numpy_dtype(dtype))
