@@ -1,0 +1,119 @@
+"""Kernels that read the elements at indices. As in NumPy, a negative index counts from the back."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from relaxscript.diagnostics import Error, fault
+from relaxscript.interpreter.kernels.registry import Array, kernel, planner
+from relaxscript.ir import TensorType, dtypes
+from relaxscript.ir.constants import numpy_dtype
+
+
+def _out_of_range(indices: Array, size: int, axis: int) -> Error:
+    low, high = int(indices.min()), int(indices.max())
+    wanted = f"an index from {-size} to {size - 1}" if size else "no index"
+    message = f"expected {wanted} for axis {axis} of size {size}, found {low if low < -size else high}"
+    return fault("index-out-of-range", message)
+
+
+def checked(indices: Array, size: int, axis: int) -> Array:
+    """Indices along an axis of this size, counted from the front."""
+    if not indices.size:
+        return indices.astype(np.intp)
+    low = int(indices.min())
+    if low < -size or int(indices.max()) >= size:
+        raise _out_of_range(indices, size, axis)
+    indices = indices.astype(np.intp, copy=False)
+    return indices if low >= 0 else np.where(indices < 0, indices + size, indices)
+
+
+def offsets(shape: Sequence[int], coordinates: Sequence[Array]) -> Array:
+    """Where coordinates, an array for each of the first axes, lie once those axes are merged into one."""
+    total: Any = np.intp(0)
+    for axis, indices in enumerate(coordinates):
+        along = checked(indices, shape[axis], axis)
+        total = total * shape[axis] + along if axis else along
+    return np.asarray(total)
+
+
+def merged(data: Array, count: int) -> Array:
+    """The array with its first `count` axes as one."""
+    return data.reshape((math.prod(data.shape[:count]), *data.shape[count:]))
+
+
+def element_offsets(shape: Sequence[int], indices: Array, axis: int) -> Array:
+    """The flat place of each index's own position, with the index itself along `axis`."""
+    axis %= len(shape)
+    steps = np.cumprod((1, *shape[:0:-1]))[::-1]
+    grids = np.indices(indices.shape, sparse=True)
+    base = sum(grid * step for at, (grid, step) in enumerate(zip(grids, steps, strict=True)) if at != axis)
+    places: Array = checked(indices, shape[axis], axis) * steps[axis]
+    places += base
+    return places
+
+
+def row_offsets(shape: Sequence[int], indices: Array, batch_dims: int = 0) -> Array:
+    """`offsets` of the coordinates that lie along the last axis of `indices`, after shared batch axes."""
+    batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
+    columns = [indices[..., column] for column in range(indices.shape[-1])]
+    return np.broadcast_to(offsets(shape, [*batch, *columns]), indices.shape[:-1])
+
+
+@planner("take")
+def take(x: TensorType, _: Any, *, axis: int | None, mode: str) -> Callable[[Array, Any], Array]:
+    along = (axis or 0) % x.ndim
+    shape: Any = x.dims
+    size = shape[along]
+    if mode == "nan" and not dtypes.is_float(x.dtype):
+        raise fault("dtype-mismatch", f'expected a float dtype for mode "nan", found {x.dtype}')
+
+    def strict(data: Array, indices: Any) -> Array:
+        indices = np.asarray(indices)
+        # NumPy checks the rest itself, but would wrap a huge uint64 around, and skips an empty result.
+        if indices.dtype == np.uint64 or not data.size:
+            indices = checked(indices, size, along)
+        try:
+            return np.asarray(data.take(indices, along))
+        except IndexError:
+            raise _out_of_range(indices, size, along) from None
+
+    def lenient(data: Array, indices: Any) -> Array:
+        wide = np.asarray(indices)
+        wide = wide if wide.dtype == np.uint64 else wide.astype(np.int64, copy=False)
+        # NumPy's own "wrap" subtracts in a loop, which takes for ever on a large index.
+        inside = np.asarray(wide % size if mode == "wrap" else wide.clip(0, size - 1))
+        out = np.asarray(data.take(inside.astype(np.intp, copy=False), along))
+        if mode == "nan":
+            out[(slice(None),) * along + (inside != wide,)] = np.nan
+        return out
+
+    return strict if mode == "fast" or not size else lenient
+
+
+@kernel("gather_elements")
+def gather_elements(data: Array, indices: Array, *, axis: int) -> Array:
+    return data.take(element_offsets(data.shape, indices, axis))
+
+
+@kernel("gather_nd")
+def gather_nd(data: Array, indices: Array, *, batch_dims: int) -> Array:
+    rows = merged(data, batch_dims + indices.shape[-1])
+    return np.asarray(rows.take(row_offsets(data.shape, indices, batch_dims), 0))
+
+
+@kernel("index_tensor")
+def index_tensor(data: Array, indices: tuple[Array, ...]) -> Array:
+    return np.asarray(merged(data, len(indices)).take(offsets(data.shape, indices), 0))
+
+
+@kernel("one_hot")
+def one_hot(
+    indices: Array, on_value: float, off_value: float, *, depth: int, axis: int, result: TensorType
+) -> Array:
+    along = axis % (indices.ndim + 1)
+    classes = np.arange(depth).reshape((depth,) + (1,) * (indices.ndim - along))
+    on, off = np.array([on_value, off_value], numpy_dtype(str(result.dtype)))
+    return np.where(np.expand_dims(indices, along) == classes, on, off)

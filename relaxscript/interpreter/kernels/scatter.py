@@ -1,0 +1,63 @@
+"""Kernels that write at indices. Updates of one place apply in order, so the last plain one stays."""
+
+import math
+
+import numpy as np
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.index import element_offsets, merged, offsets, row_offsets
+from relaxscript.interpreter.kernels.registry import Array, kernel
+from relaxscript.ops.rules import shape_text
+
+_COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+def _scatter(data: Array, axes: int, places: Array, updates: Array, reduction: str) -> Array:
+    """A copy of `data`, updated at `places` along its first `axes` axes taken as one."""
+    accumulates = reduction in ("add", "mul") and data.dtype.kind in "fV" and data.itemsize < 4
+    out = data.astype(np.float32 if accumulates else data.dtype, order="C")
+    rows, places = merged(out, axes), places.ravel()
+    updates = updates.astype(out.dtype, copy=False).reshape((len(places), *rows.shape[1:]))
+    if reduction == "update":
+        rows[places] = updates
+    elif reduction == "mean":
+        _average(rows, places, updates)
+    else:
+        # `ufunc.at` has a fast path only for one axis.
+        width = math.prod(rows.shape[1:])
+        flat = places if width == 1 else (places[:, None] * width + np.arange(width)).ravel()
+        _COMBINE[reduction].at(out.reshape(-1), flat, updates.ravel())
+    return out.astype(data.dtype, copy=False)
+
+
+def _average(out: Array, places: Array, updates: Array) -> None:
+    """Halve the sum after each update: in rounds, the n-th of which has every place's n-th update."""
+    order = np.argsort(places, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(places[order], places[order])
+    for chosen in np.split(order[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1]):
+        out[places[chosen]] = (out[places[chosen]] + updates[chosen]) / 2
+
+
+@kernel("scatter_elements")
+def scatter_elements(data: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array:
+    return _scatter(data, data.ndim, element_offsets(data.shape, indices, axis), updates, reduction)
+
+
+@kernel("scatter_nd")
+def scatter_nd(data: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
+    return _scatter(data, indices.shape[-1], row_offsets(data.shape, indices), updates, reduction)
+
+
+@kernel("index_put")
+def index_put(data: Array, indices: tuple[Array, ...], values: Array, *, accumulate: bool) -> Array:
+    places = offsets(data.shape, indices)
+    if values.size != places.size:
+        try:
+            values = np.broadcast_to(values, places.shape)
+        except ValueError:
+            message = (
+                f"expected values for indices of shape {shape_text(places.shape)},"
+                f" found shape {shape_text(values.shape)}"
+            )
+            raise fault("shape-mismatch", message) from None
+    return _scatter(data, data.ndim, places, values, "add" if accumulate else "update")
