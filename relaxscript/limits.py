@@ -13,6 +13,7 @@ EXPRESSION_DEPTH = 150
 EXPRESSION_NODES = 20_000
 POLYNOMIAL_TERMS = 1_000
 CALL_DEPTH = 10_000
+SYNTAX_ERRORS = 50
 
 
 def exceeded(what: str, limit: int, span: Span | None = None) -> Error:

@@ -1,0 +1,1 @@
+"""The only maker of typed IR: inference (`typer`), normal form and well-formedness (`function`)."""

@@ -44,6 +44,13 @@ class Comments(NamedTuple):
     beside: str | None = None
 
 
+def merge_comments(first: Comments | None, second: Comments | None) -> Comments | None:
+    """Both statements' comments, for when they become one."""
+    if first is None or second is None:
+        return first or second
+    return Comments((*first.above, *filter(None, [first.beside]), *second.above), second.beside)
+
+
 class Node:
     __slots__ = ()
 

@@ -1,0 +1,88 @@
+"""Text in: `parse` and `load`, and `analyse` for tools that carry on after errors."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from relaxscript import limits
+from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault
+from relaxscript.ir import Module
+from relaxscript.ir.bulk import bulk_allocation
+from relaxscript.parser.evaluator import Context
+from relaxscript.parser.grammar import parse_file
+from relaxscript.parser.module import ModuleReader
+
+__all__ = ["Analysis", "analyse", "decode", "load", "parse"]
+
+_CONFLICT = re.compile(r"^<{7}(?: .*)?$", re.MULTILINE)
+
+
+class Analysis(NamedTuple):
+    # As much as could be read. It is well-formed only if there are no diagnostics.
+    module: Module
+    diagnostics: list[Diagnostic]
+    source: Source
+
+
+def analyse(
+    text: str, filename: str = "<string>", mentions: list[tuple[Span, Any]] | None = None
+) -> Analysis:
+    """Read a script whatever its errors. `mentions` is filled with each name's place and meaning."""
+    text = text.removeprefix("\ufeff")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    source = Source(text if text.endswith("\n") else text + "\n", filename)
+    if error := _not_a_script(source):
+        return Analysis(Module({}), error.diagnostics, source)
+    context = Context(source)
+    context.mentions = mentions
+    with bulk_allocation():
+        statements, comments = parse_file(source, context.errors)
+        module = ModuleReader(context, comments).module(statements)
+    return Analysis(module, sorted(context.errors, key=lambda d: d.span.start if d.span else 0), source)
+
+
+def parse(text: str, filename: str = "<string>") -> Module:
+    """The module that a script describes, with every type inferred and checked."""
+    module, diagnostics, _ = analyse(text, filename)
+    if diagnostics:
+        raise Error(diagnostics)
+    return module
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Parse a UTF-8 file."""
+    with Path(path).open("rb") as file:
+        return parse(decode(file.read(limits.FILE_CHARACTERS + 1), str(path)), str(path))
+
+
+def decode(data: bytes, filename: str) -> str:
+    """A file's text, with its line ends as they are."""
+    if len(data) > limits.FILE_CHARACTERS:
+        raise limits.exceeded(
+            "the size of the file in bytes", limits.FILE_CHARACTERS, Span(Source("", filename), 0, 0)
+        )
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode()
+        span = Span(Source(before + "\ufffd", filename), len(before), len(before) + 1)
+        message = f"the file is not UTF-8 text (byte 0x{error.object[error.start]:02x}): it is binary, or in an encoding such as UTF-16 or Latin-1"
+        raise fault("encoding", message, span, help="save it as UTF-8") from None
+
+
+def _not_a_script(source: Source) -> Error | None:
+    text = source.text
+    if len(text) > limits.FILE_CHARACTERS:
+        return limits.exceeded(
+            "the length of the text", limits.FILE_CHARACTERS, Span(Source("", source.path), 0, 0)
+        )
+    if (at := text.find("\0")) >= 0:
+        message = "the file holds a NUL byte: it is binary, or in an encoding such as UTF-16"
+        return fault("encoding", message, Span(source, at, at + 1), help="save it as UTF-8")
+    if "<<<<<<<" in text and (mark := _CONFLICT.search(text)):
+        return fault("merge-conflict", "the file has merge-conflict marks", Span(source, *mark.span()))
+    return None

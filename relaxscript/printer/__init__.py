@@ -1,0 +1,98 @@
+"""Text out: the canonical script of a module or of any node."""
+
+from typing import Any
+
+from relaxscript.ir import (
+    Expr,
+    ExternFunc,
+    Function,
+    If,
+    IndexMap,
+    Layout,
+    Module,
+    Node,
+    Opaque,
+    Type,
+    VDevice,
+)
+from relaxscript.printer.constants import ConstantTable
+from relaxscript.printer.relax import RelaxWriter
+from relaxscript.printer.writer import INDENT, Document
+
+__all__ = ["script"]
+
+
+def script(node: Node, *, types: bool = True) -> str:
+    """Without `types`, a binding keeps its annotation only where inference would not give it back."""
+    if isinstance(node, Module):
+        return _module(node, types, ConstantTable())
+    if isinstance(node, Function) or type(node).__name__ == "PrimFunc":
+        function: Any = node
+        return _module(Module({function.name: function}, layout=Layout(None)), types, ConstantTable())
+    writer = RelaxWriter(Document(Layout(), (), types, ConstantTable()))
+    if isinstance(node, Expr | Type | IndexMap | Opaque | VDevice) and not isinstance(node, If):
+        try:
+            return writer.node(node)
+        except TypeError:
+            pass
+    return f"<{type(node).__name__}>"
+
+
+def _module(module: Module, types: bool, constants: ConstantTable) -> str:
+    layout = module.layout
+    if layout.class_name is None and (module.attrs or module.global_infos or not module.functions):
+        layout = Layout("Module", layout.header, footer=layout.footer)
+    devices = [device for device in module.global_infos.get("vdevice", ()) if isinstance(device, VDevice)]
+    document = Document(layout, devices, types, constants)
+    document.reserved = [layout.class_name] if layout.class_name else list(module.functions)
+    indent = INDENT if layout.class_name else ""
+    for name, function in module.functions.items():
+        if document.lines:
+            document.lines += [""] if indent else ["", ""]
+        _function(document, indent, name, function, layout)
+    if len(document.devices) > len(devices):
+        infos = {**module.global_infos, "vdevice": tuple(document.devices)}
+        return _module(Module(module.functions, module.attrs, infos, layout), types, ConstantTable())
+    if constants.saw_omitted and constants.stored and not constants.inline_all:
+        # A metadata block would give the omitted constants values that are not theirs.
+        return _module(module, types, ConstantTable(inline_all=True))
+    body, document.lines = document.lines, []
+    if layout.class_name:
+        _class_header(document, module, layout, bool(body))
+    sections = [
+        layout.header,
+        [constants.block()] if constants.stored else (),
+        [f'{name} = TypeVar("{name}")' for name in document.type_variables],
+        document.lines + body,
+        layout.footer,
+    ]
+    return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+
+
+def _function(document: Document, indent: str, name: str, function: Any, layout: Layout) -> None:
+    writer = RelaxWriter(document, indent)
+    if isinstance(function, Function):
+        writer.global_function(function, name)
+    elif isinstance(function, ExternFunc):
+        writer.line(f"{name} = {writer.expr(function)}", layout.comments.get(f"={name}"))
+    else:
+        from relaxscript.printer.tir import write_kernel
+
+        write_kernel(document, indent, name, function)
+
+
+def _class_header(document: Document, module: Module, layout: Layout, has_functions: bool) -> None:
+    writer = RelaxWriter(document)
+    writer.line("@I.ir_module", layout.comments.get("decorator"))
+    writer.line(f"class {layout.class_name}:", layout.comments.get("class"))
+    writer.deeper()
+    start = len(document.lines)
+    if layout.class_docstring:
+        writer.line(layout.class_docstring)
+    for key, values in (("attrs", module.attrs), ("global_infos", module.global_infos)):
+        if values:
+            writer.line(f"I.module_{key}({writer.value(values)})", layout.comments.get(key))
+    if has_functions and len(document.lines) > start:
+        document.lines.append("")
+    elif not has_functions and len(document.lines) == start:
+        writer.line("pass")

@@ -1,0 +1,145 @@
+"""Gives expressions their types. It binds nothing, so it works outside any function too."""
+
+from typing import Any
+
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.ir import (
+    ANY,
+    Apply,
+    Call,
+    Constant,
+    Expr,
+    FuncType,
+    GetItem,
+    GlobalVar,
+    MatchCast,
+    OmittedConstant,
+    ShapeExpr,
+    TensorType,
+    Tuple,
+    TupleType,
+    Type,
+    Var,
+    subtyping,
+)
+from relaxscript.ir.subtyping import Fit
+from relaxscript.ir.text import describe
+from relaxscript.ops import Op
+
+
+class Typer:
+    def __init__(self) -> None:
+        self._inferred: dict[tuple[Any, ...], Type] = {}
+        self._fits: dict[tuple[Type, Type], Fit] = {}
+
+    def typed(self, expr: Expr, span: Span | None = None) -> Expr:
+        """The expression with the types of all the calls in it inferred."""
+        if isinstance(expr, Tuple):
+            return Tuple(tuple(self.typed(item, span) for item in expr.fields))
+        if isinstance(expr, Call):
+            assert isinstance(expr.op, Op)
+            operands = tuple(arg and self.typed(arg, span) for arg in expr.args)
+            return self.call(expr.op, operands, expr.attrs, expr.span or span)
+        if isinstance(expr, Apply):
+            args = tuple(self.typed(arg, span) for arg in expr.args)
+            return self.apply(self.typed(expr.callee, span), args, expr.span or span)
+        if isinstance(expr, GetItem):
+            return self.get_item(self.typed(expr.source, span), expr.index, expr.span or span)
+        if isinstance(expr, MatchCast):
+            return self.match_cast(self.typed(expr.value, span), expr.ty, expr.span or span)
+        return expr
+
+    def call(
+        self, op: Op, operands: tuple[Expr | None, ...], attrs: tuple[Any, ...], span: Span | None
+    ) -> Call:
+        try:
+            if op.complete:
+                operands, attrs = op.completed(operands, attrs)
+            key = (op, attrs, *map(_what_rules_see, operands))
+            ty = self._inferred.get(key)
+            if ty is None:
+                ty = self._inferred[key] = op.infer(operands, attrs)
+        except Error as error:
+            # A rule may need the shape or the value that the dump left out.
+            if error.diagnostics[0].code == "dtype-mismatch" or not any(map(_is_omitted, operands)):
+                raise
+            ty = ANY
+        return Call(op, operands, attrs, ty, span)
+
+    def apply(self, callee: Expr, args: tuple[Expr, ...], span: Span | None) -> Apply:
+        ty = callee.ty
+        labels = [(getattr(callee, "span", None), "defined here")]
+        if not isinstance(ty, FuncType):
+            raise fault(
+                "type-mismatch", f"expected a function to call, found {describe(callee)}", labels=labels
+            )
+        if ty.params is None:
+            return Apply(callee, args, ty.ret, span)
+        name = f"`{callee.name}`" if isinstance(callee, Var | GlobalVar) else "the function"
+        if len(args) != len(ty.params):
+            message = (
+                f"{name} takes {len(ty.params)} argument{'s' * (len(ty.params) != 1)}, found {len(args)}"
+            )
+            raise fault("bad-argument", message, labels=labels)
+        values = subtyping.match_variables(ty.params, [arg.ty for arg in args])
+        own = {var for param in ty.params for var in subtyping.defined_variables(param)}
+        # What a local function's type mentions and does not define, it has captured.
+        known = values.keys() | (() if isinstance(callee, GlobalVar) else set(ty.variables) - own)
+        for index, (param, arg) in enumerate(zip(ty.params, args, strict=True)):
+            wanted = subtyping.substitute(subtyping.erase(param, known), values)
+            if self.fit(wanted, arg.ty) is Fit.NEVER:
+                message = f"argument {index + 1} of {name}: expected {wanted}, found {arg.ty}"
+                raise fault("type-mismatch", message, labels=labels, blame=[str(index)])
+        return Apply(callee, args, subtyping.substitute(subtyping.erase(ty.ret, known), values), span)
+
+    def get_item(self, source: Expr, index: int, span: Span | None) -> GetItem:
+        ty = source.ty
+        labels = [(source.span, "defined here")] if isinstance(source, Var) else []
+        if not isinstance(ty, TupleType):
+            hint = "use R.take or R.strided_slice" if isinstance(ty, TensorType) else None
+            raise fault(
+                "type-mismatch",
+                f"expected a tuple to index, found {describe(source)}",
+                labels=labels,
+                help=hint,
+            )
+        if not 0 <= index < len(ty.fields):
+            wanted = f"an index from 0 to {len(ty.fields) - 1}" if ty.fields else "no index of an empty tuple"
+            raise fault("bad-index", f"expected {wanted}, found {index}", labels=labels)
+        return GetItem(source, index, ty.fields[index], span)
+
+    def match_cast(self, value: Expr, ty: Type, span: Span | None) -> MatchCast:
+        if self.fit(ty, value.ty) is Fit.NEVER:
+            labels = [(value.span, "defined here")] if isinstance(value, Var) else []
+            raise fault("type-mismatch", f"{describe(value)} can never match {ty}", labels=labels)
+        return MatchCast(value, ty, span)
+
+    def fit(self, expected: Type, found: Type) -> Fit:
+        if expected is found:
+            return Fit.ALWAYS
+        key = expected, found
+        if key not in self._fits:
+            self._fits[key] = subtyping.fit(expected, found)
+        return self._fits[key]
+
+
+def _what_rules_see(operand: Any) -> Any:
+    """A key that is the same for two operands only if no rule can tell them apart."""
+    kind = type(operand)
+    if kind is Var and type(operand.ty) is TensorType:
+        return operand.ty
+    if kind is Tuple:
+        return tuple(map(_what_rules_see, operand.fields))
+    if kind is ShapeExpr:
+        return kind, operand.values
+    if kind is Constant:
+        return operand.ty, operand.data
+    return operand
+
+
+def _is_omitted(operand: Expr | None) -> bool:
+    return (
+        isinstance(operand, OmittedConstant)
+        or isinstance(operand, Tuple)
+        and any(map(_is_omitted, operand.fields))
+    )

@@ -1,0 +1,107 @@
+"""Says what the first difference between two nodes is, and where it stands in both sources."""
+
+import re
+from typing import Any, NamedTuple
+
+from relaxscript.compare.equality import ABSENT, Step, first_difference
+from relaxscript.diagnostics import Span
+from relaxscript.ir import Binding, Block, Call, Constant, Function, Node, Type, Variable
+from relaxscript.ir.text import quote
+
+
+class Difference(NamedTuple):
+    # The way down to it: `functions["main"].body.blocks[0].bindings[2].value.attrs["axis"]`.
+    path: str
+    # What each side has there, and the nearest place in its source.
+    left: str
+    right: str
+    left_span: Span | None
+    right_span: Span | None
+
+    def __str__(self) -> str:
+        lines = [f"the two differ at {self.path or 'the top'}: {self.left} against {self.right}"]
+        for span in filter(None, (self.left_span, self.right_span)):
+            line, column = span.source.position(span.start)
+            text, skip = span.source.lines[line - 1], max(column - 61, 0)
+            marks = " " * (column - 1 - skip) + "^" * max(
+                min(span.end - span.start, len(text) - column + 1, 100), 1
+            )
+            lines += [f"  {span!r}", f"    {text[skip : skip + 160]}", f"    {marks}"]
+        return "\n".join(lines)
+
+
+def difference(a: Any, b: Any) -> Difference | None:
+    path = first_difference(a, b)
+    if path is None:
+        return None
+    steps = _sharpened([Step("", a, b), *reversed(path)])
+    # A whole type or constant says more than the field of it that differs.
+    shown = next((step for step in steps if isinstance(step.left, Type | Constant)), steps[-1])
+    words = []
+    for above, step in zip(steps, steps[1:], strict=False):
+        words.append(f".{step.key}" if isinstance(above.left, Node) else f"[{_text(step.key)}]")
+    left, right = _text(shown.left), _text(shown.right)
+    if left == right:
+        right = f"another {right}" if isinstance(shown.left, Variable) else f"{right}, with other contents"
+    return Difference("".join(words).lstrip("."), left, right, _place(steps, 1), _place(steps, 2))
+
+
+def _sharpened(steps: list[Step]) -> list[Step]:
+    """Name attributes, and blame a binding's op or attribute rather than the type that follows from it."""
+    for index, (_, a, b) in enumerate(steps[:-1]):
+        if (
+            isinstance(a, Binding)
+            and steps[index + 1].key == "var"
+            and type(a.value) is type(b.value) is Call
+        ):
+            for field in ("op", "attrs"):
+                x, y = getattr(a.value, field), getattr(b.value, field)
+                if (inner := first_difference(x, y)) is not None:
+                    rest = [Step("value", a.value, b.value), Step(field, x, y), *reversed(inner)]
+                    return _sharpened(steps[: index + 1] + rest)
+        if isinstance(a, Call) and steps[index + 1].key == "attrs" and len(steps) > index + 2:
+            position, x, y = steps[index + 2]
+            return [*steps[: index + 2], Step(a.op.attribute_names[int(position)], x, y)]
+    return steps
+
+
+def _place(steps: list[Step], side: int) -> Span | None:
+    span = None
+    for index, step in enumerate(steps):
+        item: Any = step[side]
+        item = item.bindings[0] if isinstance(item, Block) else item
+        item = item.var if isinstance(item, Binding) else item
+        defines = (
+            index > 1 and (step.key == "var" or steps[index - 1].key == "params") or item is not step[side]
+        )
+        # A variable's or a callee's own span is its definition, not this use.
+        if hasattr(item, "name") and not defines and not hasattr(item, "params"):
+            span = _within(span, rf"(?<![\w.]){'R.' * (step.key == 'op')}{re.escape(item.name)}\b")
+        elif index and steps[index - 1].key == "attrs" and isinstance(step.key, str):
+            span = _within(span, rf"\b{re.escape(step.key)}\s*=\s*(\[[^]]*\]|\([^)]*\)|[^,)]*)")
+        else:
+            span = getattr(item, "span", None) or span
+    return span
+
+
+def _within(span: Span | None, pattern: str) -> Span | None:
+    found = span and re.search(pattern, span.text)
+    return Span(span.source, span.start + found.start(), span.start + found.end()) if span and found else span
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Binding):
+        return f"the binding of `{value.var.name}`"
+    if isinstance(value, Variable):
+        return f"`{value.name}`"
+    if isinstance(value, Function) or hasattr(value, "private"):
+        return f"the function `{value.name}`"
+    if isinstance(value, Block):
+        return "a dataflow block" if value.dataflow else "bindings outside a dataflow block"
+    if isinstance(value, Constant) and (text := repr(value)).startswith("metadata"):
+        return f"a constant of type {value.ty}"
+    if isinstance(value, tuple):
+        text = f"[{', '.join(map(_text, value))}]"
+    else:
+        text = quote(value) if isinstance(value, str) else "nothing" if value is ABSENT else repr(value)
+    return text if len(text) <= 120 else f"{text[:117]}..."

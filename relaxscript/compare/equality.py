@@ -1,0 +1,191 @@
+"""Structural equality, from the roles that fields declare, with the path to the first difference."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from relaxscript.ir import GlobalVar, Module, Node, PrimExpr, SymVar, Type, Variable, dims, subtyping
+from relaxscript.ir.node import roles
+from relaxscript.ir.traversal import variables_in
+
+
+class Step(NamedTuple):
+    """A field's name, an index or a key, and what the two sides have there."""
+
+    key: str | int
+    left: Any
+    right: Any
+
+
+class Absent:
+    def __repr__(self) -> str:
+        return "nothing"
+
+
+ABSENT = Absent()
+# Innermost step first, as it is built while returning. It is empty if the roots themselves differ.
+Path = list[Step]
+
+
+def lone_private_name(module: Module) -> str | None:
+    """The name of a module's only function, if that is private and so the name does not count."""
+    if len(module.functions) != 1:
+        return None
+    ((name, function),) = module.functions.items()
+    return name if getattr(function, "private", False) else None
+
+
+def first_difference(left: Any, right: Any) -> Path | None:
+    if isinstance(left, Module) and isinstance(right, Module):
+        return _modules(left, right)
+    return Matcher().same(left, right)
+
+
+def _modules(left: Module, right: Module) -> Path | None:
+    a, b = lone_private_name(left), lone_private_name(right)
+    renamed = {a: b} if a and b else {}
+    for name in {**left.functions, **({} if renamed else right.functions)}:
+        x, y = left.functions.get(name, ABSENT), right.functions.get(renamed.get(name, name), ABSENT)
+        if (path := Matcher(renamed).same(x, y)) is not None:
+            return [*path, Step(name, x, y), Step("functions", left.functions, right.functions)]
+    for field in ("attrs", "global_infos"):
+        x, y = getattr(left, field), getattr(right, field)
+        if (path := Matcher().same(x, y)) is not None:
+            return [*path, Step(field, x, y)]
+    return None
+
+
+class Matcher:
+    """Compares two functions, pairing each variable of one with one of the other."""
+
+    def __init__(self, renamed: dict[str, str] | None = None) -> None:
+        self.renamed = renamed or {}
+        self.forward: dict[Any, Any] = {}
+        self.backward: dict[Any, Any] = {}
+        # Variables that were paired at a use: dimensions, which have no binder.
+        self.unbound: set[Variable] = set()
+        self.equal_types: set[tuple[Type, Type]] = set()
+
+    def same(self, a: Any, b: Any) -> Path | None:
+        """None if the two are equal."""
+        kind = type(a)
+        if kind is not type(b):
+            return []
+        how = _HOW.get(kind) or _classify(kind)
+        if how is _NODE:
+            for name, binder in roles(kind):
+                x, y = getattr(a, name), getattr(b, name)
+                path = self.bind(x, y) if binder else self.same(x, y)
+                if path is not None:
+                    path.append(Step(name, x, y))
+                    return path
+            return None
+        if how is _VARIABLE:
+            return None if self.forward.get(a) is b and self.backward[b] is a else self._pair_free(a, b)
+        if how is _SEQUENCE:
+            for index, (x, y) in enumerate(zip(a, b, strict=False)):
+                path = self.same(x, y)
+                if path is not None:
+                    path.append(Step(index, x, y))
+                    return path
+            return None if len(a) == len(b) else [_surplus(a, b)]
+        if how is _PLAIN:
+            return None if a == b else []
+        if how is _TYPE:
+            return None if (a is b and not a.variables) or (a, b) in self.equal_types else self._types(a, b)
+        if kind is float:
+            return (
+                None if (a == b and math.copysign(1, a) == math.copysign(1, b)) or (a != a and b != b) else []
+            )
+        if kind is GlobalVar:
+            return None if self.renamed.get(a.name, a.name) == b.name else []
+        for key in sorted({*a, *b}):
+            x, y = a.get(key, ABSENT), b.get(key, ABSENT)
+            if (path := self.same(x, y)) is not None:
+                return [*path, Step(key, x, y)]
+        return None
+
+    def bind(self, a: Any, b: Any) -> Path | None:
+        if type(a) is not type(b):
+            return []
+        if a is None:
+            return None
+        if type(a) is tuple:
+            self._pair_dimensions([getattr(x, "ty", None) for x in a], [getattr(y, "ty", None) for y in b])
+            for index, (x, y) in enumerate(zip(a, b, strict=False)):
+                if (path := self.bind(x, y)) is not None:
+                    return [*path, Step(index, x, y)]
+            return None if len(a) == len(b) else [_surplus(a, b)]
+        if self.unbound and (a in self.unbound or self.backward.get(b) in self.unbound):
+            return self.same(a, b)
+        return self._pair(a, b)
+
+    def _pair(self, a: Variable, b: Variable) -> Path | None:
+        self.forward[a], self.backward[b] = b, a
+        for name, _ in roles(type(a)):
+            x, y = getattr(a, name), getattr(b, name)
+            if (path := self.same(x, y)) is not None:
+                return [*path, Step(name, x, y)]
+        return None
+
+    def _pair_free(self, a: Variable, b: Variable) -> Path | None:
+        if a in self.forward or b in self.backward:
+            return []
+        self.unbound.add(a)
+        return self._pair(a, b)
+
+    def _pair_dimensions(self, left: list[Any], right: list[Any]) -> None:
+        """Pair the variables that stand alone first, as `n * 2` may come before `n`."""
+        if any(isinstance(ty, Type) and ty.variables for ty in left):
+            for a, b in subtyping.match_variables(left, right).items():
+                if type(a) is type(b) is SymVar and a.ty is b.ty:
+                    self._pair_free(a, b)
+
+    def _types(self, a: Type, b: Type) -> Path | None:
+        self._pair_dimensions([a], [b])
+        for name, _ in roles(type(a)):
+            x, y = getattr(a, name), getattr(b, name)
+            dimensions = name in ("shape", "values") and type(x) is type(y) is tuple and len(x) == len(y)
+            if (path := self._dimensions(x, y) if dimensions else self.same(x, y)) is not None:
+                return [*path, Step(name, x, y)]
+        self.equal_types.add((a, b))
+        return None
+
+    def _dimensions(self, left: tuple[Any, ...], right: tuple[Any, ...]) -> Path | None:
+        for index, (a, b) in enumerate(zip(left, right, strict=True)):
+            if self.same(a, b) is not None and not self._same_value(a, b):
+                return [Step(index, a, b)]
+        return None
+
+    def _same_value(self, a: Any, b: Any) -> bool:
+        if not isinstance(a, PrimExpr):
+            return dims.equal(a, b)
+        partners = {var: self.forward.get(var) or SymVar(var.name) for var in variables_in(a)}
+        return dims.equal(dims.substitute(a, partners), b)
+
+
+def _surplus(a: tuple[Any, ...], b: tuple[Any, ...]) -> Step:
+    index = min(len(a), len(b))
+    return Step(index, *(side[index] if len(side) > index else ABSENT for side in (a, b)))
+
+
+_NODE, _VARIABLE, _TYPE, _SEQUENCE, _PLAIN, _SPECIAL = (
+    "node",
+    "variable",
+    "type",
+    "sequence",
+    "plain",
+    "special",
+)
+_HOW: dict[type, str] = {
+    tuple: _SEQUENCE,
+    list: _SEQUENCE,
+    **dict.fromkeys((float, dict, GlobalVar), _SPECIAL),
+}
+
+
+def _classify(kind: type) -> str:
+    bases = ((Variable, _VARIABLE), (Type, _TYPE), (Node, _NODE), (object, _PLAIN))
+    _HOW[kind] = how = next(how for base, how in bases if issubclass(kind, base))
+    return how

@@ -1,0 +1,86 @@
+"""Python's operators on numbers, lists and scalar expressions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from relaxscript import limits
+from relaxscript.diagnostics import Error, fault
+from relaxscript.ir import PrimExpr, dtypes, scalar
+from relaxscript.ir.text import describe
+
+_MAX_BITS = limits.LITERAL_DIGITS * 3
+_ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
+    **scalar.BINARY,
+    **{"**": operator.pow, "<<": operator.lshift, ">>": operator.rshift},
+    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
+}
+BITWISE = {"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "shift_left", ">>": "shift_right"}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+is_comparison = scalar.COMPARISONS.__contains__
+
+
+def binary(op: str, a: Any, b: Any) -> Any:
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return _on_numbers(op, a, b)
+    if isinstance(a, PrimExpr | int | float) and isinstance(b, PrimExpr | int | float):
+        if op in _MIRRORED and not isinstance(a, PrimExpr):
+            return scalar.apply(_MIRRORED[op], b, a)
+        if op in scalar.BINARY:
+            return scalar.apply(op, a, b)
+        if op in BITWISE:
+            return bitwise(BITWISE[op], a, b)
+    if isinstance(a, tuple | list | str) and (
+        type(a) is type(b) if op == "+" else op == "*" and type(b) is int
+    ):
+        if (len(a) + len(b) if op == "+" else len(a) * b) > limits.EXPRESSION_NODES:
+            raise limits.exceeded("the length of this list", limits.EXPRESSION_NODES)
+        return a + b if op == "+" else a * max(b, 0)
+    raise fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
+
+
+def bitwise(name: str, a: Any, b: Any) -> PrimExpr:
+    x, y = scalar.unify(a, b)
+    if dtypes.is_float(x.dtype):
+        raise fault("dtype-mismatch", f"T.{name} expects integers, found {x.dtype}")
+    return scalar.make(name, (x, y), x.dtype)
+
+
+def _on_numbers(op: str, a: float, b: float) -> Any:
+    if (
+        isinstance(a, int)
+        and isinstance(b, int)
+        and b > _MAX_BITS
+        and (op == "<<" or op == "**" and abs(a) > 1)
+    ):
+        raise _too_large()
+    try:
+        result = _ON_NUMBERS[op](a, b)
+    except ZeroDivisionError:
+        raise fault("division-by-zero", "division by zero") from None
+    except OverflowError:
+        raise _too_large() from None
+    except (KeyError, TypeError, ValueError):
+        result = None
+    if not isinstance(result, int | float):
+        raise fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
+    if isinstance(result, int) and result.bit_length() > _MAX_BITS:
+        raise _too_large()
+    return result
+
+
+def _too_large() -> Error:
+    return limits.exceeded("the number of digits in this result", limits.LITERAL_DIGITS)
+
+
+def unary(op: str, value: Any) -> Any:
+    if isinstance(value, PrimExpr):
+        if op == "not":
+            return scalar.logical_not(value)
+        if op != "~":
+            return -value if op == "-" else value
+        if not dtypes.is_float(value.dtype):
+            return scalar.make("bitwise_not", (value,), value.dtype)
+    elif isinstance(value, int) or (isinstance(value, float) and op != "~"):
+        return not value if op == "not" else -value if op == "-" else value if op == "+" else ~int(value)
+    raise fault("type-mismatch", f"`{op}` cannot be applied to {describe(value)}")

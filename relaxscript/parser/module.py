@@ -1,0 +1,252 @@
+"""Reads a file: its header, its class if it has one, and its functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from relaxscript.builder.typer import Typer
+from relaxscript.diagnostics import Span, fault
+from relaxscript.ir import Comments, ExternFunc, FuncType, GlobalVar, Layout, Module, SymVar
+from relaxscript.ir.node import merge_comments
+from relaxscript.ir.text import describe
+from relaxscript.parser import spellings
+from relaxscript.parser import syntax as s
+from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.evaluator import Context
+from relaxscript.parser.expressions import RelaxEvaluator
+from relaxscript.parser.functions import FunctionReader, Signature, callee_name, decorator_options, docstring
+from relaxscript.parser.scalar_words import attributes
+from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
+
+
+class ModuleReader(RelaxEvaluator):
+    def __init__(self, context: Context, comments: CommentQueue) -> None:
+        super().__init__(context, comments, Typer())
+        self.names = self.scope.names = context.names
+        self.header: list[str] = []
+        self.attrs: dict[str, Any] = {}
+        self.placed: dict[str, Comments] = {}
+        self.class_name: str | None = None
+        self.class_docstring: str | None = None
+        self.definitions: dict[str, tuple[s.Definition, CommentQueue]] = {}
+        self.functions: dict[str, Any] = {}
+        self.spans: dict[str, Span] = {}
+        self.pending: dict[str, tuple[FunctionReader, Signature]] = {}
+
+    def module(self, statements: list[s.Statement]) -> Module:
+        """The module; if there are errors, as much of it as could be read."""
+        for statement in statements:
+            self.attempt(self._top_level, statement)
+        self._read_functions()
+        if not self.spans and self.class_name is None and not self.context.errors:
+            problem = (
+                "has no @R.function, @T.prim_func or @I.ir_module" if self.source.text.strip() else "is empty"
+            )
+            self.context.errors += fault(
+                "empty-file", f"the file {problem}", Span(self.source, 0, 0)
+            ).diagnostics
+        layout = Layout(
+            self.class_name, tuple(self.header), self.placed, self.class_docstring, self.comments.lines()
+        )
+        functions = {name: self.functions[name] for name in self.spans if name in self.functions}
+        return Module(functions, self.attrs, self.context.global_infos, layout)
+
+    def _top_level(self, node: s.Statement) -> None:
+        if isinstance(node, s.Class):
+            return self._class(node)
+        if isinstance(node, s.Definition):
+            if self.class_name is not None:
+                raise self._second_module(node)
+            return self._definition(node)
+        if isinstance(node, s.Broken):
+            return self._broken(node)
+        self.header += self.comments.lines(node.start)
+        if isinstance(node, s.Import):
+            self._import(node)
+        elif isinstance(node, s.Assign):
+            self._constant(node.target, self.value(node.value))
+        elif text := docstring(self, [node]):
+            self.header.append(text)
+        else:
+            message = f"`{self.span(node).text.split()[0][:40]}` is Python that computes the program, which is never run"
+            raise fault(
+                "unsupported", message, help="a file holds imports, constants, and a module or functions"
+            )
+        trailing = self.comments.take(node.end)
+        if trailing:
+            self.header += trailing.above
+            if trailing.beside and isinstance(node, s.Assign):
+                self.header.append(trailing.beside)
+            elif trailing.beside:
+                self.header[-1 - len(trailing.above)] += f"  {trailing.beside}"
+        return None
+
+    def _constant(self, target: s.Expression, value: Any) -> None:
+        if (
+            isinstance(target, s.Display)
+            and isinstance(value, tuple | list)
+            and len(value) == len(target.items)
+        ):
+            for item, part in zip(target.items, value, strict=True):
+                self._constant(item, part)
+        elif isinstance(value, SymVar) and not value.name:
+            self.define(target, TypeVariable(value.dtype))
+        else:
+            self.define(target, value.value if isinstance(value, MetaValue) else value)
+
+    def _import(self, node: s.Import) -> None:
+        kept, respelled = [], []
+        for alias in node.aliases:
+            name = s.dotted_name(alias.value)
+            local = name if alias.name is None else s.dotted_name(alias.name)
+            if name is None or local is None:
+                raise fault("syntax", "expected a name to import", self.span(alias.value))
+            path = f"{node.package}.{name}" if node.package else name
+            if path in spellings.NAMESPACES:
+                self.context.namespaces[local] = spellings.NAMESPACES[path]
+            if path in spellings.IMPORTS:
+                respelled.append(spellings.IMPORTS[path])
+            else:
+                kept.append(name if local == name else f"{name} as {local}")
+        if kept:
+            self.header.append(f"{f'from {node.package} ' if node.package else ''}import {', '.join(kept)}")
+        if respelled:
+            self.header.append(f"from tvm.script import {', '.join(respelled)}")
+
+    def _second_module(self, node: s.Class | s.Definition) -> Exception:
+        message = "a file holds one module, or functions outside any class, but not more"
+        return fault("misplaced", message, self.span(node.name))
+
+    def _class(self, node: s.Class) -> None:
+        if self.class_name is not None or self.spans:
+            raise self._second_module(node)
+        self.class_name = self.target_name(node.name)
+        self.context.bare = False
+        self.define(node.name, self.context.module)
+        self.attempt(lambda _: self._class_decorator(node), node.name)
+        self.class_docstring = docstring(self, node.body)
+        for statement in node.body[bool(self.class_docstring) :]:
+            self.attempt(self._member, statement)
+
+    def _class_decorator(self, node: s.Class) -> None:
+        if [callee_name(self, decorator.value) for decorator in node.decorators] != ["I.ir_module"]:
+            raise fault("missing-decorator", f"expected `@I.ir_module` above `class {node.name.text}`")
+        decorator_options(self, node, s_tir=False)
+        self.header += self.comments.lines(node.decorators[0].start)
+        self._place("decorator", node.decorators[0].end)
+        self._place("class", node.end)
+
+    def _place(self, key: str, end: int) -> None:
+        if comments := merge_comments(self.placed.get(key), self.comments.take(end)):
+            self.placed[key] = comments
+
+    def _member(self, node: s.Statement) -> None:
+        if isinstance(node, s.Definition):
+            return self._definition(node)
+        if isinstance(node, s.Broken):
+            return self._broken(node)
+        if isinstance(node, s.Assign):
+            value = self.value(node.value)
+            if not isinstance(value, ExternFunc):
+                raise fault(
+                    "type-mismatch",
+                    f"expected R.ExternFunc(...), found {describe(value)}",
+                    self.span(node.value),
+                )
+            name = self._claim(node.target)
+            self.functions[name] = value
+            self._place(f"={name}", node.end)
+            return self._announce(name, FuncType())
+        call = node.value if isinstance(node, s.Simple) else None
+        kind = callee_name(self, call)
+        if isinstance(call, s.Call) and kind in ("I.module_attrs", "I.module_global_infos"):
+            args, _ = self.arguments(call.items)
+            given = attributes(args[0] if args else None)
+            if kind == "I.module_attrs":
+                self.attrs |= given
+            elif all(isinstance(infos, tuple) for infos in given.values()):
+                self.context.global_infos |= given
+            else:
+                raise fault("bad-argument", "expected a list for each key of I.module_global_infos")
+            if given:
+                self._place(kind.removeprefix("I.module_"), node.end)
+        elif not (isinstance(node, s.Simple) and node.keyword == "pass"):
+            raise fault(
+                "misplaced", "expected a function, I.module_attrs or I.module_global_infos in a module"
+            )
+        return None
+
+    def _broken(self, node: s.Broken) -> None:
+        for name in self.assigned_names(node)[:1]:
+            self.context.module.functions[name] = POISON
+            self.scope.define(name, POISON)
+
+    def assigned_names(self, statement: Any) -> list[str]:
+        return super().assigned_names(statement)[
+            : 1 if isinstance(statement, s.Definition | s.Class) else None
+        ]
+
+    def _claim(self, target: s.Expression) -> str:
+        name = self.target_name(target)
+        if name in self.spans:
+            labels = [(self.spans[name], "first defined here")]
+            raise fault(
+                "duplicate-name", f"the function `{name}` is defined twice", self.span(target), labels=labels
+            )
+        self.spans[name] = self.span(target)
+        self.context.module.functions[name] = POISON
+        return name
+
+    def _definition(self, node: s.Definition) -> None:
+        name = self._claim(node.name)
+        kinds = [callee_name(self, decorator.value) for decorator in node.decorators]
+        if kinds not in (["R.function"], ["T.prim_func"]):
+            for decorator in node.decorators:
+                self.value(decorator.value.callee if isinstance(decorator.value, s.Call) else decorator.value)  # type: ignore[arg-type]
+            message = f"expected `@R.function` or `@T.prim_func` above `def {name}`"
+            raise fault("missing-decorator", message, self.span(node.name))
+        if self.class_name is None and not self.definitions:
+            self.header += self.comments.lines(node.decorators[0].start)
+        self.definitions[name] = node, self.comments.split(s.block_end(node))
+
+    def _announce(self, name: str, ty: FuncType) -> None:
+        self.context.module.functions[name] = reference = GlobalVar(name, ty, self.spans[name])
+        if self.context.mentions is not None:
+            self.context.mentions.append((self.spans[name], reference))
+
+    def _read_functions(self) -> None:
+        """Kernels first, whose buffers the calls are checked against; then signatures; then bodies.
+
+        As in TVM, a call sees a function's inferred result only if the function stands above it.
+        """
+        if self.class_name is None:
+            self.names.setdefault("Module", self.context.module)
+        nodes = [node for node, _ in self.definitions.values()]
+        kernels = [callee_name(self, node.decorators[0].value) == "T.prim_func" for node in nodes]
+        for step, wanted in ((self._kernel, True), (self._signature, False), (self._body, False)):
+            for node, is_kernel in zip(nodes, kernels, strict=True):
+                if is_kernel == wanted:
+                    self.attempt(step, node)
+
+    def _kernel(self, node: s.Definition) -> None:
+        from relaxscript.parser.tir import read_kernel
+
+        name = self.target_name(node.name)
+        self.functions[name] = kernel = read_kernel(node, self.context, self.definitions[name][1])
+        self._announce(name, kernel.ty)
+
+    def _signature(self, node: s.Definition) -> None:
+        name = self.target_name(node.name)
+        reader = FunctionReader(self.context, self.definitions[name][1], self.typer)
+        self.pending[name] = reader, reader.signature(node)
+        if not reader.failed:
+            self._announce(name, self.pending[name][1].ty)
+
+    def _body(self, node: s.Definition) -> None:
+        name = self.target_name(node.name)
+        if name not in self.pending:
+            raise Poisoned
+        reader, signature = self.pending.pop(name)
+        self.functions[name] = function = reader.function(node, signature)
+        if not reader.failed:
+            self._announce(name, function.ty)

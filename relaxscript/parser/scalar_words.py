@@ -1,0 +1,191 @@
+"""The builtins that make scalars and attribute values, in Relax and in TIR alike."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from relaxscript.diagnostics import fault
+from relaxscript.ir import IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar
+from relaxscript.ir.text import UNFOLDED, describe
+from relaxscript.ops.kinds import expected
+from relaxscript.parser import arithmetic
+from relaxscript.parser.evaluator import Builtin, Evaluator
+from relaxscript.parser.scope import MetaValue, TypeVariable
+
+WORDS: dict[str, Builtin] = {}
+
+
+def word(table: dict[str, Builtin], *names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        table.update({name: Builtin(name, function) for name in names})
+        return function
+
+    return declare
+
+
+class DTypeWord(Builtin):
+    """`T.int64` and its kin: a type, a literal or a cast with an argument, a new variable without."""
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__(f"T.{dtype}", self._make)
+        self.dtype = dtype
+
+    def _make(self, reader: Evaluator, expr: Any = None) -> PrimExpr:
+        if expr is None:
+            return SymVar("", self.dtype)
+        if isinstance(expr, str) and dtypes.is_float(self.dtype):
+            expr = _float(reader, expr)
+        if isinstance(expr, int | float):
+            return scalar.cast(scalar.literal(expr, dtypes.info(self.dtype).element), self.dtype)
+        return scalar.cast(expr, self.dtype)
+
+
+def dtype_word(name: str) -> DTypeWord | None:
+    return DTypeWord(name[2:]) if name.startswith("T.") and dtypes.lookup(name[2:]) else None
+
+
+def as_dtype(value: Any) -> str:
+    name = value.dtype if isinstance(value, DTypeWord) else value
+    dtype = dtypes.canonical(name) if isinstance(name, str) else None
+    if dtype is None:
+        raise expected("a dtype", value)
+    return dtype
+
+
+def attribute_value(value: Any) -> Any:
+    """A value of `R.func_attr` and its kin, as it is stored."""
+    if isinstance(value, IntImm):
+        return bool(value.value) if value.dtype == "bool" else value.value
+    if isinstance(value, tuple | list):
+        return tuple(map(attribute_value, value))
+    if isinstance(value, dict):
+        return {key: attribute_value(item) for key, item in value.items()}
+    if isinstance(value, Builtin | MetaValue | TypeVariable | slice) or not (
+        value is None or isinstance(value, int | float | str) or hasattr(value, "script")
+    ):
+        raise expected("a number, a string, a list or a dict", value)
+    return value
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise expected("a dict of attributes", value)
+    return dict(attribute_value(value))
+
+
+@word(WORDS, "float")
+def _float(reader: Evaluator, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise fault("bad-literal", f"expected a number, found {describe(value)}") from None
+
+
+@word(WORDS, "int")
+def _int(reader: Evaluator, value: Any) -> int:
+    value = value.value if isinstance(value, IntImm) else value
+    if not isinstance(value, int | float):
+        raise expected("a number", value)
+    return int(scalar.literal(value, "int64").value)
+
+
+@word(WORDS, "len")
+def _len(reader: Evaluator, value: Any) -> int:
+    if not isinstance(value, tuple | list):
+        raise expected("a list", value)
+    return len(value)
+
+
+@word(WORDS, "TypeVar", "typing.TypeVar")
+def _type_variable(reader: Evaluator, name: Any) -> TypeVariable:
+    return TypeVariable()
+
+
+@word(WORDS, "I.meta_var")
+def _meta_variable(reader: Evaluator, value: Any) -> MetaValue:
+    return MetaValue(value)
+
+
+@word(WORDS, "T.var")
+def _variable(reader: Evaluator, dtype: Any, name: Any = "") -> SymVar:
+    # `T.var("int64")` and `tir.Var("n", "int64")` differ in their order.
+    return SymVar("", as_dtype(name if isinstance(name, str) and dtypes.lookup(name) else dtype))
+
+
+@word(WORDS, "T.IntImm", "T.FloatImm")
+def _immediate(reader: Evaluator, dtype: Any, value: Any) -> PrimExpr:
+    return DTypeWord(as_dtype(dtype)).function(reader, value)  # type: ignore[no-any-return]
+
+
+@word(WORDS, "T.cast")
+def _cast(reader: Evaluator, value: Any, dtype: Any) -> PrimExpr:
+    return scalar.cast(value, as_dtype(dtype))
+
+
+@word(WORDS, "T.Cast")
+def _cast_node(reader: Evaluator, dtype: Any, value: Any) -> PrimExpr:
+    return scalar.make("Cast", (scalar.convert(value),), as_dtype(dtype))
+
+
+@word(WORDS, "T.if_then_else")
+def _if_then_else(reader: Evaluator, cond: Any, t: Any, f: Any, dtype: Any = None) -> PrimExpr:
+    return scalar.select(cond, t, f)
+
+
+@word(WORDS, "T.Select")
+def _select(reader: Evaluator, condition: Any, true_value: Any, false_value: Any) -> PrimExpr:
+    return scalar.select(condition, true_value, false_value, "Select")
+
+
+@word(WORDS, "T.Not")
+def _not(reader: Evaluator, a: Any) -> PrimExpr:
+    return scalar.make("not", (scalar.convert(a),), scalar.logical_not(a).dtype)
+
+
+@word(WORDS, "T.ceildiv")
+def _ceildiv(reader: Evaluator, lhs: Any, rhs: Any) -> PrimExpr:
+    return scalar.apply("//", scalar.apply("-", scalar.apply("+", lhs, rhs), 1), rhs)
+
+
+@word(WORDS, "T.abs")
+def _abs(reader: Evaluator, x: Any) -> PrimExpr:
+    value = scalar.convert(x)
+    if dtypes.is_float(value.dtype):
+        return scalar.make("fabs", (value,), value.dtype)
+    if isinstance(value, IntImm):
+        return scalar.literal(abs(value.value), value.dtype)
+    return scalar.select(scalar.apply(">=", value, 0), value, -value, "Select")
+
+
+@word(WORDS, "T.target")
+def _target(reader: Evaluator, target: Any, host: Any = None) -> Opaque:
+    return Opaque("T.target", attribute_value((target,) if host is None else (target, host)))
+
+
+def _folded(op: str, reader: Evaluator, a: Any, b: Any) -> PrimExpr:
+    return scalar.apply(op, a, b)
+
+
+def _unfolded(op: str, reader: Evaluator, a: Any, b: Any) -> PrimExpr:
+    x, y = scalar.unify(a, b)
+    return scalar.make(op, (x, y), scalar.result_dtype(op, x.dtype))
+
+
+def _bitwise(name: str, reader: Evaluator, x: Any, y: Any) -> PrimExpr:
+    return arithmetic.bitwise(name, x, y)
+
+
+def _rounding(name: str, reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
+    value = scalar.convert(x)
+    return scalar.make(name, (value,), value.dtype) if dtypes.is_float(value.dtype) else value
+
+
+_FOLDED = {"min": "min", "max": "max", "floordiv": "//", "floormod": "%", "truncdiv": "/", "div": "/"}
+for _name, _op in (_FOLDED | {"truncmod": "truncmod", "indexdiv": "//", "indexmod": "%"}).items():
+    word(WORDS, f"T.{_name}")(partial(_folded, _op))
+for _op, _name in UNFOLDED.items():
+    word(WORDS, f"T.{_name}")(partial(_unfolded, _op))
+for _name in arithmetic.BITWISE.values():
+    word(WORDS, f"T.{_name}")(partial(_bitwise, _name))
+for _name in ("ceil", "floor", "trunc", "round", "nearbyint", "fabs"):
+    word(WORDS, f"T.{_name}")(partial(_rounding, _name))

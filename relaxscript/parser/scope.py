@@ -1,0 +1,69 @@
+"""The names that are in scope, and the values that only exist while a file is read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from relaxscript.ir import GlobalVar
+
+
+class Poisoned(Exception):
+    """The statement depends on one that failed, so it has nothing new to report."""
+
+
+POISON = Poisoned()
+MISSING: Any = object()
+
+
+class TypeVariable:
+    """`n = TypeVar("n")`: each function that mentions it gets a dimension variable of its own."""
+
+    def __init__(self, dtype: str = "int64") -> None:
+        self.dtype = dtype
+
+
+class MetaValue:
+    """`I.meta_var(x)`: assigning it names the value, and binds nothing."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return "`I.meta_var(...)`"
+
+
+class ModuleReference:
+    """The class's name, or `cls`."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, GlobalVar | Poisoned] = {}
+
+    def __repr__(self) -> str:
+        return "the module"
+
+
+class Scope:
+    """One dictionary, with a record of what to undo when a block ends."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+        self._undo: dict[str, Any] = {}
+
+    def define(self, name: str, value: Any) -> None:
+        if name not in self._undo:
+            self._undo[name] = self.names.get(name, MISSING)
+        self.names[name] = value
+
+    @contextmanager
+    def nested(self) -> Iterator[dict[str, Any]]:
+        """A block. The dictionary that it gives is filled, at its end, with what the block defined."""
+        outer, self._undo = self._undo, {}
+        defined: dict[str, Any] = {}
+        try:
+            yield defined
+        finally:
+            for name, previous in self._undo.items():
+                defined[name] = self.names.pop(name)
+                if previous is not MISSING:
+                    self.names[name] = previous
+            self._undo = outer

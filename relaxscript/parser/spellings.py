@@ -1,0 +1,50 @@
+"""Every older or alternative spelling, and what it is today. Nothing else knows of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from relaxscript import ops
+
+# The names under which the three dialects may be written, unless a file imports them otherwise.
+NAMESPACES = {
+    **{"R": "R", "relax": "R", "tvm.script.relax": "R", "tvm.relax": "R"},
+    **{"T": "T", "tir": "T", "tirx": "T", "tvm.script.tir": "T", "tvm.script.tirx": "T"},
+    **{"tvm.tir": "T", "tvm.tirx": "T"},
+    **{"I": "I", "ir": "I", "tvm.script.ir": "I", "tvm.script": "I", "tvm.ir": "I", "tvm": "tvm"},
+}
+IMPORTS = {"tvm.script.relax": "relax as R", "tvm.script.ir": "ir as I"} | dict.fromkeys(
+    ("tvm.script.tir", "tvm.script.tirx"), "tirx as T"
+)
+
+NAMES = {
+    "R.Object": "R.Any",
+    "R.ShapeExpr": "R.shape",
+    "R.PrimValue": "R.prim_value",
+    "R.StringImm": "R.str",
+    "R.DataTypeImm": "R.dtype",
+    "R.extern": "R.ExternFunc",
+    "T.meta_var": "I.meta_var",
+    "T.Var": "T.var",
+    "T.block": "T.sblock",
+    "T.block_attr": "T.sblock_attr",
+}
+
+KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args"}
+DROPPED_KEYWORDS = {"is_size_var"}
+
+METADATA_KEYS = {"relax.expr.Constant": "ir.GenericConst"}
+
+
+def attribute_key(key: str) -> str:
+    """The key of a function's attribute."""
+    return f"tirx.{key[4:]}" if key.startswith("tir.") else key
+
+
+def _rms_norm_with_bias(args: list[Any], keywords: dict[str, Any]) -> Any:
+    third = args[2] if len(args) > 2 else None
+    bias = args.pop(2) if hasattr(third, "ty") and not hasattr(third, "dtype") else keywords.pop("bias", None)
+    return None if bias is None else ops.get("add")(ops.get("nn.rms_norm")(*args, **keywords), bias)
+
+
+# By op: edits a call's arguments in place and gives None, or gives the expression that replaces it.
+CALLS: dict[str, Callable[[list[Any], dict[str, Any]], Any]] = {"nn.rms_norm": _rms_norm_with_bias}

@@ -1,0 +1,82 @@
+"""The text of constants: inline when they are small, and otherwise in the metadata block."""
+
+import math
+from typing import Any
+
+from relaxscript.ir import Constant, const, dtypes
+
+_INLINE_ELEMENTS = 64
+
+
+class ConstantTable:
+    def __init__(self, inline_all: bool = False) -> None:
+        self.inline_all = inline_all
+        self.stored: list[Constant] = []
+        self.saw_omitted = False
+        self._texts: dict[tuple[Any, bytes], str] = {}
+
+    def text(self, constant: Constant) -> str:
+        key = constant.ty, constant.data
+        if key not in self._texts:
+            text = self._inline(constant)
+            if text is None:
+                text = reference(len(self.stored))
+                self.stored.append(constant)
+            self._texts[key] = text
+        return self._texts[key]
+
+    def block(self) -> str:
+        from relaxscript.ir.metadata import encode
+
+        return f'metadata = tvm.ir.load_json("""{encode(self.stored)}""")'
+
+    def _inline(self, constant: Constant) -> str | None:
+        """None if it is large, or if numbers in lists cannot give its very shape and bits."""
+        dtype = str(constant.ty.dtype)
+        shape: Any = constant.ty.shape
+        if 0 in shape[:-1] or not (self.inline_all or math.prod(n or 1 for n in shape) <= _INLINE_ELEMENTS):
+            return None
+        if (
+            dtype not in dtypes.COMMON
+            and not dtypes.is_float(dtype)
+            and dtype not in ("int2", "int4", "uint2", "uint4")
+        ):
+            return None
+        values = (
+            _shortest(constant.numpy().tolist(), dtype)
+            if dtypes.is_float(dtype)
+            else constant.numpy().tolist()
+        )
+        return (
+            f'R.const({number_text(values)}, "{dtype}")'
+            if const(values, dtype).data == constant.data
+            else None
+        )
+
+
+def reference(index: int) -> str:
+    return f'metadata["ir.GenericConst"][{index}]'
+
+
+def number_text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(number_text, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{"-" if math.isnan(value) and math.copysign(1, value) < 0 else ""}{value}")'
+    return repr(value)
+
+
+def _shortest(value: Any, dtype: str) -> Any:
+    """The double with the fewest digits that rounds to this element of the dtype."""
+    if isinstance(value, list):
+        return [_shortest(item, dtype) for item in value]
+    if dtype == "float64" or not math.isfinite(value):
+        return value
+    import numpy as np
+
+    from relaxscript.ir.constants import numpy_dtype
+
+    candidates = [float(f"{value:.{digits}g}") for digits in range(1, 10)]
+    with np.errstate(all="ignore"):
+        rounded = np.array(candidates).astype(numpy_dtype(dtype)).tolist()
+    return next((short for short, back in zip(candidates, rounded, strict=True) if back == value), value)
