@@ -61,7 +61,7 @@ class Typer:
                 ty = self._inferred[key] = op.infer(operands, attrs)
         except Error as error:
             # A rule may need the shape or the value that the dump left out.
-            if error.diagnostics[0].code == "dtype-mismatch" or not any(map(_is_omitted, operands)):
+            if not any(map(_is_omitted, operands)):
                 raise
             ty = ANY
         return Call(op, operands, attrs, ty, span)

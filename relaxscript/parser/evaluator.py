@@ -300,7 +300,7 @@ class Evaluator:
         return self.invoke(callee, *self.arguments(node.items), node)
 
     def invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
-        if type(callee) is not Builtin:
+        if not isinstance(callee, Builtin):
             raise fault("type-mismatch", f"expected something to call, found {describe(callee)}")
         self.current = node
         try:
