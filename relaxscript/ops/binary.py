@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Annotated, Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Expr, IntImm, PrimType, ShapeType, TensorType, Type, Var, dims, scalar
+from relaxscript.ir import Expr, IntImm, Opaque, PrimType, ShapeType, TensorType, Type, Var, dims, scalar
 from relaxscript.ops.kinds import Kind, Tensor, instance, to_tensor
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import broadcast, common_dtype, require_rank
@@ -14,9 +14,20 @@ def _to_operand(value: Any) -> Expr:
     return scalar.convert(value) if isinstance(value, Real) else to_tensor(value)
 
 
+def _written(value: Expr) -> Any:
+    """Here a bare integer reads as int32, so an int64 one states its dtype."""
+    return (
+        Opaque("T.int64", (value.value,)) if isinstance(value, IntImm) and value.dtype == "int64" else value
+    )
+
+
+def _operand_type(value: Expr) -> Any:
+    return instance(TensorType | PrimType)(value.ty)
+
+
 TensorOrScalar = Annotated[
     TensorType | PrimType,
-    Kind("a tensor or a scalar", _to_operand, True, lambda x: instance(TensorType | PrimType)(x.ty)),
+    Kind("a tensor or a scalar", _to_operand, True, _operand_type, _written),
 ]
 
 

@@ -6,16 +6,24 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.kernels.elementwise import elementwise
+from relaxscript.interpreter.kernels.elementwise import Function, elementwise, working_dtype
 from relaxscript.interpreter.kernels.gaussian import gelu
-from relaxscript.interpreter.kernels.registry import Array, kernel
+from relaxscript.interpreter.kernels.registry import Array, kernel, planner
+from relaxscript.interpreter.kernels.statistical import total
 from relaxscript.interpreter.kernels.unary import one_plus_exp_negative
 
+# Sizes, in elements, at which another way to compute is faster.
+_TINY, _TINY_ROW, _LARGE = 512, 32, 8192
+# Exponentials up to this magnitude, and their sums, are normal float32 numbers.
+_SAFE_EXPONENT = 60
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
 
 
 def _relu(x: Array, out: Array | None = None) -> Array:
+    if x.size >= _LARGE and x.dtype.kind == "f":
+        # NumPy vectorises `clip` against a number, but not `maximum`.
+        return x.clip(0, np.inf, out)
     return np.maximum(x, 0, out=out)
 
 
@@ -74,15 +82,37 @@ def softplus(data: Array, *, beta: float, threshold: float) -> Array:
 
 def _below_peak(x: Array, axis: int, out: Array | None) -> Array:
     """`x` less its maximum, so that no exponential overflows."""
-    return np.subtract(x, np.maximum.reduce(x, axis, None, None, True, -np.inf), out)
+    shifted: Array = np.subtract(x, np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf), out)
+    return shifted
 
 
-@kernel("nn.softmax", writes_out=True, widen=True)
-def softmax(data: Array, out: Array | None = None, *, axis: int) -> Array:
-    weights = _below_peak(data, axis, out)
-    np.exp(weights, weights)
-    weights /= np.add.reduce(weights, axis, None, None, True)
-    return weights
+@planner("nn.softmax", writes_out=True, widen=True)
+def softmax(data: Any, *, axis: int) -> Function:
+    shape, size = data.shape, math.prod(data.shape)
+    axis %= data.ndim
+    length = shape[axis]
+
+    def general(x: Array, out: Array | None = None) -> Array:
+        # The extremes of the whole are much faster to find than those of each row.
+        if size < _LARGE or not -_SAFE_EXPONENT < x.min() <= x.max() < _SAFE_EXPONENT:
+            x = out = _below_peak(x, axis, out)
+        weights = np.exp(x, out)
+        weights /= total(weights, (axis,))
+        return weights
+
+    if not (0 < size <= _TINY and length <= _TINY_ROW and axis == data.ndim - 1):
+        return general
+    ones = np.ones((length, length), working_dtype(data.dtype))
+
+    def tiny(x: Array, out: Array | None = None) -> Array:
+        # A call costs more than its arithmetic here, and a product is a cheaper call than a reduction.
+        if not np.vdot(x, x) < _SAFE_EXPONENT**2:
+            return general(x, out)
+        weights = np.exp(x, out)
+        weights /= weights.reshape(-1, length).dot(ones).reshape(shape)
+        return weights
+
+    return tiny
 
 
 @kernel("nn.log_softmax", writes_out=True, widen=True)

@@ -22,7 +22,7 @@ def _shifting(function: Function) -> Function:
         for count in (b.min(), b.max()) if a.size and b.size else ():
             if not 0 <= count < bits:
                 raise fault(
-                    "out-of-range", f"expected a shift from 0 to {bits - 1}, found {count}", blame=["x2"]
+                    "bad-shift", f"expected a shift from 0 to {bits - 1}, found {count}", blame=["x2"]
                 )
         return function(a, b, out=out)
 
@@ -30,7 +30,7 @@ def _shifting(function: Function) -> Function:
 
 
 def truncated_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
-    return np.floor_divide(a - np.fmod(a, b), b, out)
+    return np.asarray(np.floor_divide(a - np.fmod(a, b), b, out))
 
 
 def _floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -39,7 +39,7 @@ def _floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
 
 
 def _floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
-    return np.subtract(a, _floored_quotient(a, b) * b, out)
+    return np.asarray(np.subtract(a, _floored_quotient(a, b) * b, out))
 
 
 def _integer_power(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -54,7 +54,7 @@ def _integer_power(a: Array, b: Array, out: Array | None = None) -> Array:
 
 
 def _fused_multiply_add(a: Array, b: Array, c: Array, out: Array | None = None) -> Array:
-    return np.add(a * b, c, out)
+    return np.asarray(np.add(a * b, c, out))
 
 
 for _name in ("add", "atan2", "multiply", "subtract"):

@@ -59,22 +59,23 @@ def _adapted(function: Function, operands: tuple[Any, ...], result: Any, keeps_b
     """The function itself where it gives just the result, or else one that converts around it."""
     target = numpy_dtype(result.dtype)
     names = [operand.dtype if isinstance(operand, TensorType) else None for operand in operands]
-    # A scalar has the dtype of the arithmetic, but is compared as it is.
-    scalar = None if result.dtype == "bool" else working_dtype(result.dtype)
+    # A scalar has the dtype of the arithmetic. Compared with integers, it stays as it is.
+    among = result.dtype if result.dtype != "bool" else next(filter(dtypes.is_float, names), None)
+    scalar = working_dtype(among) if among else None
     working = [
-        working_dtype("int8" if name == "bool" and not keeps_bool else name) if name else scalar
+        working_dtype("uint8" if name == "bool" and not keeps_bool else name) if name else scalar
         for name in names
     ]
     native = all(name and dtype == numpy_dtype(name) for name, dtype in zip(names, working, strict=True))
     if native and result.ndim and function(*(np.ones(1, dtype) for dtype in working)).dtype == target:
         return function
 
+    shape = getattr(result, "shape", None)
+
     def converting(*values: Any, out: Array | None = None) -> Any:
         arrays = (np.array(x, dtype, copy=None, ndmin=1) for x, dtype in zip(values, working, strict=True))
         computed = function(*arrays).astype(target, copy=False)
-        return (
-            stored(computed.reshape(result.shape), out) if isinstance(result, TensorType) else computed.item()
-        )
+        return computed.item() if shape is None else stored(computed.reshape(shape), out)
 
     return converting
 

@@ -63,7 +63,7 @@ def erf(x: Array, out: Array | None = None) -> Array:
         return _in_blocks(_erf, x, out)
     from scipy import special
 
-    return special.erf(x, out=out)
+    return np.asarray(special.erf(x, out=out))
 
 
 def gelu(x: Array, out: Array | None = None) -> Array:
@@ -72,4 +72,4 @@ def gelu(x: Array, out: Array | None = None) -> Array:
         return _in_blocks(_gelu, x, out)
     from scipy import special
 
-    return np.multiply(x, special.ndtr(x), out)
+    return np.asarray(np.multiply(x, special.ndtr(x), out))

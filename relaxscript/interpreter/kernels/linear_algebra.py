@@ -38,7 +38,7 @@ def _blas(a: Array, b: Array) -> Array:
     if a.ndim > 2 and b.ndim == 2:
         # One tall product is faster than one for each matrix of the batch.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return np.matmul(rows, b).reshape(*a.shape[:-1], b.shape[1])
+        return np.asarray(rows @ b).reshape(*a.shape[:-1], b.shape[1])
     return np.asarray(a @ b)
 
 

@@ -35,7 +35,7 @@ def quantize(data: Array, scale: Array, zero_point: Array, *, axis: int, out_dty
 def dequantize(data: Array, scale: Array, zero_point: Array, *, axis: int, out_dtype: str) -> Array:
     # A float32 holds the difference of two 16-bit integers exactly, but not that of wider ones.
     exact = np.float64 if data.dtype == np.int32 else np.float32
-    steps = data.astype(exact)
+    steps: Array = data.astype(exact)
     steps -= _along(zero_point, axis, data.ndim).astype(exact)
     steps *= _along(scale, axis, data.ndim)
     return _saturated(steps, out_dtype)

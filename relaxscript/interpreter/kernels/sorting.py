@@ -32,7 +32,8 @@ def order(x: Array, descending: bool, start: int = 0, stop: int | None = None) -
     x, length = _comparable(x), x.shape[-1]
     if x.size < _PACKED_SIZE or x.itemsize > 4 or length >> _INDEX_BITS:
         if descending:
-            return length - 1 - x[..., ::-1].argsort(kind="stable")[..., ::-1][..., start:stop]
+            from_end = x[..., ::-1].argsort(kind="stable")[..., ::-1]
+            return np.asarray(length - 1 - from_end[..., start:stop])
         return x.argsort(kind="stable")[..., start:stop]
     keys = _integer_keys(x)
     keys *= -(2**_INDEX_BITS) if descending else 2**_INDEX_BITS
@@ -41,7 +42,7 @@ def order(x: Array, descending: bool, start: int = 0, stop: int | None = None) -
         keys.partition(stop)
         keys = keys[..., :stop]
     keys.sort()
-    return keys[..., start:stop] & (2**_INDEX_BITS - 1)
+    return np.asarray(keys[..., start:stop] & (2**_INDEX_BITS - 1))
 
 
 @kernel("sort")

@@ -36,7 +36,7 @@ def total(x: Array, axes: Axes) -> Array:
         if axes and axes[0] == outer and (terms := _count(x, axes)) <= _BLAS_TERMS:
             sums = x.reshape(-1, terms) @ np.ones(terms, x.dtype)
             return sums.reshape(x.shape[:outer] + (1,) * len(axes))
-    return np.asarray(np.add.reduce(x, axes, None, None, True))
+    return np.asarray(np.add.reduce(x, axes, keepdims=True))
 
 
 def _extreme(function: np.ufunc, largest: bool) -> Reduction:
@@ -45,7 +45,7 @@ def _extreme(function: np.ufunc, largest: bool) -> Reduction:
             initial: Any = np.iinfo(x.dtype).min if largest else np.iinfo(x.dtype).max
         else:
             initial = not largest if x.dtype.kind == "b" else -np.inf if largest else np.inf
-        return np.asarray(function.reduce(x, axes, None, None, True, initial))
+        return np.asarray(function.reduce(x, axes, keepdims=True, initial=initial))
 
     return reduce
 
@@ -83,7 +83,7 @@ def _reduction(name: str, function: Reduction) -> None:
 _reduction("max", _extreme(np.maximum, largest=True))
 _reduction("mean", _mean)
 _reduction("min", _extreme(np.minimum, largest=False))
-_reduction("prod", lambda x, axes: np.multiply.reduce(x, axes, None, None, True))
+_reduction("prod", lambda x, axes: np.multiply.reduce(x, axes, keepdims=True))
 _reduction("std", lambda x, axes: np.sqrt(_variance(x, axes)))
 _reduction("sum", total)
 _reduction("variance", _variance)
