@@ -87,9 +87,13 @@ class Typer:
         known = values.keys() | (() if isinstance(callee, GlobalVar) else set(ty.variables) - own)
         for index, (param, arg) in enumerate(zip(ty.params, args, strict=True)):
             wanted = subtyping.substitute(subtyping.erase(param, known), values)
-            if self.fit(wanted, arg.ty) is Fit.NEVER:
+            fit = min(
+                self.fit(wanted, arg.ty), Fit.VAGUE if self.fit(param, arg.ty) is Fit.VAGUE else Fit.ALWAYS
+            )
+            if fit is Fit.NEVER or (fit is Fit.VAGUE and not _is_omitted(arg)):
+                wanted, hint = (wanted, None) if fit is Fit.NEVER else (param, "narrow it with R.match_cast")
                 message = f"argument {index + 1} of {name}: expected {wanted}, found {arg.ty}"
-                raise fault("type-mismatch", message, labels=labels, blame=[str(index)])
+                raise fault("type-mismatch", message, labels=labels, help=hint, blame=[str(index)])
         return Apply(callee, args, subtyping.substitute(subtyping.erase(ty.ret, known), values), span)
 
     def get_item(self, source: Expr, index: int, span: Span | None) -> GetItem:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,14 @@ from relaxscript.ir.types import TensorType
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+
+# Most dumps hold only lone numbers, and `struct` packs those in far less time than NumPy takes to import.
+_FORMATS = {
+    **{"bool": "=?", "float16": "=e", "float32": "=f", "float64": "=d"},
+    **{"int8": "=b", "int16": "=h", "int32": "=i", "int64": "=q"},
+    **{"uint8": "=B", "uint16": "=H", "uint32": "=I", "uint64": "=Q"},
+}
 
 
 @cache
@@ -33,9 +43,12 @@ def const(value: Any, dtype: str | None = None) -> Constant:
 
     Without a dtype, an array keeps its own, and Python numbers become bool, int32 or float32.
     """
+    dtype = dtypes.canonical(dtype)
+    if type(value) in (bool, int, float) and dtype in _FORMATS:
+        with suppress(struct.error, OverflowError):
+            return Constant(struct.pack(_FORMATS[dtype], value), TensorType((), dtype))
     import numpy as np
 
-    dtype = dtypes.canonical(dtype)
     try:
         array = np.asarray(value)
         if array.dtype.kind in "OSUc" and not all(isinstance(item, int | float) for item in array.flat):
@@ -58,6 +71,13 @@ def const(value: Any, dtype: str | None = None) -> Constant:
     except (ValueError, TypeError):
         raise fault("bad-literal", "expected a number, or lists of numbers that form a tensor") from None
     return Constant(array.tobytes(), TensorType(array.shape, dtype))
+
+
+def to_lists(constant: Constant) -> Any:
+    """The elements as Python numbers, in nested lists."""
+    if not constant.ty.ndim and constant.ty.dtype in _FORMATS:
+        return struct.unpack(_FORMATS[constant.ty.dtype], constant.data)[0]
+    return to_array(constant).tolist()
 
 
 def to_array(constant: Constant) -> NDArray[Any]:

@@ -14,7 +14,9 @@ COMMON = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64"),
 )
-_SCALARS = {*COMMON, *SMALL_FLOATS, "handle", *(f"{u}int{bits}" for u in ("", "u") for bits in range(1, 65))}
+_SCALARS = {*COMMON, *SMALL_FLOATS, "float8", "handle"} | {
+    f"{u}int{n}" for u in ("", "u") for n in range(1, 65)
+}
 
 
 class DType(NamedTuple):

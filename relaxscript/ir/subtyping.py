@@ -15,15 +15,18 @@ class Fit(IntEnum):
     """Whether a value of one type is one of another. The worst fit of the parts is the whole's."""
 
     NEVER = 0
-    MAYBE = 1
-    ALWAYS = 2
+    # The type that was found leaves out something that is asked for.
+    VAGUE = 1
+    # It says as much, but some dimensions cannot be proved equal.
+    UNPROVEN = 2
+    ALWAYS = 3
 
 
 def fit(expected: Type, found: Type) -> Fit:
     if expected is found or expected is ANY:
         return Fit.ALWAYS
     if found is ANY:
-        return Fit.MAYBE
+        return Fit.VAGUE
     if isinstance(expected, TensorType) and isinstance(found, TensorType):
         return min(
             _fit_part(expected.dtype, found.dtype),
@@ -38,7 +41,7 @@ def fit(expected: Type, found: Type) -> Fit:
         if expected.pure and not found.pure:
             return Fit.NEVER
         if expected.params is None or found.params is None:
-            return min(fit(expected.ret, found.ret), Fit.ALWAYS if expected.params is None else Fit.MAYBE)
+            return min(fit(expected.ret, found.ret), Fit.ALWAYS if expected.params is None else Fit.VAGUE)
         values = match_variables(found.params, expected.params)
         params = [substitute(param, values) for param in found.params]
         return min(_fit_each(params, expected.params), fit(expected.ret, substitute(found.ret, values)))
@@ -50,7 +53,7 @@ def _device_key(ty: TensorType) -> tuple[str, int, str] | None:
 
 
 def _fit_part(expected: object, found: object) -> Fit:
-    return Fit.ALWAYS if expected in (None, found) else Fit.MAYBE if found is None else Fit.NEVER
+    return Fit.ALWAYS if expected in (None, found) else Fit.VAGUE if found is None else Fit.NEVER
 
 
 def _fit_each(expected: Sequence[Type], found: Sequence[Type]) -> Fit:
@@ -61,11 +64,13 @@ def _fit_shape(expected_rank: int, expected: Any, found_rank: int, found: Any) -
     ranks = _fit_part(*(None if rank < 0 else rank for rank in (expected_rank, found_rank)))
     if expected is None or expected is found or ranks is Fit.NEVER:
         return ranks
+    if found is None:
+        return Fit.VAGUE
     expected, found = _known_dims(expected), _known_dims(found)
     if expected is None or found is None:
-        return Fit.MAYBE
+        return Fit.UNPROVEN
     gaps = list(map(dims.difference, expected, found))
-    return Fit.NEVER if any(gaps) else Fit.MAYBE if None in gaps else Fit.ALWAYS
+    return Fit.NEVER if any(gaps) else Fit.UNPROVEN if None in gaps else Fit.ALWAYS
 
 
 def _known_dims(shape: tuple[Dim, ...] | Var | None) -> tuple[Dim, ...] | None:

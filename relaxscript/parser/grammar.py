@@ -1,60 +1,42 @@
 """Runs Lark's LALR parser over the scanner's tokens, and carries on after a syntax error."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from lark import Lark, UnexpectedToken
 from lark import Token as LarkToken
-from lark.lexer import Lexer
+from lark import UnexpectedToken
+from lark.parsers.lalr_parser_state import ParseConf, ParserState
 
-import relaxscript.grammar
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source
-from relaxscript.parser import reductions
+from relaxscript.parser import reductions, tables
 from relaxscript.parser.comments import CommentQueue
 from relaxscript.parser.scanner import Scanner, Terminals, indent_width
 from relaxscript.parser.syntax import Expression, Statement, Token
 from relaxscript.parser.syntax_errors import explain
 
-STARTS = ["file", "phrase"]
 _END = LarkToken("$END", "")
 _LEADING_LINES = re.compile(r"(?:[ \t\f]*+(?:#[^\n]*+)?\n)*+([ \t\f]*+)")
 _CODE_LINE = re.compile(r"\n([ \t\f]*+)(?![#\n)\]}]|else\b|elif\b)")
 
 
-class _FedByScanner(Lexer):
-    """Tokens are fed to the parser one by one, so Lark need not compile a lexer of its own."""
-
-    def __init__(self, configuration: Any) -> None: ...
-
-    def lex(self, *state: Any) -> Iterator[Any]:
-        return iter(())
-
-
-def grammar_text() -> str:
-    return Path(relaxscript.grammar.__file__).with_name("relax.lark").read_text("utf-8")
-
-
 @cache
-def _load() -> tuple[Lark, Terminals]:
-    options: dict[str, Any] = {
-        "keep_all_tokens": True,
-        "maybe_placeholders": False,
-        "transformer": reductions,
-    }
-    lark = Lark(grammar_text(), parser="lalr", lexer=_FedByScanner, start=STARTS, **options)
-    return lark, Terminals(lark.terminals)
+def _load() -> tuple[dict[str, ParseConf[int]], Terminals]:
+    configurations, patterns = tables.load()
+    return configurations, Terminals(patterns)
+
+
+def _start(rule: str, source: Source) -> tuple[Any, Scanner]:
+    """Lark's parser, to be fed token by token, and the scanner that makes the tokens."""
+    configurations, terminals = _load()
+    return ParserState(configurations[rule], None), Scanner(terminals, source)  # type: ignore[arg-type]
 
 
 def parse_phrase(source: Source, start: int, end: int) -> list[Expression]:
     """The comma-separated items in a part of the source."""
-    lark, terminals = _load()
-    scanner = Scanner(terminals, source)
+    state, scanner = _start("phrase", source)
     scanner.brackets.append(Token("LPAR", "(", start - 1, start))
-    state: Any = lark.parse_interactive("", "phrase").parser_state
     token = None
     try:
         for token in scanner.tokens(start, end):
@@ -68,9 +50,7 @@ def parse_phrase(source: Source, start: int, end: int) -> list[Expression]:
 
 def parse_file(source: Source, errors: list[Diagnostic]) -> tuple[list[Statement], CommentQueue]:
     """The statements of a text that ends with a newline. One with a syntax error is `Broken`."""
-    lark, terminals = _load()
-    scanner = Scanner(terminals, source)
-    state: Any = lark.parse_interactive("", "file").parser_state
+    state, scanner = _start("file", source)
     feed, text = state.feed_token, source.text
     leading = _LEADING_LINES.match(text)
     assert leading is not None

@@ -1,10 +1,8 @@
 """Cuts text into the terminals of relax.lark, with Python's rules for indentation and brackets."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
-
-from lark.lexer import TerminalDef
 
 from relaxscript import limits
 from relaxscript.diagnostics import Error, Source, Span, fault
@@ -21,8 +19,7 @@ _COMMENT = re.compile(r"#[^\n]*")
 class Terminals:
     """The grammar's terminals as one regular expression, and a table of those with a fixed spelling."""
 
-    def __init__(self, definitions: Sequence[TerminalDef]) -> None:
-        patterns = {terminal.name: terminal.pattern.to_regexp() for terminal in definitions}
+    def __init__(self, patterns: dict[str, str]) -> None:
         self.fixed = {
             word.replace("\\", ""): name
             for name, pattern in patterns.items()

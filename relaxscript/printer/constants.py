@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from relaxscript.ir import Constant, const, dtypes
+from relaxscript.ir.constants import to_lists
 
 _INLINE_ELEMENTS = 64
 
@@ -42,11 +43,7 @@ class ConstantTable:
             and dtype not in ("int2", "int4", "uint2", "uint4")
         ):
             return None
-        values = (
-            _shortest(constant.numpy().tolist(), dtype)
-            if dtypes.is_float(dtype)
-            else constant.numpy().tolist()
-        )
+        values = _shortest(to_lists(constant), dtype) if dtypes.is_float(dtype) else to_lists(constant)
         return (
             f'R.const({number_text(values)}, "{dtype}")'
             if const(values, dtype).data == constant.data
@@ -72,11 +69,6 @@ def _shortest(value: Any, dtype: str) -> Any:
         return [_shortest(item, dtype) for item in value]
     if dtype == "float64" or not math.isfinite(value):
         return value
-    import numpy as np
-
-    from relaxscript.ir.constants import numpy_dtype
-
-    candidates = [float(f"{value:.{digits}g}") for digits in range(1, 10)]
-    with np.errstate(all="ignore"):
-        rounded = np.array(candidates).astype(numpy_dtype(dtype)).tolist()
-    return next((short for short, back in zip(candidates, rounded, strict=True) if back == value), value)
+    exact = const(value, dtype).data
+    candidates = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+    return next((short for short in candidates if const(short, dtype).data == exact), value)
