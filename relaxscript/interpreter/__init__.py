@@ -1,0 +1,96 @@
+"""Runs modules on NumPy.
+
+`code` flattens a function, `planning` works a stretch of it out for given shapes, and `machine` runs plans.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from relaxscript.diagnostics import Error, fault, suggest
+from relaxscript.interpreter import values
+from relaxscript.interpreter.functions import Externs, LoopNest
+from relaxscript.interpreter.machine import Callback, Closure, Machine, located
+from relaxscript.ir import ANY, Module, TensorType, Type
+
+__all__ = ["Interpreter", "run"]
+
+
+class Interpreter:
+    """A module's functions as Python callables: `Interpreter(module)["main"](x, w)`.
+
+    Each plans once for the shapes that it is given, so keep it for repeated calls.
+
+    externs: the Python functions that R.call_packed and its kin call, by name.
+    callback: is called after each binding with the `Binding`, its value and the seconds that it took.
+    """
+
+    def __init__(
+        self, module: Module, externs: Externs | None = None, callback: Callback | None = None
+    ) -> None:
+        self.module = module
+        self._machine = Machine(module, {} if externs is None else externs, callback)
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        try:
+            self.module[name]
+        except KeyError as error:
+            raise fault("unknown-function", error.args[0]) from None
+        function = self._machine.function(name)
+        return _Entry(self._machine, function) if isinstance(function, Closure | LoopNest) else function
+
+
+def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:
+    """Call one function of a module: arrays in, and an array or nested tuples out."""
+    return Interpreter(module)[name](*args, **keywords)
+
+
+class _Entry:
+    """A function as the host calls it: with arguments by position or name, and results that are its own."""
+
+    def __init__(self, machine: Machine, target: Closure | LoopNest) -> None:
+        self.machine, self.target = machine, target
+        self.function = target.code.function if isinstance(target, Closure) else target.function
+        self.names = [param.name for param in self.function.params]
+        self.types: Sequence[Type] = self.function.ty.params or ()
+        self.takes_arrays = [ty is ANY or isinstance(ty, TensorType) for ty in self.types]
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if keywords or len(args) != len(self.names):
+            args = self._in_order(args, keywords)
+        inputs = [
+            arg if plain and type(arg) is np.ndarray and arg.dtype.isnative else values.accept(arg, ty)
+            for arg, plain, ty in zip(args, self.takes_arrays, self.types, strict=True)
+        ]
+        try:
+            with np.errstate(all="ignore"):
+                if isinstance(self.target, LoopNest):
+                    return self.target(*inputs)
+                return values.release(self.machine.run(self.target, inputs), values.owners(inputs))
+        except (Error, MemoryError) as error:
+            raise located(error, self.function.span) from error.__cause__
+
+    def _in_order(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        name, span = self.function.name, self.function.span
+        if len(args) > len(self.names):
+            raise fault("bad-argument", f"`{name}` takes {len(self.names)} inputs, found {len(args)}", span)
+        rest = self.names[len(args) :]
+        for key in sorted(keywords.keys() - rest):
+            if key in self.names:
+                raise fault("bad-argument", f"`{name}` got the input `{key}` twice", span)
+            raise fault(
+                "unknown-input", f"`{name}` has no input `{key}`", span, help=suggest(key, self.names)
+            )
+        missing = [
+            fault(
+                "missing-input",
+                f"`{name}` is missing the input `{param.name}` of type {ty}",
+                param.span or span,
+            )
+            for param, ty in zip(self.function.params[len(args) :], self.types[len(args) :], strict=True)
+            if param.name not in keywords
+        ]
+        if missing:
+            raise Error(error.diagnostics[0] for error in missing)
+        return (*args, *(keywords[key] for key in rest))

@@ -37,6 +37,8 @@ class Kernel(NamedTuple):
     writes_out: bool = False
     # It is given float32 for narrower floats (float16, bfloat16, float8), and its result is rounded back.
     widen: bool = False
+    # It runs the host's code, which may keep or change the operands, and whose result must be checked.
+    foreign: bool = False
 
 
 KERNELS: dict[str, Kernel] = {}

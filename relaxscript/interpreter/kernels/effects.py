@@ -1,0 +1,40 @@
+"""Printing and asserting."""
+
+import re
+from itertools import count
+from typing import Any
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.registry import kernel
+
+
+def _render(value: Any) -> str:
+    return f"({', '.join(map(_render, value))})" if isinstance(value, tuple) else str(value)
+
+
+def _formatted(template: str, values: tuple[Any, ...], separator: str) -> str:
+    """Only `{}` and `{0}` are filled in: `str.format` would let a file reach into objects."""
+    texts, following = [_render(value) for value in values], count()
+
+    def fill(field: re.Match[str]) -> str:
+        if field[1] is None:
+            return field[0][0]
+        index = int(field[1]) if field[1] else next(following)
+        if index >= len(texts):
+            raise fault("bad-argument", f"expected {index + 1} values for the format, found {len(texts)}")
+        return texts[index]
+
+    return re.sub(r"\{\{|\}\}|\{([0-9]{0,9})\}", fill, template) if template else separator.join(texts)
+
+
+@kernel("print")
+def print_(values: tuple[Any, ...], *, format: str) -> tuple[()]:
+    print(_formatted(format, values, " "))
+    return ()
+
+
+@kernel("assert_op")
+def assert_op(condition: Any, format_args: tuple[Any, ...] | None, more: Any, *, format: str) -> tuple[()]:
+    if not condition:
+        raise fault("assertion-failed", _formatted(format, format_args or (), ", ") or "assertion failed")
+    return ()

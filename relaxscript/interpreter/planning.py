@@ -1,0 +1,216 @@
+"""Plans: a stretch of instructions, worked out for the outlines of the values that it reads.
+
+Type rules, checks and shape arithmetic run once, here. A plan ends at control flow, and after a value
+whose outline only running can tell, so what follows such a value is planned on its own.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol
+
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.interpreter import checks, values
+from relaxscript.interpreter.code import Code, Do, Instruction, compute
+from relaxscript.interpreter.schedule import Memory, Step, schedule
+from relaxscript.interpreter.specialise import Specialised, specialise, with_values
+from relaxscript.ir import ANY, Binding, TensorType
+
+_CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
+_RESHAPES = frozenset(("reshape", "expand_dims", "squeeze", "flatten"))
+# These change nothing when their result has the type of their first operand.
+_CONVERSIONS = _RESHAPES | {"broadcast_to", "astype"}
+# Sharing memory is the very meaning of these.
+_ALIASING = ("memory.", "vm.", "call_", "make_closure")
+_SPECIALISED_LIMIT = 20_000
+
+
+class Host(Protocol):
+    """What plans need of the machine that runs them."""
+
+    # Whether the module can overwrite a tensor, in which case no op may give a view of its operand.
+    mutates: bool
+    specialised: dict[Any, Specialised]
+
+    def capture(self, code: Code, *captured: Any) -> Any: ...
+
+    def notify(self, binding: Binding, value: Any) -> None: ...
+
+
+class Plan(NamedTuple):
+    # Registers to set first: values that were computed in planning, and None for those no longer needed.
+    presets: list[tuple[int, Any]]
+    actions: list[tuple[Any, ...]]
+    # The position of the first instruction that it does not cover.
+    end: int
+    # That instruction, if it is for the machine.
+    control: Instruction | None
+    # By the register that a step writes.
+    spans: dict[int, Span | None]
+
+
+class Planner:
+    """Makes one plan. It holds for any registers that agree with these on the outlines of `reads`."""
+
+    def __init__(self, host: Host, code: Code, registers: list[Any]) -> None:
+        self.host, self.code, self.registers = host, code, registers
+        self.reads: list[int] = []
+        self.outlines: dict[int, Any] = {}
+        self.folded: dict[int, Any] = {}
+        # Registers that are never written, since another has the same value.
+        self.aliases: dict[int, int] = {}
+        self.tuples: dict[int, tuple[int, ...]] = {}
+        self.reshaped: dict[int, int] = {}
+        self.computed: dict[Any, Any] = {}
+        self.steps: list[Step] = []
+        self.spans: dict[int, Span | None] = {}
+        self.unknown = False
+
+    def plan(self, start: int) -> Plan:
+        instructions, position, aliases = self.code.instructions, start, self.aliases
+        while not self.unknown and (instruction := instructions[position]).do not in _CONTROL:
+            sources = tuple([aliases.get(source, source) for source in instruction.sources])
+            try:
+                _HANDLERS[instruction.do](self, instruction, sources, tuple(map(self._outline, sources)))
+            except Error as error:
+                if position == start:
+                    raise error.at(instruction.span) from None
+                # What comes before the fault runs first: it may print, or be the assertion that explains it.
+                break
+            self.spans[instruction.target] = instruction.span
+            position += 1
+        return self._finish(position)
+
+    def _finish(self, end: int) -> Plan:
+        last_read = self.code.last_read
+
+        def outlives(register: int) -> bool:
+            return last_read[register] >= end
+
+        moves = [(source, target) for target, source in self.aliases.items() if outlives(target)]
+        self.steps += [Step(_same, (source,), target, Memory.SAME) for source, target in moves]
+        actions, read = schedule(self.steps, outlives, self.code.literals)
+        presets = [(r, value) for r, value in self.folded.items() if r in read or outlives(r)]
+        presets += [(r, None) for r in self.reads if r not in read and not outlives(r)]
+        following = self.code.instructions[end]
+        return Plan(presets, actions, end, following if following.do in _CONTROL else None, self.spans)
+
+    def _outline(self, register: int) -> Any:
+        if register not in self.outlines:
+            self.outlines[register] = values.outline(self.registers[register])
+            if register not in self.code.literals:
+                self.reads.append(register)
+        return self.outlines[register]
+
+    def _fold(self, target: int, value: Any) -> None:
+        self.outlines[target] = self.folded[target] = value
+
+    def _step(self, step: Step, outline: Any) -> None:
+        self.steps.append(step)
+        self.outlines[step.target] = outline
+
+    def call(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        (call, variables), target = instruction.detail, instruction.target
+        op, count, shares = call.op, len(call.args), not self.host.mutates
+        if op.name == "reshape" and sources[0] in self.reshaped:
+            sources = (self.reshaped[sources[0]], *sources[1:])
+            outlines = (self.outlines[sources[0]], *outlines[1:])
+        cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(outlines))
+        found = cache.get(key)
+        if found is None:
+            known = dict(zip(variables, outlines[count:], strict=True))
+            found = specialise(op, call.args, with_values(call.attrs, known), outlines[:count])
+            if len(cache) >= _SPECIALISED_LIMIT:
+                cache.clear()
+            cache[key] = found
+        function, outline, kernel = found
+        if shares and op.name in _CONVERSIONS and outline is outlines[0]:
+            self.aliases[target] = sources[0]
+            return
+        if op.name == "shape_of":
+            self._fold(target, outline)
+            return
+        step = Step(function, sources[:count], target, Memory.NEW)
+        if kernel.foreign:
+            step.memory = Memory.KEPT
+        elif kernel.view and not shares and not op.name.startswith(_ALIASING):
+            step.function = partial(_run_and_copy, function)
+        elif kernel.view and op.name in _RESHAPES and outline is not ANY:
+            step.memory, step.optional, self.reshaped[target] = Memory.SAME, True, sources[0]
+        elif kernel.view:
+            step.memory = Memory.VIEW
+        elif kernel.writes_out and isinstance(outline, TensorType):
+            step.outs = tuple([source for source in step.sources if self.outlines[source] is outline])
+        self._step(step, outline)
+        self.unknown = outline is ANY
+
+    def gather(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        if values.is_whole(outlines):
+            self._fold(instruction.target, outlines)
+        else:
+            self.tuples[instruction.target] = sources
+            self._step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), outlines)
+
+    def item(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        index, target, whole = instruction.detail, instruction.target, outlines[0]
+        if type(whole) is not tuple or not -len(whole) <= index < len(whole):
+            raise fault(
+                "type-mismatch", f"expected a tuple with an item {index}, found {values.describe(whole)}"
+            )
+        if sources[0] in self.tuples:
+            self.aliases[target] = self.tuples[sources[0]][index]
+        else:
+            self._step(Step(itemgetter(index), sources, target, Memory.SAME, optional=True), whole[index])
+
+    def move(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        self.aliases[instruction.target] = sources[0]
+
+    def compute(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        expr, variables = instruction.detail
+        key = getattr(expr, "values", expr)
+        if key not in self.computed:
+            self.computed[key] = compute(expr, dict(zip(variables, outlines, strict=True)))
+        self._fold(instruction.target, self.computed[key])
+
+    def check(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        expectations, variables, new = instruction.detail
+        known = dict(zip(variables, outlines[len(expectations) :], strict=True))
+        checks.match(expectations, outlines[: len(expectations)], known)
+        for var, register in new.items():
+            self._fold(register, known[var])
+
+    def capture(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        function = partial(self.host.capture, instruction.detail)
+        self._step(Step(function, sources, instruction.target, Memory.KEPT), ANY)
+
+    def notify(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        function = partial(self.host.notify, instruction.detail)
+        self._step(Step(function, sources, instruction.target, Memory.KEPT), None)
+
+    def fail(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        raise instruction.detail()
+
+
+_HANDLERS: dict[Do, Callable[[Planner, Instruction, tuple[int, ...], tuple[Any, ...]], None]] = {
+    Do.CALL: Planner.call,
+    Do.TUPLE: Planner.gather,
+    Do.ITEM: Planner.item,
+    Do.MOVE: Planner.move,
+    Do.COMPUTE: Planner.compute,
+    Do.CHECK: Planner.check,
+    Do.CAPTURE: Planner.capture,
+    Do.NOTIFY: Planner.notify,
+    Do.FAIL: Planner.fail,
+}
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _gather(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _run_and_copy(function: Callable[..., Any], *operands: Any) -> Any:
+    return values.copied(function(*operands))
