@@ -18,7 +18,10 @@ from relaxscript.ir.node import Expr, Node, Var, node
 if TYPE_CHECKING:
     from relaxscript.ir.scalar import PrimExpr
 
-Dim: TypeAlias = "int | PrimExpr"
+    Dim: TypeAlias = int | PrimExpr
+else:
+    Dim = int | Expr  # `scalar` imports this module.
+
 _T = TypeVar("_T")
 _interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
