@@ -1,0 +1,202 @@
+"""Convolution as a matrix product of the filters and a copy of the windows, made a piece at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
+from relaxscript.interpreter.kernels.registry import Array, planner
+from relaxscript.interpreter.kernels.windows import (
+    add_windows,
+    plain_shape,
+    tiles,
+    window_view,
+    working_dtype,
+)
+from relaxscript.ir import TensorType
+from relaxscript.ir.constants import numpy_dtype
+from relaxscript.ops.convolution import convolution_layouts
+from relaxscript.ops.windows import SPATIAL, Window, windows
+
+# Elements of copied windows at a time: enough to keep BLAS busy, and few enough to stay in the last cache.
+SCRATCH = 2**21
+# With few filters to a group the copy is most of the work, so it had better stay in the core's own cache.
+SMALL_SCRATCH = 2**16
+FEW_FILTERS = 4
+
+_Run = Callable[[Array, Array], Array]
+
+
+class _Geometry(NamedTuple):
+    """A convolution's sizes. The channels and filters are those of one group."""
+
+    batch: int
+    groups: int
+    channels: int
+    filters: int
+    taps: tuple[int, ...]
+    counts: tuple[int, ...]
+    moves: list[Window]
+    multiply: Callable[..., Array]
+
+    @property
+    def depth(self) -> int:
+        """The length of each sum."""
+        return self.channels * math.prod(self.taps)
+
+    def room(self, unit: int) -> int:
+        """How many times `unit` elements fit in the scratch memory."""
+        return (SMALL_SCRATCH if self.filters <= FEW_FILTERS and self.groups > 1 else SCRATCH) // unit
+
+
+def _copy(view: Array, runs: int) -> Array:
+    """A C-ordered array of the view. Its last axes, up to `runs`, move as one block where they are whole."""
+    if view.flags.c_contiguous:
+        return view
+    result = np.empty(view.shape, view.dtype)
+    whole = 0
+    while whole < runs and view.strides[-whole - 1] == result.strides[-whole - 1]:
+        whole += 1
+    if whole:
+        # NumPy spends more on starting an inner loop than on a short row, so make each row one element.
+        shape = (*view.shape[:-whole], -1)
+        block = np.dtype((np.void, result.strides[-whole - 1]))
+        result.reshape(shape).view(block)[...] = view.reshape(shape).view(block)
+    else:
+        result[...] = view
+    return result
+
+
+def _channels_first(g: _Geometry) -> _Run:
+    rank, row = len(g.taps), math.prod(g.counts[1:])
+    # Images side by side make one wider product, which pays when each is small.
+    merges = g.groups > 1 or row * g.counts[0] < 1024
+    order = (1, 2, *range(3, 3 + rank), 0, *range(3 + rank, 3 + 2 * rank))
+    grid = g.groups, g.batch if merges else 1, g.counts[0]
+    copies = g.depth > g.channels or grid[1] > 1 or any(move.stride > 1 for move in g.moves)
+    pieces = list(tiles(grid, g.room(g.depth * row) if copies else math.prod(grid)))
+    images = [slice(None)] if merges else [slice(n, n + 1) for n in range(g.batch)]
+    whole = (slice(None),) * (1 + rank)
+
+    def run(data: Array, weight: Array) -> Array:
+        matrix = weight.reshape(g.groups, g.filters, g.depth)
+        result = np.empty((g.batch, g.groups, g.filters, g.counts[0] * row), data.dtype)
+        for some in images:
+            view = window_view(data[some], 2, g.moves, g.taps, g.counts)
+            view = view.reshape(-1, g.groups, g.channels, *view.shape[2:]).transpose(order)
+            for groups, batch, rows in pieces:
+                columns = _copy(view[(groups, *whole, batch, rows)], rank)
+                columns = columns.reshape(len(columns), g.depth, -1)
+                target = result[some][batch, groups, :, rows.start * row : rows.stop * row]
+                if len(target) == 1:
+                    g.multiply(matrix[groups], columns, out=target[0])
+                else:
+                    sums = g.multiply(matrix[groups], columns)
+                    target[...] = sums.reshape(len(sums), g.filters, len(target), -1).transpose(2, 0, 1, 3)
+        return result.reshape(g.batch, -1, *g.counts)
+
+    return run
+
+
+def _channels_last(g: _Geometry) -> _Run:
+    rank = len(g.taps)
+    order = (0, *range(1 + rank, 1 + 2 * rank), *range(1, 1 + rank), 1 + 2 * rank)
+    last, first = (0, *range(2, 2 + rank), 1), (0, 1 + rank, *range(1, 1 + rank))
+    pieces = list(tiles((g.batch, g.counts[0]), g.room(g.depth * math.prod(g.counts[1:]))))
+
+    def run(data: Array, weight: Array) -> Array:
+        matrix = weight.transpose(last).reshape(g.filters, g.depth).T
+        view = window_view(data.transpose(last), 1, g.moves, g.taps, g.counts).transpose(order)
+        result = np.empty((g.batch, *g.counts, g.filters), data.dtype)
+        for piece in pieces:
+            rows = _copy(view[piece], 1 + rank).reshape(-1, g.depth)
+            g.multiply(rows, matrix, out=result[piece].reshape(-1, g.filters))
+        return result.transpose(first)
+
+    return run
+
+
+def _depthwise_last(g: _Geometry) -> _Run:
+    """One filter to a channel, with the channels innermost: no copy, and vectorised along them."""
+    rank = len(g.taps)
+    last, first = (0, *range(2, 2 + rank), 1), (0, 1 + rank, *range(1, 1 + rank))
+    taps, positions = "ijk"[:rank], "xyz"[:rank]
+
+    def run(data: Array, weight: Array) -> Array:
+        view = window_view(data.transpose(last), 1, g.moves, g.taps, g.counts)
+        filters = np.ascontiguousarray(np.moveaxis(weight[:, 0], 0, -1))
+        result: Array = np.einsum(f"n{taps}{positions}c,{taps}c->n{positions}c", view, filters)
+        return result.transpose(first)
+
+    return run
+
+
+def _forward(g: _Geometry, data_layout: str, kernel_layout: str) -> _Run:
+    """The method that moves the least memory for these layouts."""
+    if not data_layout.endswith("C"):
+        return _channels_first(g)
+    if g.channels == g.filters == 1:
+        return _depthwise_last(g)
+    reorders_weight = kernel_layout.endswith("W") and g.depth > g.channels
+    if g.groups > 1 or (reorders_weight and g.filters > g.batch * math.prod(g.counts)):
+        return _channels_first(g)
+    return _channels_last(g)
+
+
+def _transposed(g: _Geometry) -> _Run:
+    """Each input element gives a whole window, and the windows are added where they overlap."""
+
+    def run(data: Array, weight: Array) -> Array:
+        sizes = data.shape[2:]
+        matrix = weight.swapaxes(0, 1).reshape(g.groups, g.channels, -1).swapaxes(1, 2)
+        result = np.zeros((g.batch, g.groups, g.filters, *g.counts), data.dtype)
+        room = SCRATCH // (g.groups * matrix.shape[1] * math.prod(sizes[1:]))
+        for batch, rows in tiles((g.batch, sizes[0]), room):
+            part = data[batch, :, rows]
+            spread = g.multiply(matrix, part.reshape(len(part), g.groups, g.channels, -1))
+            shifted = g.moves[0]._replace(before=g.moves[0].before - rows.start * g.moves[0].stride)
+            spread = spread.reshape(len(part), g.groups, g.filters, *g.taps, *part.shape[2:])
+            add_windows(result[batch], spread, [shifted, *g.moves[1:]])
+        return result.reshape(g.batch, -1, *g.counts)
+
+    return run
+
+
+@planner(*(f"nn.conv{count}d{form}" for count in SPATIAL for form in ("", "_transpose")))
+def convolution(
+    data: TensorType,
+    weight: TensorType,
+    *,
+    strides: tuple[int, ...],
+    padding: tuple[int, ...],
+    dilation: tuple[int, ...],
+    groups: int,
+    data_layout: str,
+    kernel_layout: str,
+    out_layout: str,
+    result: TensorType,
+    output_padding: tuple[int, ...] | None = None,
+) -> _Run:
+    source, kernel, target = convolution_layouts(len(strides), data_layout, kernel_layout, out_layout)
+    (batch, channels, *sizes), (filters, _, *taps) = plain_shape(data, source), plain_shape(weight, kernel)
+    moves = windows(strides, dilation, padding)
+    if output_padding is None:
+        filters //= groups
+        counts: Any = tuple(map(Window.positions, moves, sizes, taps))
+    else:
+        counts = tuple(map(Window.covered, moves, sizes, taps, output_padding))
+    dtype, working = numpy_dtype(str(result.dtype)), working_dtype(result)
+    if 0 in (batch, channels, filters, *sizes, *counts):
+        return lambda data, weight: from_plain(np.zeros((batch, groups * filters, *counts), dtype), target)
+    g = _Geometry(batch, groups, channels // groups, filters, tuple(taps), counts, moves, np.matmul)
+    method = _forward(g, data_layout, kernel_layout) if output_padding is None else _transposed(g)
+
+    def run(data: Array, weight: Array) -> Array:
+        # As in TVM, the operands take the result's dtype before they are multiplied.
+        data, weight = (x.astype(dtype, copy=False).astype(working, copy=False) for x in (data, weight))
+        sums = method(to_plain(data, source), to_plain(weight, kernel))
+        return from_plain(sums.astype(dtype, copy=False), target)
+
+    return run
