@@ -10,7 +10,7 @@ import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
-from relaxscript.interpreter.kernels.windows import tiles
+from relaxscript.interpreter.kernels.windows import shape_of, tiles
 from relaxscript.ir import TensorType
 
 # Scores at a time. The softmax passes over them several times, so they should stay in the cache.
@@ -89,8 +89,7 @@ def attention(
     causal_mask: str | None,
     window_size: int | None,
 ) -> Callable[..., Array]:
-    shapes: Any = query.dims, key.dims
-    return _plan(shapes[0], shapes[1][1], scale, causal_mask, window_size)
+    return _plan(shape_of(query), shape_of(key)[1], scale, causal_mask, window_size)
 
 
 def _sequences(starts: Array, length: int, name: str) -> list[slice]:

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.interpreter.kernels.elementwise import convert, stored, working_dtype
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
+from relaxscript.interpreter.kernels.linear_algebra import product
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import (
     add_windows,
     plain_shape,
     tiles,
     window_view,
-    working_dtype,
 )
 from relaxscript.ir import TensorType
 from relaxscript.ir.constants import numpy_dtype
@@ -49,6 +50,10 @@ class _Geometry(NamedTuple):
     def room(self, unit: int) -> int:
         """How many times `unit` elements fit in the scratch memory."""
         return (SMALL_SCRATCH if self.filters <= FEW_FILTERS and self.groups > 1 else SCRATCH) // unit
+
+
+def _exact_product(a: Array, b: Array, out: Array | None = None) -> Array:
+    return stored(product(a, b), out)
 
 
 def _copy(view: Array, runs: int) -> Array:
@@ -187,15 +192,16 @@ def convolution(
         counts: Any = tuple(map(Window.positions, moves, sizes, taps))
     else:
         counts = tuple(map(Window.covered, moves, sizes, taps, output_padding))
-    dtype, working = numpy_dtype(str(result.dtype)), working_dtype(result)
+    dtype, working = numpy_dtype(str(result.dtype)), working_dtype(str(result.dtype))
     if 0 in (batch, channels, filters, *sizes, *counts):
         return lambda data, weight: from_plain(np.zeros((batch, groups * filters, *counts), dtype), target)
-    g = _Geometry(batch, groups, channels // groups, filters, tuple(taps), counts, moves, np.matmul)
+    multiply = np.matmul if working.kind == "f" else _exact_product
+    g = _Geometry(batch, groups, channels // groups, filters, tuple(taps), counts, moves, multiply)
     method = _forward(g, data_layout, kernel_layout) if output_padding is None else _transposed(g)
 
     def run(data: Array, weight: Array) -> Array:
         # As in TVM, the operands take the result's dtype before they are multiplied.
-        data, weight = (x.astype(dtype, copy=False).astype(working, copy=False) for x in (data, weight))
+        data, weight = (convert(convert(x, dtype), working) for x in (data, weight))
         sums = method(to_plain(data, source), to_plain(weight, kernel))
         return from_plain(sums.astype(dtype, copy=False), target)
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from relaxscript import ops
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.index import checked
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.loss import choose
 from relaxscript.interpreter.kernels.pooling import divisors, lowest, window_counts
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
-from relaxscript.interpreter.kernels.windows import add_windows, plain_shape, window_view
+from relaxscript.interpreter.kernels.windows import add_windows, plain_shape, shape_of, window_view
 from relaxscript.ir import TensorType, Var
 from relaxscript.ops.pooling import pool_layouts
 from relaxscript.ops.rules import normal_axis, require_integer, shape_text
@@ -140,19 +141,16 @@ def take_backward(
     output_grad: TensorType, x: TensorType, indices: TensorType, *, axis: int | None
 ) -> Callable[..., Array]:
     require_integer(indices=indices)
-    original: Any = x.dims
+    original = shape_of(x)
     shape = (math.prod(original),) if axis is None else original
     along = normal_axis(axis or 0, len(shape))
     size = shape[along]
-    _check_gradient(output_grad, shape[:along] + indices.dims + shape[along + 1 :])
+    _check_gradient(output_grad, (*shape[:along], *shape_of(indices), *shape[along + 1 :]))
 
     def run(gradient: Array, x: Array, indices: Array) -> Array:
-        outside = indices[(indices < -size) | (indices >= size)]
-        if outside.size:
-            message = f"expected indices from {-size} to {size - 1}, found {outside[0]}"
-            raise fault("index-out-of-range", message, blame=["indices"])
+        places: Any = (*[slice(None)] * along, checked(indices, size, along))
         result = np.zeros(shape, x.dtype)
-        np.add.at(result, (*[slice(None)] * along, indices), gradient.astype(x.dtype, copy=False))
+        np.add.at(result, places, gradient.astype(x.dtype, copy=False))
         return result.reshape(original)
 
     return run

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.pooling import mean
 from relaxscript.interpreter.kernels.registry import Array, kernel
 
 
@@ -15,11 +16,9 @@ def cross_entropy_with_logits(predictions: Array, labels: Array) -> Array:
 
 
 def _quotient(total: Array, count: Array | int, like: Array) -> Array:
-    if like.dtype.kind == "f":
-        return np.asarray(total / count, like.dtype)
-    if not count:
+    if not count and like.dtype.kind != "f":
         raise fault("division-by-zero", "an integer loss is averaged over nothing")
-    return np.asarray((total - np.fmod(total, count)) // count).astype(like.dtype)
+    return mean(total, count).astype(like.dtype)
 
 
 class Chosen(NamedTuple):

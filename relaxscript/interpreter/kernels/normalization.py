@@ -7,17 +7,13 @@ from typing import Any
 import numpy as np
 
 from relaxscript.interpreter.kernels.registry import Array, planner
+from relaxscript.interpreter.kernels.windows import shape_of
 from relaxscript.ir import TensorType
 
 # Up to this many multiplications, a product that repeats each mean along its row beats broadcasting it.
 _TINY = 2**15
 
 _Step = Callable[[Array], Array]
-
-
-def _shape(ty: TensorType) -> tuple[int, ...]:
-    shape: Any = ty.dims
-    return tuple(shape)
 
 
 def _float_dtype(ty: TensorType) -> type[np.floating[Any]]:
@@ -41,7 +37,7 @@ def _standardiser(
             if centres:
                 x = x - np.add.reduce(x, axes, keepdims=True) * share
             root = np.sqrt(np.add.reduce(x * x, axes, keepdims=True) * share + floor)
-            return np.divide(x, root, out=x if centres else None)
+            return np.divide(x, root, out=x if centres else None)  # type: ignore[no-any-return]
 
         return strided
 
@@ -104,16 +100,16 @@ def layer_norm(
     center: bool,
     scale: bool,
 ) -> Callable[..., Array]:
-    standardise = _standardiser(_shape(data), axes, epsilon, _float_dtype(data), centres=True)
-    return _affine(standardise, _spreader(_shape(data), axes), center, scale)
+    standardise = _standardiser(shape_of(data), axes, epsilon, _float_dtype(data), centres=True)
+    return _affine(standardise, _spreader(shape_of(data), axes), center, scale)
 
 
 @planner("nn.rms_norm", widen=True)
 def rms_norm(
     data: TensorType, weight: TensorType, *, axes: tuple[int, ...], epsilon: float
 ) -> Callable[..., Array]:
-    standardise = _standardiser(_shape(data), axes, epsilon, _float_dtype(data), centres=False)
-    return _affine(standardise, _spreader(_shape(data), axes), center=False, scale=True)
+    standardise = _standardiser(shape_of(data), axes, epsilon, _float_dtype(data), centres=False)
+    return _affine(standardise, _spreader(shape_of(data), axes), center=False, scale=True)
 
 
 @planner("nn.group_norm", "nn.instance_norm", widen=True)
@@ -130,7 +126,7 @@ def group_norm(
     num_groups: int | None = None,
 ) -> Callable[..., Array]:
     """Instance normalisation has a group for each channel."""
-    shape, dtype = _shape(data), _float_dtype(data)
+    shape, dtype = shape_of(data), _float_dtype(data)
     channel = channel_axis % len(shape)
     groups = num_groups or shape[channel] or 1
     split = (*shape[:channel], groups, shape[channel] // groups, *shape[channel + 1 :])
@@ -159,7 +155,7 @@ def batch_norm(
     momentum: float,
     training: bool,
 ) -> Callable[..., tuple[Array, Array, Array]]:
-    shape = _shape(data)
+    shape = shape_of(data)
     axis %= len(shape)
     others = tuple(other for other in range(len(shape)) if other != axis)
     count = math.prod(shape[other] for other in others)

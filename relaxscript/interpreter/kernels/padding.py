@@ -1,13 +1,12 @@
 """Padding, pixel shuffle and flattening."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array, kernel
-from relaxscript.interpreter.kernels.windows import placed
+from relaxscript.interpreter.kernels.windows import placed, shape_of
 from relaxscript.ir import TensorType, dtypes
 
 
@@ -17,14 +16,14 @@ def _sources(positions: Array, size: int, mode: str) -> Array:
         return positions % size
     if mode == "reflect" and size > 1:
         return size - 1 - abs(size - 1 - positions % (2 * size - 2))
-    return np.minimum(np.maximum(positions, 0), size - 1)
+    return np.clip(positions, 0, size - 1)
 
 
 @kernel("nn.pad")
 def pad(
     data: Array, *, pad_width: tuple[int, ...], pad_mode: str, pad_value: float, result: TensorType
 ) -> Array:
-    shape: Any = result.dims
+    shape = shape_of(result)
     offsets = pad_width[::2]
     if pad_mode == "constant" or 0 in shape:
         return placed(data, shape, offsets, _fill(pad_value, str(result.dtype)))
@@ -54,7 +53,7 @@ def _fill(value: float, dtype: str) -> float:
 
 @kernel("nn.pixel_shuffle")
 def pixel_shuffle(data: Array, *, upscale_factor: int, result: TensorType) -> Array:
-    shape: Any = result.dims
+    shape = shape_of(result)
     shuffled = np.empty(shape, data.dtype)
     if data.size:
         height, width = data.shape[-2:]

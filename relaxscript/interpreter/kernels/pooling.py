@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.registry import Array, planner
-from relaxscript.interpreter.kernels.windows import plain_shape, tap_slices, working_dtype
+from relaxscript.interpreter.kernels.windows import plain_shape, tap_slices
 from relaxscript.ir import TensorType, dtypes
 from relaxscript.ops.pooling import pool_layouts
 from relaxscript.ops.windows import SPATIAL, Window, windows
@@ -43,12 +44,12 @@ def divisors(
         _taps_within(move, length, count, -move.before * padded, size + move.after * padded)[1]
         for move, size, length, count in zip(moves, sizes, taps, counts, strict=True)
     ]
-    return np.maximum(reduce(np.multiply.outer, along), 1)  # type: ignore[no-any-return]
+    return np.maximum(reduce(np.multiply.outer, along), 1)
 
 
 def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, taps: int, count: int) -> _Step:
     """Combines each window along one axis into a new array. One of nothing but padding gives `empty`."""
-    lead = (slice(None),) * axis
+    lead: tuple[Any, ...] = (slice(None),) * axis
 
     def blank(x: Array) -> Array:
         return np.full_like(x, empty, shape=(*x.shape[:axis], count, *x.shape[axis + 1 :]))
@@ -86,15 +87,13 @@ def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, ta
 
 def _summing_dtype(data: TensorType) -> np.dtype[Any]:
     if dtypes.is_float(data.dtype) or data.dtype == "uint64":
-        return working_dtype(data)
+        return working_dtype(str(data.dtype))
     return np.dtype(np.int64)
 
 
-def _mean(sums: Array, counts: Array) -> Array:
-    """An integer mean is rounded towards zero."""
-    if sums.dtype.kind == "f":
-        return np.divide(sums, counts, out=sums)
-    return (sums - np.fmod(sums, counts)) // counts
+def mean(sums: Array, counts: Any) -> Array:
+    """The quotient, which for integers is rounded towards zero."""
+    return np.asarray(sums / counts if sums.dtype.kind == "f" else (sums - np.fmod(sums, counts)) // counts)
 
 
 def _sliding(averages: bool) -> Callable[..., _Step]:
@@ -113,13 +112,13 @@ def _sliding(averages: bool) -> Callable[..., _Step]:
         source, target = pool_layouts(len(strides), layout, out_layout)
         sizes, moves = plain_shape(data, source)[2:], windows(strides, dilation, padding)
         counts = window_counts(moves, sizes, pool_size, ceil_mode)
-        working = _summing_dtype(data) if averages else working_dtype(data)
+        working = _summing_dtype(data) if averages else working_dtype(str(data.dtype))
         combine, empty = (np.add, 0) if averages else (np.maximum, lowest(working))
         axes = zip(moves, sizes, pool_size, counts, strict=True)
         steps = [_along(axis, combine, empty, *geometry) for axis, geometry in enumerate(axes, 2)]
         if averages:
             shares = divisors(moves, sizes, pool_size, counts, count_include_pad).astype(working)
-            steps.append(lambda sums: _mean(sums, shares))
+            steps.append(lambda sums: mean(sums, shares))
 
         def run(x: Array) -> Array:
             result = to_plain(x.astype(working, copy=False), source)
@@ -175,6 +174,6 @@ def adaptive_avg_pool(
         sums = to_plain(x.astype(working, copy=False), source)
         for step in steps:
             sums = step(sums)
-        return from_plain(_mean(sums, shares).astype(x.dtype, copy=False), target)
+        return from_plain(mean(sums, shares).astype(x.dtype, copy=False), target)
 
     return run

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from relaxscript.ops.layouts import TensorLayout
 from relaxscript.ops.windows import Window
 
 
+def shape_of(ty: TensorType) -> tuple[int, ...]:
+    """The shape of an actual operand or result."""
+    return cast(tuple[int, ...], ty.dims)
+
+
 def plain_shape(ty: TensorType, layout: TensorLayout) -> tuple[int, ...]:
-    shape: Any = layout.plain_dims(ty)
-    return tuple(shape)
+    return cast(tuple[int, ...], layout.plain_dims(ty))
 
 
 def placed(array: Array, shape: Sequence[int], offsets: Sequence[int], fill: Any = 0) -> Array:
