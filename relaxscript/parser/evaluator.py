@@ -12,7 +12,7 @@ from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest
 from relaxscript.ir import Node, SymVar, Variable, scalar
 from relaxscript.ir.text import describe
-from relaxscript.parser import arithmetic, literals, spellings
+from relaxscript.parser import arithmetic, literals, mentions, spellings
 from relaxscript.parser import syntax as s
 from relaxscript.parser.comments import CommentQueue
 from relaxscript.parser.grammar import parse_phrase
@@ -71,6 +71,8 @@ class Evaluator:
         self.current: Any = None
         # Phrases with variables in them: their value, and the names and values that it rests on.
         self._phrases: dict[str, tuple[Any, list[tuple[str, Any]]]] = {}
+        # For each of those, if mentions are kept: where it was read, and the mentions in it.
+        self._phrase_mentions: dict[str, tuple[int, list[mentions.Mention]]] = {}
         self._looked_up: list[tuple[str, Any]] | None = None
         self._in_string: Span | None = None
 
@@ -135,12 +137,21 @@ class Evaluator:
         if type(found) is TypeVariable:
             if found not in self.symbols:
                 self.symbols[found] = SymVar(text, found.dtype, self.span(node))
+            if self.context.mentions is not None:
+                self._mention(node, found)
             found = self.symbols[found]
         elif found is POISON:
             raise Poisoned
         if self.context.mentions is not None:
-            self.context.mentions.append((self.span(node), found))
+            self._mention(node, found)
         return found
+
+    def _mention(self, node: Token, meaning: Any) -> None:
+        assert self.context.mentions is not None
+        if self._in_string:
+            self.context.mentions += [(at, meaning) for at in mentions.in_strings(node.text, self._in_string)]
+        else:
+            self.context.mentions.append((Span(self.source, node.start, node.end), meaning))
 
     def builtin_name(self, text: str) -> str | None:
         """Today's spelling of a dotted name in one of the dialects' namespaces."""
@@ -198,7 +209,7 @@ class Evaluator:
         for name in members.split("."):
             base = self.member(base, name)
         if self.context.mentions is not None:
-            self.context.mentions.append((Span(self.source, node.end - len(name), node.end), base))
+            self._mention(Token("NAME", name, node.end - len(name), node.end), base)
         return base
 
     def member(self, base: Any, name: str) -> Any:
@@ -220,7 +231,9 @@ class Evaluator:
         if found is not None:
             return found
         found, looked_up = self._phrases.get(text, (None, []))
+        kept = self.context.mentions
         if found is None or any(self.names.get(name) is not value for name, value in looked_up):
+            before = 0 if kept is None else len(kept)
             outer, self._looked_up = self._looked_up, []
             try:
                 found = self._read_phrase(node)
@@ -228,8 +241,16 @@ class Evaluator:
                 looked_up, self._looked_up = self._looked_up, outer
             if not looked_up and not isinstance(found, Variable):
                 self.known[text] = found
-            elif looked_up and self.context.mentions is None:
+            elif looked_up and not self._in_string:
                 self._phrases[text] = found, looked_up
+                if kept is not None:
+                    self._phrase_mentions[text] = node.start, kept[before:]
+        elif kept is not None:
+            start, inside = self._phrase_mentions[text]
+            if self._in_string:
+                self._read_phrase(node)
+            else:
+                kept += mentions.moved(inside, node.start - start)
         if self._looked_up is not None:
             self._looked_up += looked_up
         return found
