@@ -19,7 +19,7 @@ def _as_tensor(value: Expr) -> TensorType:
 TensorOrScalar = Annotated[TensorType, Kind("a tensor or a scalar", to_expr, True, _as_tensor)]
 
 
-def index_shape(indices: Sequence[TensorType]) -> tuple[Dim, ...] | None:
+def _index_shape(indices: Sequence[TensorType]) -> tuple[Dim, ...] | None:
     """The shape that several tensors of indices broadcast to, if known."""
     if not indices:
         raise fault("bad-argument", "expected at least one tensor, found an empty tuple", blame=["indices"])
@@ -66,7 +66,7 @@ def gather_elements(data: Tensor, indices: Tensor, axis: Int = 0) -> Type:
         return TensorType(None, data.dtype)
     require_rank(data.ndim, indices=indices)
     require_within(data, indices, normal_axis(axis, data.ndim))
-    return TensorType(indices.dims, data.dtype, ndim=indices.ndim)
+    return TensorType(indices.shape, data.dtype, ndim=indices.ndim)
 
 
 @op("gather_nd")
@@ -97,7 +97,7 @@ def gather_nd(data: Tensor, indices: Tensor, batch_dims: Int = 0) -> Type:
 @op("index_tensor")
 def index_tensor(data: Tensor, indices: Tensors) -> Type:
     """NumPy's `data[i, j, ...]`, with a tensor of indices for each of the first axes."""
-    shape = index_shape(indices)
+    shape = _index_shape(indices)
     if -1 < data.ndim < len(indices):
         message = f"expected at most {data.ndim} tensors of indices, one for an axis, found {len(indices)}"
         raise fault("rank-mismatch", message, blame=["indices", "data"])

@@ -9,7 +9,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, TupleType, Type, VDevice, dims
 from relaxscript.ir.text import Names
 from relaxscript.ops.kinds import Int, Kind, Tensor, Tensors, choice, sequence, to_int
-from relaxscript.ops.manipulate import known_dims, require_at_least, with_plain_shape
+from relaxscript.ops.manipulate import known_dims, require_at_least, require_known_rank, with_plain_shape
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import normal_axis, require_rank
 from relaxscript.ops.slicing import clamped_length
@@ -94,12 +94,12 @@ def concat(tensors: Tensors, axis: Int | None = 0) -> Type:
 def stack(tensors: Tensors, axis: Int | None = 0) -> Type:
     """Tensors of one shape side by side along a new axis."""
     dtype, rank = _dtype(tensors), _rank(tensors)
+    require_known_rank(tensors=tensors[0])
     if rank == -1:
         return TensorType(None, dtype, _device(tensors))
     along = normal_axis(axis or 0, rank + 1)
-    shape = _shared_dims(tensors)
-    if shape is not None:
-        shape.insert(along, len(tensors))
+    each = _shared_dims(tensors) if len(tensors) > 1 else known_dims(tensors[0])
+    shape = None if each is None else (*each[:along], len(tensors), *each[along:])
     return TensorType(shape, dtype, _device(tensors), rank + 1)
 
 
@@ -108,6 +108,7 @@ def meshgrid(tensors: Tensors, indexing: Annotated[str, choice("ij", "xy")] | No
     """A grid for each vector, which holds it along its own axis; "xy" swaps the first two axes."""
     _dtype(tensors)
     for tensor in tensors:
+        require_known_rank(tensors=tensor)
         require_rank(1, tensors=tensor)
     dtype = next((tensor.dtype for tensor in tensors if tensor.dtype), None)
     shape = [tensor.dims[0] for tensor in tensors if tensor.dims and tensor.dtype]

@@ -1,5 +1,6 @@
 """Ops that give one tensor another shape or order."""
 
+from collections.abc import Callable
 from typing import Any
 
 from relaxscript.diagnostics import fault
@@ -25,6 +26,14 @@ def known_dims(tensor: TensorType) -> tuple[Dim, ...] | None:
 def with_plain_shape(tensor: TensorType) -> TensorType:
     """The type without its shape variable, which most ops do not pass on."""
     return TensorType(tensor.dims, tensor.dtype, ndim=tensor.ndim)
+
+
+def require_known_rank(**tensors: TensorType) -> None:
+    """A tensor of which nothing at all is known passes, as it may be a constant that a dump omitted."""
+    for name, tensor in tensors.items():
+        if tensor.ndim == -1 and tensor is not TensorType():
+            message = f"expected a known rank for `{name}`, found {tensor}"
+            raise fault("rank-mismatch", message, blame=[name], help="state it with R.match_cast")
 
 
 def require_at_least(least: int, **counts: int) -> None:
@@ -103,11 +112,13 @@ def flatten(x: Tensor) -> Type:
 @op("permute_dims")
 def permute_dims(x: Tensor, axes: Ints | None = None) -> Type:
     """The axes in the given order, or reversed."""
+    if axes is not None:
+        require_known_rank(x=x)
     if axes is not None and x.ndim not in (-1, len(axes)):
         message = f"expected {x.ndim} axes, one for each of `x`, found {list(axes)}"
         raise fault("rank-mismatch", message, blame=["axes", "x"])
     order = tuple(reversed(range(x.ndim))) if axes is None else normal_axes(axes, len(axes), "axes")
-    if x.ndim == -1 or order == tuple(range(x.ndim)):
+    if x.ndim != -1 and order == tuple(range(x.ndim)):
         return x
     return TensorType(x.dims and [x.dims[axis] for axis in order], x.dtype, ndim=x.ndim)
 
@@ -128,6 +139,8 @@ def expand_dims(x: Tensor, axis: Ints) -> Type:
 @op("squeeze")
 def squeeze(x: Tensor, axis: Ints | None = None) -> Type:
     """Without those of the given axes, or of all axes, whose size is 1."""
+    if axis == ():
+        return x
     source = known_dims(x)
     if x.ndim == -1:
         return TensorType(None, x.dtype)
@@ -156,23 +169,24 @@ def broadcast_to(x: Tensor, shape: Shape) -> Type:
     if -1 < result.ndim < x.ndim:
         message = f"expected a shape of rank {x.ndim} or more, like `x`, found rank {result.ndim}"
         raise fault("rank-mismatch", message, blame=["shape", "x"])
-    if source and target and (clash := _clash(source, target)):
+    if source and target and (clash := _clash(source, target, dims.differ)):
         message = f"cannot broadcast {shape_text(source)} to {shape_text(target)}: {clash}"
         raise fault("shape-mismatch", message, blame=["shape", "x"])
     return result
 
 
-def _clash(small: tuple[Dim, ...], large: tuple[Dim, ...]) -> str | None:
-    """Why one shape cannot be broadcast to another, if that is certain."""
+def _clash(small: tuple[Dim, ...], large: tuple[Dim, ...], differ: Callable[[Dim, Dim], bool]) -> str | None:
+    """Why one shape cannot be broadcast to another, if there is a reason."""
     for back, (have, want) in enumerate(zip(reversed(small), reversed(large), strict=False), 1):
-        if have != 1 and dims.differ(have, want):
+        if have != 1 and differ(have, want):
             return f"expected {want} or 1 at axis {-back}, found {have}"
     return None
 
 
 def _require_collapsible(data: TensorType, target: tuple[Dim, ...] | None, name: str) -> None:
     source = known_dims(data)
-    if source and target and (clash := _clash(target, source)):
+    # Sizes must be provably equal, or whether to sum would depend on the variables.
+    if source and target and (clash := _clash(target, source, lambda a, b: not dims.equal(a, b))):
         message = f"cannot collapse {shape_text(source)} to {shape_text(target)}: {clash}"
         raise fault("shape-mismatch", message, blame=[name, "data"])
 

@@ -3,9 +3,9 @@
 from typing import Annotated
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import TensorType, Type, dims
-from relaxscript.ops.index import index_shape, require_within
-from relaxscript.ops.kinds import Bool, Int, Tensor, Tensors, choice
+from relaxscript.ir import Expr, TensorType, TupleType, Type, dims
+from relaxscript.ops.index import require_within
+from relaxscript.ops.kinds import Bool, Int, Kind, Str, Tensor, instance, to_expr
 from relaxscript.ops.manipulate import with_plain_shape
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
@@ -17,7 +17,16 @@ from relaxscript.ops.rules import (
     shape_text,
 )
 
-_REDUCTIONS = ("update", "add", "mul", "min", "max")
+
+def _index_types(value: Expr) -> tuple[TensorType, ...]:
+    return tuple(
+        map(instance(TensorType), value.ty.fields if isinstance(value.ty, TupleType) else [value.ty])
+    )
+
+
+IndexTensors = Annotated[
+    tuple[TensorType, ...], Kind("a tensor or a tuple of tensors", to_expr, True, _index_types)
+]
 
 
 @op("scatter_elements")
@@ -26,9 +35,12 @@ def scatter_elements(
     indices: Tensor,
     updates: Tensor,
     axis: Int = 0,
-    reduction: Annotated[str, choice(*_REDUCTIONS, "mean")] = "update",
+    reduction: Str = "update",
 ) -> Type:
-    """Each update put at its position but with its index along an axis, or combined with what is there."""
+    """Each update put at its own position, but with its index along an axis.
+
+    The reductions "add", "mul", "mean", "min" and "max" combine it with what is there.
+    """
     if data.ndim == -1:
         return TensorType(None, data.dtype)
     require_rank(data.ndim, indices=indices, updates=updates)
@@ -41,10 +53,11 @@ def scatter_elements(
 
 
 @op("scatter_nd")
-def scatter_nd(
-    data: Tensor, indices: Tensor, updates: Tensor, reduction: Annotated[str, choice(*_REDUCTIONS)] = "update"
-) -> Type:
-    """Slices put at the coordinates along the last axis of `indices`, or combined with what is there."""
+def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, reduction: Str = "update") -> Type:
+    """Slices put at the coordinates that lie along the last axis of `indices`.
+
+    The reductions "add", "mul", "min" and "max" combine them with what is there.
+    """
     common_dtype(data=data, updates=updates)
     require_integer(indices=indices)
     if indices.ndim == 0:
@@ -61,10 +74,11 @@ def scatter_nd(
 
 
 @op("index_put")
-def index_put(data: Tensor, indices: Tensors, values: Tensor, accumulate: Bool = False) -> Type:
+def index_put(data: Tensor, indices: IndexTensors, values: Tensor, accumulate: Bool = False) -> Type:
     """The tensor after NumPy's `data[i, j, ...] = values`, or with the values added there."""
     common_dtype(data=data, values=values)
-    index_shape(indices)
+    for index in indices:
+        require_integer(indices=index)
     if data.ndim not in (-1, len(indices)):
         message = f"expected {data.ndim} tensors of indices, one for each axis, found {len(indices)}"
         raise fault("rank-mismatch", message, blame=["indices", "data"])

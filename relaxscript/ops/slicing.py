@@ -14,14 +14,13 @@ from relaxscript.ir import (
     Tuple,
     TupleType,
     Type,
-    Var,
     dims,
     dtypes,
     scalar,
 )
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.kinds import Bool, Int, Kind, Scalar, Tensor, Unexpected, instance, to_expr
-from relaxscript.ops.manipulate import known_dims, require_at_least, with_plain_shape
+from relaxscript.ops.manipulate import known_dims, require_at_least
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import common_dtype, normal_axes, normal_axis, require_rank, require_same
 
@@ -41,7 +40,7 @@ def _indices(value: Expr) -> tuple[int | PrimExpr | None, ...]:
 Indices = Annotated[tuple[int | PrimExpr | None, ...], Kind("a tuple of integers", to_expr, True, _indices)]
 
 
-def _non_negative(dim: Dim, sizes: Collection[Var]) -> bool:
+def _non_negative(dim: Dim, sizes: Collection[Expr]) -> bool:
     """Whether that follows from the variables in `sizes` being so."""
     if isinstance(dim, PrimOp) and dim.op in ("+", "*", "//", "%", "min", "max"):
         signs = (_non_negative(scalar.as_dim(arg), sizes) for arg in dim.args)
@@ -52,7 +51,7 @@ def _non_negative(dim: Dim, sizes: Collection[Var]) -> bool:
 def clamped_length(start: Dim, stop: Dim, extent: Dim) -> Dim:
     """How far apart two non-negative indices are, once both are held within `extent`."""
     if start == 0:
-        return dims.minimum(stop, extent)
+        return 0 if stop == 0 else dims.minimum(stop, extent)
     if dims.equal(stop := dims.minimum(stop, extent), extent):
         rest = dims.simplify(extent - start)
         sizes = () if isinstance(extent, int) else variables_in(extent)
@@ -60,7 +59,7 @@ def clamped_length(start: Dim, stop: Dim, extent: Dim) -> Dim:
     return dims.simplify(stop - dims.minimum(start, extent))
 
 
-def _from_front(index: Dim, extent: Dim, lowest: int, sizes: Collection[Var]) -> Dim:
+def _from_front(index: Dim, extent: Dim, lowest: int, sizes: Collection[Expr]) -> Dim:
     """An index that counts from the back if negative, as one from the front that is `lowest` or more."""
     if _non_negative(index, sizes):
         return index
@@ -70,7 +69,7 @@ def _from_front(index: Dim, extent: Dim, lowest: int, sizes: Collection[Var]) ->
     return dims.maximum(wrapped, lowest)
 
 
-def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collection[Var]) -> Dim:
+def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
     if isinstance(begin, int) and isinstance(end, int) and isinstance(stride, int):
         if isinstance(extent, int):
             return len(range(extent)[begin:end:stride])
@@ -81,9 +80,16 @@ def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collect
         start, stop = (_from_front(index, extent, 0, sizes) for index in (begin, end))
         return dims.ceil_divide(clamped_length(start, stop, extent), stride)
 
+    def past(index: Dim) -> Dim:
+        """The place after an index of a backward slice, from 0 to the extent."""
+        if isinstance(index, int) and index < 0:
+            return extent if index == -1 else _from_front(index + 1, extent, 0, sizes)
+        if isinstance(index, int) and index > _FAR:
+            return extent
+        return dims.minimum(_from_front(index, extent, -1, sizes) + 1, extent)
+
     def backwards() -> Dim:
-        start, stop = (dims.minimum(_from_front(at, extent, -1, sizes), extent - 1) for at in (begin, end))
-        return dims.ceil_divide(start - stop, -stride)
+        return dims.ceil_divide(past(begin) - past(end), -stride)
 
     if _non_negative(stride, sizes):
         return forwards()
@@ -166,6 +172,8 @@ def slice_scatter(
     first, stop, stride = map(scalar.as_dim, (start, end, step))
     if isinstance(stride, int):
         require_at_least(1, step=stride)
+    if isinstance(first, int) and isinstance(stop, int):
+        require_at_least(first, end=stop)
     if input_tensor.ndim != -1:
         axis = normal_axis(axis, input_tensor.ndim)
         require_rank(input_tensor.ndim, src=src)
@@ -174,4 +182,4 @@ def slice_scatter(
         sliced[axis] = _slice_length(first, stop, stride, sliced[axis], input_tensor.variables)
         for at, (size, given) in enumerate(zip(sliced, src.dims, strict=True)):
             require_same(f"sizes at axis {at} of the slice", input_tensor=size, src=given)
-    return with_plain_shape(input_tensor)
+    return input_tensor

@@ -1,16 +1,21 @@
 """Ops of object detection: decoding boxes, choosing among them, and pooling what they cover."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, TupleType, Type, dims
-from relaxscript.ops.kinds import Bool, Float, Int, Kind, Tensor, choice, ints, sequence, to_float
+from relaxscript.ops.kinds import Bool, Float, Int, Kind, Tensor, choice, sequence, to_float, to_int
 from relaxscript.ops.layouts import layout_of
 from relaxscript.ops.manipulate import require_at_least
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import common_dtype, require_rank, require_same
 
-Pair = Annotated[tuple[int, ...], ints(2)]
+
+def _to_pair(value: Any) -> tuple[int, ...]:
+    return sequence(to_int, 2)(value[0] if isinstance(value, tuple | list) and len(value) == 1 else value)
+
+
+Pair = Annotated[tuple[int, ...], Kind("one or two integers", _to_pair)]
 Variances = Annotated[tuple[float, ...], Kind("4 numbers", sequence(to_float, 4))]
 
 

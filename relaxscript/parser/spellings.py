@@ -30,7 +30,7 @@ NAMES = {
 }
 
 KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args"}
-DROPPED_KEYWORDS = {"is_size_var"}
+DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}
 
 METADATA_KEYS = {"relax.expr.Constant": "ir.GenericConst"}
 

@@ -80,7 +80,6 @@ def _source_positions(size: int, count: int, mode: str, start: float, end: float
     """Where each of `count` samples lies along an axis. In float32, ties round as in compiled models."""
     steps, last = np.arange(count, dtype=dtype), dtype(size - 1)
     scale = dtype(size) / dtype(count)
-    at: Array
     if mode == "asymmetric":
         at = steps * scale if count % size else steps / dtype(count // size)
     elif mode == "tf_half_pixel_for_nn":
@@ -93,7 +92,7 @@ def _source_positions(size: int, count: int, mode: str, start: float, end: float
         at = last / dtype(count - 1) * steps
     else:
         at = start * last + steps * (end - start) * last / dtype(count - 1)
-    return at
+    return np.asarray(at)
 
 
 @planner("image.resize2d", "image.resize3d")

@@ -48,7 +48,7 @@ def element_offsets(shape: Sequence[int], indices: Array, axis: int) -> Array:
     """The flat place of each index's own position, with the index itself along `axis`."""
     axis %= len(shape)
     steps = np.cumprod((1, *shape[:0:-1]))[::-1]
-    grids = np.indices(indices.shape, sparse=True)
+    grids: Sequence[Array] = np.indices(indices.shape, sparse=True)
     base = sum(grid * step for at, (grid, step) in enumerate(zip(grids, steps, strict=True)) if at != axis)
     places: Array = checked(indices, shape[axis], axis) * steps[axis]
     places += base
@@ -116,4 +116,5 @@ def one_hot(
     along = axis % (indices.ndim + 1)
     classes = np.arange(depth).reshape((depth,) + (1,) * (indices.ndim - along))
     on, off = np.array([on_value, off_value], numpy_dtype(str(result.dtype)))
-    return np.where(np.expand_dims(indices, along) == classes, on, off)
+    hot: Array = np.expand_dims(indices, along) == classes
+    return np.where(hot, on, off)

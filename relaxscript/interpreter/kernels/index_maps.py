@@ -30,8 +30,6 @@ def layout_transform(
         return methodcaller("transpose", [params.index(index) for index in results])
     source: Any = x.dims
     target: Any = result.dims
-    if not all(isinstance(size, int) for size in target):
-        raise fault("unbound-dimension", f"cannot compute the shape {shape_text(target)} of this index map")
     grids = dict(zip(params, np.indices(source, sparse=True), strict=True))
     places = offsets(target, [np.asarray(_evaluate(index, grids)) for index in results])
     count = math.prod(source)

@@ -7,9 +7,12 @@ import numpy as np
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.index import element_offsets, merged, offsets, row_offsets
 from relaxscript.interpreter.kernels.registry import Array, kernel
-from relaxscript.ops.rules import shape_text
+from relaxscript.ops.kinds import choice
+from relaxscript.ops.rules import broadcast, shape_text
 
 _COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+_SLICE_REDUCTIONS = choice("update", *_COMBINE)
+_ELEMENT_REDUCTIONS = choice("update", "mean", *_COMBINE)
 
 
 def _scatter(data: Array, axes: int, places: Array, updates: Array, reduction: str) -> Array:
@@ -40,16 +43,21 @@ def _average(out: Array, places: Array, updates: Array) -> None:
 
 @kernel("scatter_elements")
 def scatter_elements(data: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array:
+    _ELEMENT_REDUCTIONS.convert(reduction)
     return _scatter(data, data.ndim, element_offsets(data.shape, indices, axis), updates, reduction)
 
 
 @kernel("scatter_nd")
 def scatter_nd(data: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
+    _SLICE_REDUCTIONS.convert(reduction)
     return _scatter(data, indices.shape[-1], row_offsets(data.shape, indices), updates, reduction)
 
 
 @kernel("index_put")
-def index_put(data: Array, indices: tuple[Array, ...], values: Array, *, accumulate: bool) -> Array:
+def index_put(data: Array, indices: Array | tuple[Array, ...], values: Array, *, accumulate: bool) -> Array:
+    indices = indices if isinstance(indices, tuple) else (indices,)
+    if len({index.shape for index in indices}) > 1:
+        broadcast(**{f"indices[{at}]": index.shape for at, index in enumerate(indices)})
     places = offsets(data.shape, indices)
     if values.size != places.size:
         try:

@@ -32,7 +32,8 @@ def dynamic_strided_slice(x: Array, begin: Array, end: Array, strides: Array) ->
     steps = strides.tolist()
     if 0 in steps:
         raise fault("bad-argument", f"expected strides other than 0, found {steps}")
-    return x[(*map(slice, begin.tolist(), end.tolist(), steps), ...)]
+    index = (*map(slice, begin.tolist(), end.tolist(), steps), ...)
+    return x[index]
 
 
 @kernel("slice_scatter")
