@@ -1,14 +1,23 @@
 """Ops that make a tensor from a pattern, or lay a pattern over one."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, FloatImm, IntImm, PrimExpr, TensorType, Type, dims, dtypes, scalar
-from relaxscript.ops.kinds import DType, Scalar, Shape, Tensor
+from relaxscript.ops.kinds import DType, Kind, Scalar, Shape, Tensor, instance, to_expr
 from relaxscript.ops.omitted import require_known_rank
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import require_rank, shaped
+
+
+def _to_flag(value: Any) -> Expr:
+    """Older releases print a flag as 0 or 1."""
+    expr = to_expr(value)
+    return scalar.cast(expr, "bool") if isinstance(expr, IntImm) else expr
+
+
+Flag = Annotated[PrimExpr, Kind("True or False", _to_flag, True, instance(PrimExpr))]
 
 
 def _size(name: str, size: Dim, least: int = 0) -> Dim:
@@ -18,7 +27,7 @@ def _size(name: str, size: Dim, least: int = 0) -> Dim:
     return size
 
 
-def _integer(name: str, value: PrimExpr) -> Dim:
+def integer(name: str, value: PrimExpr) -> Dim:
     if not dtypes.is_integer(value.dtype):
         raise fault("dtype-mismatch", f"expected an integer for `{name}`, found {value.dtype}", blame=[name])
     return scalar.as_dim(value)
@@ -42,7 +51,7 @@ def _like(x: Tensor, dtype: DType | None = None) -> Type:
 def _triangle(x: Tensor, k: Scalar = 0) -> Type:  # type: ignore[assignment]
     if x.ndim in (0, 1):
         raise fault("rank-mismatch", f"expected rank 2 or more for `x`, found {x}", blame=["x"])
-    _integer("k", k)
+    integer("k", k)
     return x
 
 
@@ -75,15 +84,15 @@ def _square_by_default(call: dict[str, Any]) -> None:
 @op("eye", complete=_square_by_default)
 def eye(n: Scalar, m: Scalar | None = None, k: Scalar = 0, dtype: DType = "float32") -> Type:  # type: ignore[assignment]
     """A matrix of `n` rows and `m` columns with ones on diagonal `k` and zeros elsewhere."""
-    _integer("k", k)
-    return TensorType((_size("n", _integer("n", n)), _size("m", _integer("m", m or n))), dtype)
+    integer("k", k)
+    return TensorType((_size("n", integer("n", n)), _size("m", integer("m", m or n))), dtype)
 
 
 @op("eye_like")
 def eye_like(x: Tensor, k: Scalar = 0, dtype: DType | None = None) -> Type:  # type: ignore[assignment]
     """A matrix in the shape of `x` with ones on diagonal `k` and zeros elsewhere."""
     require_rank(2, x=x)
-    _integer("k", k)
+    integer("k", k)
     return _like(x, dtype)
 
 
@@ -121,8 +130,8 @@ def arange(start: Scalar, end: Scalar | None = None, step: Scalar = 1, dtype: DT
 
 
 @op("hamming_window")
-def hamming_window(window_size: Scalar, periodic: Scalar, alpha: Scalar, beta: Scalar, dtype: DType) -> Type:
+def hamming_window(window_size: Scalar, periodic: Flag, alpha: Scalar, beta: Scalar, dtype: DType) -> Type:
     """`alpha - beta * cos(t)` over one turn, whose last point is left out if it is `periodic`."""
     if dtypes.is_integer(dtype):
         raise fault("dtype-mismatch", f"expected a float dtype, found {dtype}", blame=["dtype"])
-    return TensorType((_size("window_size", _integer("window_size", window_size), least=1),), dtype)
+    return TensorType((_size("window_size", integer("window_size", window_size), least=1),), dtype)

@@ -3,6 +3,7 @@
 from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, PrimExpr, TensorType, TupleType, Type
 from relaxscript.ops.binary import broadcast_type, promoted_dtype
+from relaxscript.ops.create import Flag, integer
 from relaxscript.ops.kinds import Bool, DType, Int, Scalar, Tensor
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import normal_axis, require_float, require_integer, require_rank, require_same
@@ -46,15 +47,15 @@ def _flag(name: str, value: PrimExpr) -> bool:
 @op("unique")
 def unique(
     x: Tensor,
-    sorted: Scalar = True,  # type: ignore[assignment]
-    return_index: Scalar = False,  # type: ignore[assignment]
-    return_inverse: Scalar = False,  # type: ignore[assignment]
-    return_counts: Scalar = False,  # type: ignore[assignment]
+    sorted: Flag = True,  # type: ignore[assignment]
+    return_index: Flag = False,  # type: ignore[assignment]
+    return_inverse: Flag = False,  # type: ignore[assignment]
+    return_counts: Flag = False,  # type: ignore[assignment]
     axis: Scalar | None = None,
 ) -> Type:
     """The distinct elements or slices, and on request their first indices, the inverse and their counts."""
-    if isinstance(axis, IntImm) and x.ndim != -1:
-        normal_axis(axis.value, x.ndim)
+    if axis and isinstance(position := integer("axis", axis), int) and x.ndim != -1:
+        normal_axis(position, x.ndim)
     flags = {"return_index": return_index, "return_inverse": return_inverse, "return_counts": return_counts}
     extras = sum(_flag(name, value) for name, value in flags.items())
     shape = (1,) if x.ndim == 0 else None

@@ -101,6 +101,6 @@ def test_prelu(axis, spread, dtype):
 
 def test_prelu_needs_a_slope_for_each_channel():
     with pytest.raises(
-        rx.Error, match=r":3:\d+: .*expected shape \(3,\) or \(1,\) for `alpha`, found \(2,\)"
+        rx.Error, match=r":\d+:\d+: .*expected shape \(3,\) or \(1,\) for `alpha`, found \(2,\)"
     ):
         run_op("R.nn.prelu(x, a)", x=sample((2, 3)), a=sample(2))

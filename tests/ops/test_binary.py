@@ -113,6 +113,8 @@ def test_values(name, function, dtype):
         ("R.divide(a, b)", np.int64([-(2**62) - 1, 7]), np.int64([1, -2]), [-(2**62) - 1, -3]),
         ("R.floor_divide(a, b)", np.float32([1]), np.float32([0.1]), [10]),
         ("R.power(a, b)", np.int32([2, 1, -1, -1, 3]), np.int32([-1, -5, -3, -2, 2]), [0, 1, -1, 1, 9]),
+        ("R.left_shift(a, b)", np.int8([5, 5]), np.int8([8, -1]), [0, 0]),
+        ("R.right_shift(a, b)", np.int8([5, -5]), np.int8([8, -1]), [0, -1]),
         ("R.log_add_exp(a, b)", np.float32([1000]), np.float32([0]), [1000]),
         ("R.multiply(a, b)", np.float16([2, 3]), np.array([True, False]), [2, 0]),
         ("R.subtract(a, b)", np.array([True, False]), np.array([True, True]), [False, True]),
@@ -134,8 +136,6 @@ def test_edge_values(call, a, b, expected):
     [
         *((name, 0, "integer division by zero") for name in ("divide", "floor_divide", "mod", "floor_mod")),
         ("power", -1, "integer zero to a negative power"),
-        ("left_shift", 32, "expected a shift from 0 to 31, found 32"),
-        ("right_shift", -1, "expected a shift from 0 to 31, found -1"),
     ],
 )
 def test_undefined_values_are_errors(name, b, message):

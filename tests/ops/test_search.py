@@ -38,6 +38,7 @@ def test_type(call, expected):
         ("R.where(b, w, w)", "cannot broadcast"),
         ("R.argmax(scalar, 0)", "expected no axis for rank 0"),
         ("R.bucketize(f, f)", "expected rank 1 for `boundaries`"),
+        ("R.unique(f, axis=0.5)", "expected an integer for `axis`"),
         ("R.unique(f, axis=2)", "expected an axis from -2 to 1"),
         ("R.unique(f, return_index=p)", "expected True or False for `return_index`"),
         ("R.multinomial_from_uniform(f, f, picks)", "expected one column in `uniform_sample`"),
@@ -112,3 +113,11 @@ def test_multinomial(classes):
 def test_undefined_values_are_errors(call, message):
     with pytest.raises(rx.Error, match=rf":3:\d+: .*{message}"):
         run_op(call, x=sample((2, 0)))
+
+
+def test_flags_of_older_releases_equal_bools():
+    old, new = (
+        rx.parse(f"@R.function\ndef main(x: R.Tensor):\n    return R.unique(x, {flags})\n")
+        for flags in ("R.prim_value(0), R.prim_value(1)", "False, True")
+    )
+    rx.assert_structural_equal(old, new)

@@ -1,5 +1,6 @@
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.operands import FLOATS, sample, types_in
@@ -92,6 +93,7 @@ def test_values_in_any_dtype(name, dtype):
         ("R.sigmoid(x)", np.float32([-np.inf, -200, 200, np.nan]), [0, 0, 1, np.nan]),
         ("R.erf(x)", np.float32([-np.inf, 1e30, np.nan]), [-1, 1, np.nan]),
         ("R.clip(x, -1, 2.5)", np.float16([-3, 0, 3, np.nan]), [-1, 0, 2.5, np.nan]),
+        ("R.clip(x, -1, 300)", np.array([-8, 7], ml_dtypes.int4), [-1, 7]),
         ("R.clip(x, 2, 1)", np.float32([0, 3]), [2, 2]),
         ("R.clip(x, 0, 1)", np.array(7, np.int32), 1),
         ('R.clip(x, -1000, float("inf"))', np.int8([-128, 127]), [-128, 127]),

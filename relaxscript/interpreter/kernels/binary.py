@@ -16,19 +16,6 @@ def _dividing(function: Function) -> Function:
     return divide
 
 
-def _shifting(function: Function) -> Function:
-    def shift(a: Array, b: Array, out: Array | None = None) -> Array:
-        bits = a.itemsize * 8
-        for count in (b.min(), b.max()) if a.size and b.size else ():
-            if not 0 <= count < bits:
-                raise fault(
-                    "bad-shift", f"expected a shift from 0 to {bits - 1}, found {count}", blame=["x2"]
-                )
-        return function(a, b, out=out)
-
-    return shift
-
-
 def truncated_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
     return np.asarray(np.floor_divide(a - np.fmod(a, b), b, out))
 
@@ -70,8 +57,8 @@ elementwise("divide", np.divide, integer=_dividing(truncated_quotient))
 elementwise("ewise_fma", _fused_multiply_add)
 elementwise("floor_divide", _floored_quotient, integer=_dividing(np.floor_divide))
 elementwise("floor_mod", _floored_remainder, integer=_dividing(np.mod))
-elementwise("left_shift", None, integer=_shifting(np.left_shift))
+elementwise("left_shift", None, integer=np.left_shift)
 elementwise("log_add_exp", np.logaddexp)
 elementwise("mod", np.fmod, integer=_dividing(np.fmod))
 elementwise("power", np.power, integer=_integer_power)
-elementwise("right_shift", None, integer=_shifting(np.right_shift))
+elementwise("right_shift", None, integer=np.right_shift)

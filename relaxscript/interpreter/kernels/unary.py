@@ -1,5 +1,7 @@
 """Kernels that map each element of one tensor."""
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from relaxscript.interpreter.kernels.elementwise import convert, elementwise
 from relaxscript.interpreter.kernels.gaussian import erf
 from relaxscript.interpreter.kernels.registry import Array, kernel
+from relaxscript.ir import dtypes
 from relaxscript.ir.constants import numpy_dtype
 
 
@@ -43,18 +46,20 @@ elementwise("sigmoid", sigmoid)
 elementwise("trunc", np.trunc, integer=np.positive)
 
 
-def _bound(value: Any, dtype: np.dtype[Any]) -> Array:
+@lru_cache(maxsize=256, typed=True)
+def _bound(value: float, dtype: np.dtype[Any]) -> Array:
     """The nearest to a bound that the dtype has: an infinite one leaves integers as they are."""
-    if dtype.kind in "iu" and value == value:
-        value = min(max(value, np.iinfo(dtype).min), np.iinfo(dtype).max)
+    if dtypes.is_integer(dtype.name) and not math.isnan(value):
+        values = dtypes.integer_range(dtype.name)
+        value = min(max(value, values[0]), values[-1])
     return np.array(value).astype(dtype)
 
 
 @kernel("clip", writes_out=True, widen=True)
 def clip(x: Array, low: float, high: float, out: Array | None = None) -> Array:
     # In TVM the lower bound wins where the two cross, and in NumPy the upper.
-    high = max(high, low)
-    return np.asarray(x.clip(_bound(low, x.dtype), _bound(high, x.dtype), out))
+    clipped = x.clip(_bound(low, x.dtype), _bound(max(high, low), x.dtype), out)
+    return np.asarray(clipped, x.dtype)
 
 
 @kernel("astype", "wrap_param", view=True)
