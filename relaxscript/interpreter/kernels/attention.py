@@ -17,12 +17,6 @@ from relaxscript.ir import TensorType
 SCORES = 2**18
 
 
-def _hidden(rows: slice, keys: slice, offset: int, window: int | None) -> Array:
-    """Which of these keys each of these queries does not see."""
-    age = np.arange(rows.start + offset, rows.stop + offset)[:, None] - np.arange(keys.start, keys.stop)
-    return age < 0 if window is None else (age < 0) | (age >= window)
-
-
 def _plan(
     shape: tuple[int, ...], length: int, scale: tuple[float, str] | None, mask: str | None, window: int | None
 ) -> Callable[..., Array]:
@@ -40,9 +34,12 @@ def _plan(
 
     @lru_cache(maxsize=1)
     def seen(start: int, stop: int) -> tuple[slice, Array]:
+        """The keys that some of these queries see, and the mask of the last of them, which not all do."""
         first = 0 if window is None else min(max(start + offset - window + 1, 0), length - 1)
         keys = slice(first, min(stop + offset, length))
-        return keys, _hidden(slice(start, stop), keys, offset, window).T.copy()
+        shared = min(start + offset, length - 1) if window is None else first
+        age = np.arange(start + offset, stop + offset) - np.arange(shared, keys.stop)[:, None]
+        return keys, age < 0 if window is None else (age < 0) | (age >= window)
 
     def run(query: Array, key: Array, value: Array, bias: Array | None = None) -> Array:
         dtype = np.float32 if query.dtype == np.float32 else np.float64
@@ -60,7 +57,7 @@ def _plan(
             if bias is not None:
                 scores += bias[batches, some_heads, keys, rows]
             if hidden is not None:
-                np.copyto(scores, -np.inf, where=hidden)
+                np.copyto(scores[:, :, -len(hidden) :], -np.inf, where=hidden)
             scores -= np.maximum.reduce(scores, 2, keepdims=True)
             weights = np.exp(scores, scores).swapaxes(2, 3)
             target = result[batches, rows, some_heads].swapaxes(1, 2)

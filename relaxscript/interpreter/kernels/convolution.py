@@ -11,10 +11,11 @@ from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.linear_algebra import product
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import (
+    Step,
     add_windows,
     plain_shape,
     tiles,
-    window_view,
+    window_viewer,
 )
 from relaxscript.ir import TensorType
 from relaxscript.ir.constants import numpy_dtype
@@ -24,7 +25,7 @@ from relaxscript.ops.windows import SPATIAL, Window, windows
 # Elements of copied windows at a time: enough to keep BLAS busy, and few enough to stay in the last cache.
 SCRATCH = 2**21
 # With few filters to a group the copy is most of the work, so it had better stay in the core's own cache.
-SMALL_SCRATCH = 2**16
+SMALL_SCRATCH = 2**17
 FEW_FILTERS = 4
 
 _Run = Callable[[Array, Array], Array]
@@ -37,6 +38,7 @@ class _Geometry(NamedTuple):
     groups: int
     channels: int
     filters: int
+    sizes: tuple[int, ...]
     taps: tuple[int, ...]
     counts: tuple[int, ...]
     moves: list[Window]
@@ -46,6 +48,20 @@ class _Geometry(NamedTuple):
     def depth(self) -> int:
         """The length of each sum."""
         return self.channels * math.prod(self.taps)
+
+    @property
+    def to_last(self) -> tuple[int, ...]:
+        """The order of axes that puts the channels last."""
+        return (0, *range(2, 2 + len(self.taps)), 1)
+
+    @property
+    def to_first(self) -> tuple[int, ...]:
+        return (0, 1 + len(self.taps), *range(1, 1 + len(self.taps)))
+
+    def viewer_last(self) -> Step:
+        """Shows data whose channels are last as (batch, *taps, *counts, channels)."""
+        shape = self.batch, *self.sizes, self.groups * self.channels
+        return window_viewer(shape, 1, self.moves, self.taps, self.counts)
 
     def room(self, unit: int) -> int:
         """How many times `unit` elements fit in the scratch memory."""
@@ -60,41 +76,44 @@ def _copy(view: Array, runs: int) -> Array:
     """A C-ordered array of the view. Its last axes, up to `runs`, move as one block where they are whole."""
     if view.flags.c_contiguous:
         return view
-    result = np.empty(view.shape, view.dtype)
-    whole = 0
-    while whole < runs and view.strides[-whole - 1] == result.strides[-whole - 1]:
+    whole, size = 0, view.itemsize
+    while whole < runs and view.strides[-whole - 1] == size:
         whole += 1
-    if whole:
-        # NumPy spends more on starting an inner loop than on a short row, so make each row one element.
-        shape = (*view.shape[:-whole], -1)
-        block = np.dtype((np.void, result.strides[-whole - 1]))
-        result.reshape(shape).view(block)[...] = view.reshape(shape).view(block)
-    else:
-        result[...] = view
-    return result
+        size *= view.shape[-whole]
+    if not whole:
+        return view.copy()
+    # NumPy spends more on starting an inner loop than on a short row, so make each row one element.
+    rows = view.reshape(*view.shape[:-whole], -1).view(f"V{size}")
+    return rows.copy().view(view.dtype).reshape(view.shape)
 
 
 def _channels_first(g: _Geometry) -> _Run:
-    rank, row = len(g.taps), math.prod(g.counts[1:])
-    # Images side by side make one wider product, which pays when each is small.
-    merges = g.groups > 1 or row * g.counts[0] < 1024
-    order = (1, 2, *range(3, 3 + rank), 0, *range(3 + rank, 3 + 2 * rank))
-    grid = g.groups, g.batch if merges else 1, g.counts[0]
-    copies = g.depth > g.channels or grid[1] > 1 or any(move.stride > 1 for move in g.moves)
-    pieces = list(tiles(grid, g.room(g.depth * row) if copies else math.prod(grid)))
-    images = [slice(None)] if merges else [slice(n, n + 1) for n in range(g.batch)]
+    rank, row, depth = len(g.taps), math.prod(g.counts[1:]), g.depth
+    # Small images go side by side, in one wider product.
+    together = g.batch if row * g.counts[0] < (256 if g.groups > 1 else 1024) else 1
+    grid = g.groups, together, g.counts[0]
+    copies = depth > g.channels or together > 1 or any(move.stride > 1 for move in g.moves)
     whole = (slice(None),) * (1 + rank)
+    pieces = [
+        (
+            groups,
+            (groups, *whole, batch, rows),
+            (batch, groups, ..., slice(rows.start * row, rows.stop * row)),
+        )
+        for groups, batch, rows in tiles(grid, g.room(depth * row) if copies else math.prod(grid))
+    ]
+    split = together, g.groups, g.channels, *g.sizes
+    windows_of = window_viewer(split, 3, g.moves, g.taps, g.counts)
+    order = (1, 2, *range(3, 3 + rank), 0, *range(3 + rank, 3 + 2 * rank))
 
     def run(data: Array, weight: Array) -> Array:
-        matrix = weight.reshape(g.groups, g.filters, g.depth)
-        result = np.empty((g.batch, g.groups, g.filters, g.counts[0] * row), data.dtype)
-        for some in images:
-            view = window_view(data[some], 2, g.moves, g.taps, g.counts)
-            view = view.reshape(-1, g.groups, g.channels, *view.shape[2:]).transpose(order)
-            for groups, batch, rows in pieces:
-                columns = _copy(view[(groups, *whole, batch, rows)], rank)
-                columns = columns.reshape(len(columns), g.depth, -1)
-                target = result[some][batch, groups, :, rows.start * row : rows.stop * row]
+        matrix = weight.reshape(g.groups, g.filters, depth)
+        result = np.empty((g.batch // together, together, g.groups, g.filters, g.counts[0] * row), data.dtype)
+        for index, images in enumerate(data.reshape(-1, *split)):
+            view, outputs = windows_of(images).transpose(order), result[index]
+            for groups, read, written in pieces:
+                columns, target = _copy(view[read], rank), outputs[written]
+                columns = columns.reshape(len(columns), depth, -1)
                 if len(target) == 1:
                     g.multiply(matrix[groups], columns, out=target[0])
                 else:
@@ -108,12 +127,12 @@ def _channels_first(g: _Geometry) -> _Run:
 def _channels_last(g: _Geometry) -> _Run:
     rank = len(g.taps)
     order = (0, *range(1 + rank, 1 + 2 * rank), *range(1, 1 + rank), 1 + 2 * rank)
-    last, first = (0, *range(2, 2 + rank), 1), (0, 1 + rank, *range(1, 1 + rank))
+    last, first, windows_of = g.to_last, g.to_first, g.viewer_last()
     pieces = list(tiles((g.batch, g.counts[0]), g.room(g.depth * math.prod(g.counts[1:]))))
 
     def run(data: Array, weight: Array) -> Array:
         matrix = weight.transpose(last).reshape(g.filters, g.depth).T
-        view = window_view(data.transpose(last), 1, g.moves, g.taps, g.counts).transpose(order)
+        view = windows_of(data.transpose(last)).transpose(order)
         result = np.empty((g.batch, *g.counts, g.filters), data.dtype)
         for piece in pieces:
             rows = _copy(view[piece], 1 + rank).reshape(-1, g.depth)
@@ -126,11 +145,11 @@ def _channels_last(g: _Geometry) -> _Run:
 def _depthwise_last(g: _Geometry) -> _Run:
     """One filter to a channel, with the channels innermost: no copy, and vectorised along them."""
     rank = len(g.taps)
-    last, first = (0, *range(2, 2 + rank), 1), (0, 1 + rank, *range(1, 1 + rank))
+    last, first, windows_of = g.to_last, g.to_first, g.viewer_last()
     taps, positions = "ijk"[:rank], "xyz"[:rank]
 
     def run(data: Array, weight: Array) -> Array:
-        view = window_view(data.transpose(last), 1, g.moves, g.taps, g.counts)
+        view = windows_of(data.transpose(last))
         filters = np.ascontiguousarray(np.moveaxis(weight[:, 0], 0, -1))
         result: Array = np.einsum(f"n{taps}{positions}c,{taps}c->n{positions}c", view, filters)
         return result.transpose(first)
@@ -154,11 +173,10 @@ def _transposed(g: _Geometry) -> _Run:
     """Each input element gives a whole window, and the windows are added where they overlap."""
 
     def run(data: Array, weight: Array) -> Array:
-        sizes = data.shape[2:]
         matrix = weight.swapaxes(0, 1).reshape(g.groups, g.channels, -1).swapaxes(1, 2)
         result = np.zeros((g.batch, g.groups, g.filters, *g.counts), data.dtype)
-        room = SCRATCH // (g.groups * matrix.shape[1] * math.prod(sizes[1:]))
-        for batch, rows in tiles((g.batch, sizes[0]), room):
+        room = SCRATCH // (g.groups * matrix.shape[1] * math.prod(g.sizes[1:]))
+        for batch, rows in tiles((g.batch, g.sizes[0]), room):
             part = data[batch, :, rows]
             spread = g.multiply(matrix, part.reshape(len(part), g.groups, g.channels, -1))
             shifted = g.moves[0]._replace(before=g.moves[0].before - rows.start * g.moves[0].stride)
@@ -196,12 +214,14 @@ def convolution(
     if 0 in (batch, channels, filters, *sizes, *counts):
         return lambda data, weight: from_plain(np.zeros((batch, groups * filters, *counts), dtype), target)
     multiply = np.matmul if working.kind == "f" else _exact_product
-    g = _Geometry(batch, groups, channels // groups, filters, tuple(taps), counts, moves, multiply)
+    g = _Geometry(
+        batch, groups, channels // groups, filters, tuple(sizes), tuple(taps), counts, moves, multiply
+    )
     method = _forward(g, data_layout, kernel_layout) if output_padding is None else _transposed(g)
 
     def run(data: Array, weight: Array) -> Array:
         # As in TVM, the operands take the result's dtype before they are multiplied.
-        data, weight = (convert(convert(x, dtype), working) for x in (data, weight))
+        data, weight = convert(convert(data, dtype), working), convert(convert(weight, dtype), working)
         sums = method(to_plain(data, source), to_plain(weight, kernel))
         return from_plain(sums.astype(dtype, copy=False), target)
 

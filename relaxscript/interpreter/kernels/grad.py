@@ -13,7 +13,7 @@ from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.loss import choose
 from relaxscript.interpreter.kernels.pooling import divisors, lowest, window_counts
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
-from relaxscript.interpreter.kernels.windows import add_windows, plain_shape, shape_of, window_view
+from relaxscript.interpreter.kernels.windows import add_windows, plain_shape, shape_of, window_viewer
 from relaxscript.ir import TensorType, Var
 from relaxscript.ops.pooling import pool_layouts
 from relaxscript.ops.rules import normal_axis, require_integer, shape_text
@@ -111,7 +111,9 @@ def _pool_backward(name: str) -> Callable[..., Callable[..., Array]]:
         def to_first_maximum(gradient: Array, x: Array) -> Array:
             flat = (*shape[:2], math.prod(taps), *counts)
             best = (
-                window_view(x, 2, moves, taps, counts, lowest(x.dtype)).reshape(flat).argmax(2, keepdims=True)
+                window_viewer(shape, 2, moves, taps, counts, lowest(x.dtype))(x)
+                .reshape(flat)
+                .argmax(2, keepdims=True)
             )
             shares = np.zeros(flat, x.dtype)
             np.put_along_axis(shares, best, gradient[:, :, None], 2)

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from relaxscript.interpreter.kernels.registry import Array, planner
-from relaxscript.interpreter.kernels.windows import shape_of
+from relaxscript.interpreter.kernels.windows import Step, shape_of
 from relaxscript.ir import TensorType
 
 # Up to this many multiplications, a product that repeats each mean along its row beats broadcasting it.
 _TINY = 2**15
-
-_Step = Callable[[Array], Array]
 
 
 def _float_dtype(ty: TensorType) -> type[np.floating[Any]]:
@@ -22,7 +20,7 @@ def _float_dtype(ty: TensorType) -> type[np.floating[Any]]:
 
 def _standardiser(
     shape: Sequence[int], axes: Sequence[int], epsilon: float, dtype: Any, centres: bool
-) -> _Step:
+) -> Step:
     """Gives a new array of unit mean square over `axes`, and if it `centres`, of zero mean."""
     axes = tuple(sorted(axis % len(shape) for axis in axes))
     length, size = math.prod(shape[axis] for axis in axes), math.prod(shape)
@@ -67,7 +65,7 @@ def _standardiser(
     return by_rows
 
 
-def _spreader(shape: Sequence[int], axes: Sequence[int]) -> _Step | None:
+def _spreader(shape: Sequence[int], axes: Sequence[int]) -> Step | None:
     """Lines up a parameter whose axes are `axes` with the data, unless it is so already."""
     normal = [axis % len(shape) for axis in axes]
     if normal == list(range(len(shape) - len(axes), len(shape))):
@@ -77,7 +75,7 @@ def _spreader(shape: Sequence[int], axes: Sequence[int]) -> _Step | None:
     return lambda parameter: parameter.transpose(order).reshape(spread)
 
 
-def _affine(standardise: _Step, spread: _Step | None, center: bool, scale: bool) -> Callable[..., Array]:
+def _affine(standardise: Step, spread: Step | None, center: bool, scale: bool) -> Callable[..., Array]:
     def run(data: Array, gamma: Array, beta: Array | None = None) -> Array:
         result = standardise(data)
         if scale:

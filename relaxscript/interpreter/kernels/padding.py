@@ -6,7 +6,7 @@ import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array, kernel
-from relaxscript.interpreter.kernels.windows import placed, shape_of
+from relaxscript.interpreter.kernels.windows import placer, shape_of
 from relaxscript.ir import TensorType, dtypes
 
 
@@ -26,7 +26,7 @@ def pad(
     shape = shape_of(result)
     offsets = pad_width[::2]
     if pad_mode == "constant" or 0 in shape:
-        return placed(data, shape, offsets, _fill(pad_value, str(result.dtype)))
+        return placer(data.shape, shape, offsets, _fill(pad_value, str(result.dtype)))(data)
     if not data.size:
         message = f"expected elements to repeat in mode {pad_mode}, found an empty tensor"
         raise fault("shape-mismatch", message, blame=["data"])

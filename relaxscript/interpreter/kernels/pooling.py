@@ -10,12 +10,10 @@ from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.registry import Array, planner
-from relaxscript.interpreter.kernels.windows import plain_shape, tap_slices
+from relaxscript.interpreter.kernels.windows import Step, plain_shape, tap_slices
 from relaxscript.ir import TensorType, dtypes
 from relaxscript.ops.pooling import pool_layouts
 from relaxscript.ops.windows import SPATIAL, Window, windows
-
-_Step = Callable[[Array], Array]
 
 
 def window_counts(
@@ -47,7 +45,7 @@ def divisors(
     return np.maximum(reduce(np.multiply.outer, along), 1)
 
 
-def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, taps: int, count: int) -> _Step:
+def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, taps: int, count: int) -> Step:
     """Combines each window along one axis into a new array. One of nothing but padding gives `empty`."""
     lead: tuple[Any, ...] = (slice(None),) * axis
 
@@ -96,7 +94,7 @@ def mean(sums: Array, counts: Any) -> Array:
     return np.asarray(sums / counts if sums.dtype.kind == "f" else (sums - np.fmod(sums, counts)) // counts)
 
 
-def _sliding(averages: bool) -> Callable[..., _Step]:
+def _sliding(averages: bool) -> Callable[..., Step]:
     def plan(
         data: TensorType,
         *,
@@ -108,7 +106,7 @@ def _sliding(averages: bool) -> Callable[..., _Step]:
         count_include_pad: bool,
         layout: str,
         out_layout: str,
-    ) -> _Step:
+    ) -> Step:
         source, target = pool_layouts(len(strides), layout, out_layout)
         sizes, moves = plain_shape(data, source)[2:], windows(strides, dilation, padding)
         counts = window_counts(moves, sizes, pool_size, ceil_mode)
@@ -135,7 +133,7 @@ planner(*(f"nn.max_pool{count}d" for count in SPATIAL))(_sliding(averages=False)
 planner(*(f"nn.avg_pool{count}d" for count in SPATIAL))(_sliding(averages=True))
 
 
-def _adaptive_sums(axis: int, size: int, count: int) -> tuple[_Step, Array]:
+def _adaptive_sums(axis: int, size: int, count: int) -> tuple[Step, Array]:
     """Sums each of `count` windows that together cover an axis; and their lengths."""
     edges = np.arange(count + 1) * size
     starts, stops = edges[:-1] // max(count, 1), -(-edges[1:] // max(count, 1))
@@ -155,7 +153,7 @@ def _adaptive_sums(axis: int, size: int, count: int) -> tuple[_Step, Array]:
 @planner(*(f"nn.adaptive_avg_pool{count}d" for count in SPATIAL))
 def adaptive_avg_pool(
     data: TensorType, *, output_size: tuple[int, ...] | None, layout: str, out_layout: str
-) -> _Step:
+) -> Step:
     source, target = pool_layouts(sum(map(str.isupper, layout)) - 2, layout, out_layout)
     batch, channels, *sizes = plain_shape(data, source)
     counts, working = output_size or sizes, _summing_dtype(data)

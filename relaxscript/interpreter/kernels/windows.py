@@ -1,6 +1,7 @@
 """Sliding windows over arrays: views of them, and the way back from windows to the array."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any, cast
 
@@ -10,6 +11,8 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import TensorType
 from relaxscript.ops.layouts import TensorLayout
 from relaxscript.ops.windows import Window
+
+Step = Callable[[Array], Array]
 
 
 def shape_of(ty: TensorType) -> tuple[int, ...]:
@@ -21,45 +24,50 @@ def plain_shape(ty: TensorType, layout: TensorLayout) -> tuple[int, ...]:
     return cast(tuple[int, ...], layout.plain_dims(ty))
 
 
-def placed(array: Array, shape: Sequence[int], offsets: Sequence[int], fill: Any = 0) -> Array:
-    """A new array of `fill`, with as much of `array` as fits when it starts at `offsets`."""
-    result = (
-        np.zeros(shape, array.dtype) if type(fill) is int and not fill else np.full(shape, fill, array.dtype)
-    )
-    target, source = [], []
-    for size, room, offset in zip(array.shape, shape, offsets, strict=True):
-        start = max(offset, 0)
-        stop = max(min(offset + size, room), start)
-        target.append(slice(start, stop))
-        source.append(slice(start - offset, stop - offset))
-    result[tuple(target)] = array[tuple(source)]
-    return result
+def placer(sizes: Sequence[int], shape: Sequence[int], offsets: Sequence[int], fill: Any = None) -> Step:
+    """Puts arrays of `sizes` at `offsets` in new ones of `shape`, which are `fill` or zero elsewhere."""
+    starts = [max(offset, 0) for offset in offsets]
+    stops = [max(min(at + size, room), at, 0) for at, size, room in zip(offsets, sizes, shape, strict=True)]
+    target = tuple(map(slice, starts, stops))
+    source = tuple(slice(part.start - at, part.stop - at) for part, at in zip(target, offsets, strict=True))
+
+    def place(array: Array) -> Array:
+        result = np.zeros(shape, array.dtype) if fill is None else np.full(shape, fill, array.dtype)
+        result[target] = array[source]
+        return result
+
+    return place
 
 
-def window_view(
-    array: Array,
+def window_viewer(
+    sizes: Sequence[int],
     first: int,
     moves: Sequence[Window],
     taps: Sequence[int],
     counts: Sequence[int],
-    fill: Any = 0,
-) -> Array:
-    """The spatial axes, which start at `first`, as (*taps, *counts): each element of each window."""
+    fill: Any = None,
+) -> Step:
+    """Shows the spatial axes, which start at `first`, as (*taps, *counts): each element of each window."""
     spatial = slice(first, first + len(moves))
-    shape, offsets = list(array.shape), [0] * array.ndim
-    for axis, (move, size, count) in enumerate(zip(moves, taps, counts, strict=True), first):
-        shape[axis] = max((count - 1) * move.stride + move.span(size), shape[axis] + move.before, 0)
+    padded, offsets = list(sizes), [0] * len(sizes)
+    for axis, (move, length, count) in enumerate(zip(moves, taps, counts, strict=True), first):
+        padded[axis] = max((count - 1) * move.stride + move.span(length), sizes[axis] + move.before, 0)
         offsets[axis] = move.before
-    if any(offsets) or tuple(shape) != array.shape or not array.flags.c_contiguous:
-        array = placed(array, shape, offsets, fill)
-    steps = list(array.strides)
+    pads = any(offsets) or padded != list(sizes)
+    prepare: Step = placer(sizes, padded, offsets, fill) if pads else np.ascontiguousarray
+    shape, steps = list(padded), [math.prod(padded[axis + 1 :]) for axis in range(len(padded))]
+    shape[spatial] = [*taps, *counts]
     # An axis of one element takes no step, however large its stride.
     steps[spatial] = [
         *(s * move.dilation * (n > 1) for s, move, n in zip(steps[spatial], moves, taps, strict=True)),
         *(s * move.stride * (n > 1) for s, move, n in zip(steps[spatial], moves, counts, strict=True)),
     ]
-    shape[spatial] = [*taps, *counts]
-    return np.ndarray(shape, array.dtype, array, 0, steps)
+
+    def view(array: Array) -> Array:
+        width = array.itemsize
+        return np.ndarray(shape, array.dtype, prepare(array), 0, [step * width for step in steps])
+
+    return view
 
 
 def tap_slices(move: Window, tap: int, size: int, count: int) -> tuple[slice, slice]:
