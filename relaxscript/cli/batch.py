@@ -1,0 +1,98 @@
+"""One job on each of many files: on all cores, with results in order, and a bad file stopping no other."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+from relaxscript.cli import files, report, terminal
+from relaxscript.diagnostics import Diagnostic, Error
+
+_T = TypeVar("_T")
+# In bytes of text: the fixed cost of a file, and the work that repays starting processes.
+_FILE_COST, _WORTH_A_POOL = 1_000, 60_000
+
+
+class Outcome(NamedTuple, Generic[_T]):
+    path: str
+    # None if the job failed.
+    result: _T | None
+    diagnostics: list[Diagnostic]
+
+
+def outcomes(job: Callable[[str], _T], paths: Sequence[str], title: str) -> Iterator[Outcome[_T]]:
+    """`job` must be picklable, and must write nothing: it may be stopped at any moment."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(cores, len(paths), 61)  # Windows waits on no more
+    if workers > 1 and files.STDIN not in paths and sum(map(_cost, paths)) > _WORTH_A_POOL:
+        results = _in_parallel(job, paths, workers)
+    else:
+        results = (attempt(job, path) for path in paths)
+    with closing(results), terminal.progress(title, len(paths)) as progress:
+        for outcome in results:
+            yield outcome
+            if len(paths) > 1:
+                progress.advance(outcome.path)
+
+
+def attempt(job: Callable[[str], _T], path: str) -> Outcome[_T]:
+    try:
+        return Outcome(path, job(path), [])
+    except Error as error:
+        return Outcome(path, None, error.at(report.whole(files.name_of(path))).diagnostics)
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        return Outcome(path, None, [report.unexpected(error, files.name_of(path))])
+
+
+def _cost(path: str) -> int:
+    with suppress(OSError):
+        return _FILE_COST + os.path.getsize(path)
+    return 0
+
+
+def _in_parallel(job: Callable[[str], _T], paths: Sequence[str], workers: int) -> Generator[Outcome[_T]]:
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import active_children
+
+    done = 0
+    while done < len(paths):
+        others = set(active_children())
+        pool = ProcessPoolExecutor(workers, initializer=_start_worker)
+        chunk = max(min(len(paths) // (workers * 16), 16), 1) if workers > 1 else 1
+        try:
+            for outcome in pool.map(partial(attempt, job), paths[done:], chunksize=chunk):
+                done += 1
+                yield outcome
+        except BrokenProcessPool:
+            # Only with a single worker is it known which file was being read.
+            if workers == 1:
+                message = "the process that read this file was killed, perhaps for lack of memory"
+                failure = Diagnostic("system-error", message, report.whole(paths[done]))
+                yield Outcome(paths[done], None, [failure])
+                done += 1
+            workers = 1
+        finally:
+            if done < len(paths):
+                for worker in set(active_children()) - others:
+                    worker.kill()
+            pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    """A worker leaves Ctrl-C to the command, and does not outlive it."""
+    import multiprocessing
+    import signal
+    import threading
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(report.TROUBLE)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()

@@ -1,0 +1,53 @@
+"""What differs between two scripts, function by function."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from relaxscript.compare import Difference, difference
+from relaxscript.compare.equality import ABSENT, lone_private_name
+from relaxscript.diagnostics import Source, Span
+from relaxscript.ir import Module
+from relaxscript.parser import Analysis
+
+
+class Change(NamedTuple):
+    kind: str  # added, removed or changed
+    subject: str
+    found: Difference
+
+
+def changes(left: Analysis, right: Analysis) -> Iterator[Change]:
+    """Nothing if and only if the two modules are structurally equal."""
+    a, b = left.module, right.module
+    if lone_private_name(a) and lone_private_name(b):
+        if found := difference(Module(a.functions), Module(b.functions)):
+            yield Change("changed", f"function `{lone_private_name(a)}`", found)
+    else:
+        yield from _entries("function", a.functions, b.functions, left.source, right.source)
+    yield from _entries("module attribute", a.attrs, b.attrs, left.source, right.source)
+    yield from _entries("global info", a.global_infos, b.global_infos, left.source, right.source)
+
+
+def _entries(what: str, a: Any, b: Any, left: Source, right: Source) -> Iterator[Change]:
+    for name in {**a, **b}:
+        x, y = a.get(name, ABSENT), b.get(name, ABSENT)
+        if found := difference(x, y):
+            placed = found._replace(
+                left_span=None if x is ABSENT else found.left_span or _definition(what, name, left),
+                right_span=None if y is ABSENT else found.right_span or _definition(what, name, right),
+            )
+            kind = "added" if x is ABSENT else "removed" if y is ABSENT else "changed"
+            yield Change(kind, f"{what} `{name}`", placed)
+
+
+def _definition(what: str, name: str, source: Source) -> Span:
+    """The place of what the IR keeps no span for: an extern function, or a key of the module's."""
+    word = re.escape(name)
+    pattern = {
+        "function": rf"(?m)^[ \t]*({word})[ \t]*=",
+        "module attribute": rf"""(?s)\bmodule_attrs\b(?:.*?(["']{word}["'])\s*:)?""",
+        "global info": rf"""(?s)\bmodule_global_infos\b(?:.*?(["']{word}["'])\s*:)?""",
+    }[what]
+    found = re.search(pattern, source.text)
+    return Span(source, *(found.span(found.lastindex or 0) if found else (0, 0)))

@@ -1,0 +1,79 @@
+"""The scripts that paths on the command line stand for, and reading them."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+
+from relaxscript import limits
+from relaxscript.cli.report import whole
+from relaxscript.diagnostics import Error, fault
+from relaxscript.parser import Analysis, analyse, decode
+
+STDIN = "-"
+
+
+def expand(paths: Iterable[str]) -> list[str]:
+    """Each file once, in the order given, with a folder's `.rx` files sorted in its place."""
+    paths = list(paths)
+    found: dict[str, str] = {}
+    for path in paths:
+        for file in sorted(_scripts_under(path)) if path != STDIN and os.path.isdir(path) else [path]:
+            found.setdefault(file if file == STDIN else os.path.realpath(file), file)
+    if not found:
+        raise fault("no-files", f"there is no .rx file under {', '.join(paths)}")
+    return list(found.values())
+
+
+def _scripts_under(top: str) -> Iterator[str]:
+    unlisted: list[OSError] = []
+    for folder, folders, names in os.walk(top, onerror=unlisted.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for name in names:
+            path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
+            # A pipe would block, and `.#a.rx` is an editor's lock.
+            if name.endswith(".rx") and not name.startswith(".") and not _is_special(path):
+                yield os.path.join(os.curdir, path) if path.startswith(STDIN) else path
+    # Reading these fails too, which reports them.
+    yield from (error.filename for error in unlisted)
+
+
+def _is_special(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def name_of(path: str) -> str:
+    return "<stdin>" if path == STDIN else path
+
+
+def read(path: str) -> bytes:
+    try:
+        if path == STDIN:
+            return sys.stdin.buffer.read(limits.FILE_CHARACTERS + 1)
+        with open(path, "rb") as file:
+            return file.read(limits.FILE_CHARACTERS + 1)
+    except OSError as error:
+        message = f"the file cannot be read: {error.strerror}"
+        raise fault("unreadable-file", message, whole(name_of(path))) from None
+
+
+def load(path: str, data: bytes | None = None) -> Analysis:
+    """A script that has no errors."""
+    analysis = analyse(decode(read(path) if data is None else data, name_of(path)), name_of(path))
+    if analysis.diagnostics:
+        raise Error(analysis.diagnostics)
+    return analysis
+
+
+def protect(output: str, inputs: Iterable[str]) -> None:
+    """Refuse an output that is one of the inputs, under whatever name."""
+    if not os.path.isfile(output):
+        return
+    target = os.stat(output)
+    for path in inputs:
+        try:
+            found = os.fstat(sys.stdin.fileno()) if path == STDIN else os.stat(path)
+        except OSError:
+            continue
+        if os.path.samestat(target, found):
+            message = f"writing {output} would overwrite the input {name_of(path)}"
+            raise fault("would-overwrite", message, help="give the output another name")

@@ -1,0 +1,42 @@
+"""Tools for the tests of projects that hold scripts. pytest imports this on every run, so it stays light."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from relaxscript.ir import Function, Module
+
+__all__ = ["assert_round_trip"]
+
+
+def assert_round_trip(script: str | os.PathLike[str] | Module | Function) -> Module:
+    """Assert that a script's text, a file or a module parses, and prints to text that parses back equal,
+    keeps every comment and prints the same again. Gives the module."""
+    __tracebackhide__ = True
+    from pathlib import Path
+
+    from relaxscript.diagnostics import Error
+    from relaxscript.ir import Layout, Module, Node
+    from relaxscript.parser import analyse, decode, parse
+    from relaxscript.testing.round_trip import proven_text
+
+    try:
+        if isinstance(script, Node):
+            whole = isinstance(script, Module)
+            module = script if whole else Module({script.name: script}, layout=Layout(None))  # type: ignore[union-attr, dict-item]
+            source = None
+        else:
+            name = "<string>" if isinstance(script, str) else os.fspath(script)
+            text = script if isinstance(script, str) else decode(Path(name).read_bytes(), name)
+            module, diagnostics, source = analyse(text, name)
+            if diagnostics:
+                raise Error(diagnostics)
+        first = proven_text(module, source)
+    except Error as error:
+        raise AssertionError(str(error)) from None
+    for before, after in zip(first.split("\n"), parse(first).script().split("\n"), strict=False):
+        if before != after:
+            raise AssertionError(f"the canonical text changes when printed again:\n- {before}\n+ {after}")
+    return module

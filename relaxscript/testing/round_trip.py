@@ -1,0 +1,50 @@
+"""The proof that a module's canonical text loses nothing."""
+
+import re
+from collections import Counter
+
+from relaxscript.compare import difference
+from relaxscript.diagnostics import Error, Source, Span, fault
+from relaxscript.ir import Module
+from relaxscript.ir.bulk import bulk_allocation
+from relaxscript.parser import analyse
+from relaxscript.printer import script
+
+# Not the parser's own list of comments, which would hide a comment that the parser overlooks.
+_STRING_OR_COMMENT = re.compile(
+    r"""("{3}|'{3})(?:[^"'\\]++|\\.|(?!\1)["'])*+\1|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|(\#[^\n]*)""",
+    re.DOTALL,
+)
+
+
+def proven_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
+    """The canonical text, once it has parsed back equal and with every comment of the module's source."""
+    with bulk_allocation():
+        text = script(module, types=types)
+        if source and text == source.text:
+            return text
+        start = Span(source, 0, 0) if source else None
+        again = analyse(text, "<canonical text>")
+        if again.diagnostics:
+            first = again.diagnostics[0]
+            raise _broken(f"does not parse: {first.message}", start, first.span)
+        if found := difference(module, again.module):
+            problem = f"has {found.right} in place of {found.left}"
+            raise _broken(problem, found.left_span or start, found.right_span)
+    if source and "#" in source.text:
+        kept = Counter(span.text.rstrip() for span in _comments(again.source))
+        for span in _comments(source):
+            kept[span.text.rstrip()] -= 1
+            if kept[span.text.rstrip()] < 0:
+                raise _broken("lacks this comment", span, None)
+    return text
+
+
+def _comments(source: Source) -> list[Span]:
+    return [Span(source, *found.span()) for found in _STRING_OR_COMMENT.finditer(source.text) if found[2]]
+
+
+def _broken(problem: str, span: Span | None, printed: Span | None) -> Error:
+    hint = "this is a bug in relaxscript, not in the script"
+    labels = [(printed, "as it was printed")]
+    return fault("round-trip", f"the canonical text {problem}", span, labels=labels, help=hint)
