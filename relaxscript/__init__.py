@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from relaxscript import op as op
+    from relaxscript.builder.block_builder import BlockBuilder as BlockBuilder
     from relaxscript.compare import assert_structural_equal as assert_structural_equal
     from relaxscript.compare import structural_equal as structural_equal
     from relaxscript.compare.hashing import structural_hash as structural_hash
@@ -11,8 +13,18 @@ if TYPE_CHECKING:
     from relaxscript.diagnostics import Error as Error
     from relaxscript.interpreter import Interpreter as Interpreter
     from relaxscript.interpreter import run as run
+    from relaxscript.ir import AnyType as AnyType
     from relaxscript.ir import Function as Function
+    from relaxscript.ir import FuncType as FuncType
     from relaxscript.ir import Module as Module
+    from relaxscript.ir import PrimType as PrimType
+    from relaxscript.ir import ShapeType as ShapeType
+    from relaxscript.ir import SymVar as SymVar
+    from relaxscript.ir import TensorType as TensorType
+    from relaxscript.ir import TupleType as TupleType
+    from relaxscript.ir import Var as Var
+    from relaxscript.ir import VDevice as VDevice
+    from relaxscript.ir import const as const
     from relaxscript.parser import load as load
     from relaxscript.parser import parse as parse
 
@@ -22,14 +34,18 @@ _EXPORTS = {
     "compare.hashing": "structural_hash",
     "diagnostics": "Diagnostic Error",
     "interpreter": "Interpreter run",
-    "ir": "Function Module",
+    "builder.block_builder": "BlockBuilder",
+    "ir": "AnyType Function FuncType Module PrimType ShapeType SymVar TensorType TupleType Var VDevice const",
     "parser": "load parse",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
+_PACKAGES = ("nn", "op", "te", "testing", "transform")
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"relaxscript.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'relaxscript' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"relaxscript.{_HOMES[name]}"), name)
@@ -37,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_PACKAGES]

@@ -36,7 +36,6 @@ from relaxscript.ir import (
     subtyping,
 )
 from relaxscript.ir.node import merge_comments
-from relaxscript.ir.scalar import new_var
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import variables_in
@@ -92,7 +91,7 @@ class FunctionBuilder:
         self.visible: set[Var] = outer.visible if outer else set()
         self.params: tuple[Var, ...] = ()
         self._depth: int = outer._depth + len(outer._frames) if outer else 0
-        self._frames = [_Frame()]
+        self._frames: list[_Frame] = [_Frame()]
         self._frame = self._frames[0]
         self._ever_defined: set[Var] = set()
         # The variables of the open dataflow block; None outside one.
@@ -126,8 +125,8 @@ class FunctionBuilder:
                 self._define([var])
 
     def assume(self, name: str, ty: Type, span: Span | None) -> Var:
-        """A variable that is in scope without a binding: a local function inside itself, or one that failed."""
-        var = new_var(name, ty, span)
+        """A variable in scope without a binding: a local function inside itself, or one that failed."""
+        var = Var(name, ty, span)
         self._define([var, *subtyping.defined_variables(ty)])
         if self._locals is not None:
             self._locals[var] = None
@@ -164,7 +163,7 @@ class FunctionBuilder:
             ty = annotation
         elif ty.variables and not self.visible.issuperset(ty.variables):
             ty = subtyping.erase(ty, self.visible)
-        return self._append(new_var(name, ty, span), value, comments)
+        return self._append(Var(name, ty, span), value, comments)
 
     def emit_function(self, function: Function, itself: Var) -> Var:
         """Bind a local function. `itself` is what `assume` gave for the calls that it makes to itself."""

@@ -1,7 +1,10 @@
 """Gives expressions their types. It binds nothing, so it works outside any function too."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from relaxscript import limits
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import (
     ANY,
@@ -33,21 +36,34 @@ class Typer:
         self._fits: dict[tuple[Type, Type], Fit] = {}
 
     def typed(self, expr: Expr, span: Span | None = None) -> Expr:
-        """The expression with the types of all the calls in it inferred."""
+        """The expression with the types of all the calls in it inferred. What it shares stays shared."""
+        done: dict[Expr, Expr] = {}
+
+        def visit(part: Any, depth: int) -> Any:
+            if not isinstance(part, Tuple | Call | Apply | GetItem | MatchCast):
+                return part
+            if depth > limits.EXPRESSION_DEPTH:
+                raise limits.exceeded("the depth of this expression", limits.EXPRESSION_DEPTH)
+            if part not in done:
+                done[part] = self._retyped(part, partial(visit, depth=depth + 1), span)
+            return done[part]
+
+        return visit(expr, 0)  # type: ignore[no-any-return]
+
+    def _retyped(
+        self, expr: Tuple | Call | Apply | GetItem | MatchCast, typed: Callable[[Any], Any], span: Span | None
+    ) -> Expr:
         if isinstance(expr, Tuple):
-            return Tuple(tuple(self.typed(item, span) for item in expr.fields))
+            return Tuple(tuple(map(typed, expr.fields)))
+        span = expr.span or span
         if isinstance(expr, Call):
             assert isinstance(expr.op, Op)
-            operands = tuple(arg and self.typed(arg, span) for arg in expr.args)
-            return self.call(expr.op, operands, expr.attrs, expr.span or span)
+            return self.call(expr.op, tuple(map(typed, expr.args)), expr.attrs, span)
         if isinstance(expr, Apply):
-            args = tuple(self.typed(arg, span) for arg in expr.args)
-            return self.apply(self.typed(expr.callee, span), args, expr.span or span)
+            return self.apply(typed(expr.callee), tuple(map(typed, expr.args)), span)
         if isinstance(expr, GetItem):
-            return self.get_item(self.typed(expr.source, span), expr.index, expr.span or span)
-        if isinstance(expr, MatchCast):
-            return self.match_cast(self.typed(expr.value, span), expr.ty, expr.span or span)
-        return expr
+            return self.get_item(typed(expr.source), expr.index, span)
+        return self.match_cast(typed(expr.value), expr.ty, span)
 
     def call(
         self, op: Op, operands: tuple[Expr | None, ...], attrs: tuple[Any, ...], span: Span | None
@@ -59,7 +75,7 @@ class Typer:
             ty = self._inferred.get(key)
             if ty is None:
                 ty = self._inferred[key] = op.infer(operands, attrs)
-        except Error as error:
+        except Error:
             # A rule may need the shape or the value that the dump left out.
             if not any(map(_is_omitted, operands)):
                 raise

@@ -75,7 +75,7 @@ def _place(steps: list[Step], side: int) -> Span | None:
             index > 1 and (step.key == "var" or steps[index - 1].key == "params") or item is not step[side]
         )
         # A variable's or a callee's own span is its definition, not this use.
-        if hasattr(item, "name") and not defines and not hasattr(item, "params"):
+        if hasattr(item, "name") and not defines and not hasattr(item, "private"):
             span = _within(span, rf"(?<![\w.]){'R.' * (step.key == 'op')}{re.escape(item.name)}\b")
         elif index and steps[index - 1].key == "attrs" and isinstance(step.key, str):
             span = _within(span, rf"\b{re.escape(step.key)}\s*=\s*(\[[^]]*\]|\([^)]*\)|[^,)]*)")

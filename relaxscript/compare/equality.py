@@ -161,7 +161,7 @@ class Matcher:
     def _same_value(self, a: Any, b: Any) -> bool:
         if not isinstance(a, PrimExpr):
             return dims.equal(a, b)
-        partners = {var: self.forward.get(var) or SymVar(var.name) for var in variables_in(a)}
+        partners = {var: self.forward[var] for var in variables_in(a) if var in self.forward}
         return dims.equal(dims.substitute(a, partners), b)
 
 

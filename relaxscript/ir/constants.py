@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 # Most dumps hold only lone numbers, and `struct` packs those in far less time than NumPy takes to import.
 _FORMATS = {
-    **{"bool": "=?", "float16": "=e", "float32": "=f", "float64": "=d"},
-    **{"int8": "=b", "int16": "=h", "int32": "=i", "int64": "=q"},
-    **{"uint8": "=B", "uint16": "=H", "uint32": "=I", "uint64": "=Q"},
-}
+    "bool": "=?", "float16": "=e", "float32": "=f", "float64": "=d",
+    "int8": "=b", "int16": "=h", "int32": "=i", "int64": "=q",
+    "uint8": "=B", "uint16": "=H", "uint32": "=I", "uint64": "=Q",
+}  # fmt: skip
 
 
 @cache
@@ -35,7 +35,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
     if not hasattr(ml_dtypes, name):
         raise fault("unsupported-dtype", f"values of dtype {name} cannot be held in an array")
-    return np.dtype(getattr(ml_dtypes, name))
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
 
 
 def const(value: Any, dtype: str | None = None) -> Constant:

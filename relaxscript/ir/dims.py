@@ -7,6 +7,7 @@ The normal form is a sum of products of atoms: variables, and whatever is not po
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import reduce
@@ -61,7 +62,7 @@ def simplify(dim: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return simplify(reduce(lambda a, b: a * b, dims, 1))
+    return simplify(reduce(operator.mul, dims, 1))
 
 
 def total(dims: Iterable[Dim]) -> Dim:
@@ -198,7 +199,9 @@ class _NormalForm:
         return self.binary(dim.op, p, q)
 
     def opaque(self, dim: PrimOp) -> _Polynomial:
-        forms = [self.of(arg) if isinstance(arg, PrimExpr) else {(-1, hash(arg)): 1} for arg in dim.args]
+        forms: list[_Polynomial] = [
+            self.of(arg) if isinstance(arg, PrimExpr) else {(-1, hash(arg)): 1} for arg in dim.args
+        ]
         if dim.op in scalar.COMPARISONS and dtypes.is_integer(dim.args[0].dtype):
             forms = [_add(forms[0], forms[1], -1)]
             if (gap := _constant(forms[0])) is not None:
@@ -250,6 +253,6 @@ class _NormalForm:
         # Additions before subtractions, and the constant last among each.
         for term in sorted(p, key=lambda term: (p[term] < 0, not term, term)):
             factors: list[Dim] = [self.atoms[number] for number in term]
-            value = reduce(lambda a, b: a * b, [*factors, abs(p[term])])
+            value = reduce(operator.mul, [*factors, abs(p[term])])
             result = result + value if p[term] > 0 else result - value
         return scalar.as_dim(result)

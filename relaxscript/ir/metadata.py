@@ -102,4 +102,5 @@ def encode(constants: Sequence[Constant]) -> str:
         entries.append(add_object(KEY, ty=ty, value=add("ffi.Tensor", _write_tensor(constant))))
     root = add("ffi.Map", [add("ffi.String", KEY), add("ffi.Array", entries)])
     lines = ",\n    ".join(map(json.dumps, nodes))
-    return f'{{\n  "root_index": {root},\n  "nodes": [\n    {lines}\n  ],\n  "metadata": {{"tvm_version": "0.27.0"}}\n}}'
+    version = '"metadata": {"tvm_version": "0.27.0"}'
+    return f'{{\n  "root_index": {root},\n  "nodes": [\n    {lines}\n  ],\n  {version}\n}}'

@@ -6,6 +6,7 @@ from the roles, so no node writes its own. `==` on nodes is identity.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, dataclass_transform
@@ -29,12 +30,14 @@ def node(cls: type[_T]) -> type[_T]:
     return dataclass(frozen=True, slots=True, eq=False, repr=False, match_args=False)(cls)
 
 
-@cache
-def roles(cls: type[Any]) -> tuple[tuple[str, bool], ...]:
+def _read_roles(cls: type[Any]) -> tuple[tuple[str, bool], ...]:
     """The name of each field that counts, in order, and whether it is a binder."""
     # Annotations stay strings: resolving them would slow every start.
     written = ((field.name, str(field.type)) for field in fields(cls))
     return tuple((name, kind.startswith("Binder[")) for name, kind in written if "Trivia[" not in kind)
+
+
+roles: Callable[[type[Any]], tuple[tuple[str, bool], ...]] = cache(_read_roles)
 
 
 class Comments(NamedTuple):
@@ -80,6 +83,14 @@ class Expr(Node):
         @property
         def ty(self) -> Type: ...
 
+    def __getitem__(self, index: int) -> Expr:
+        """An item of a tuple, for a builder to type."""
+        from relaxscript.ir.relax import GetItem
+
+        return GetItem(self, index)
+
+    __iter__ = None  # Python would otherwise ask for items without end.
+
 
 class Variable(Node):
     """A node that is defined once and then referred to; equality is up to renaming these."""
@@ -97,8 +108,11 @@ class Variable(Node):
 
 @node
 class Var(Variable, Expr):
-    """A named value. One of scalar type is always a `SymVar`: see `scalar.new_var`."""
+    """A named value. One of scalar type is always a `SymVar`."""
 
     name: Trivia[str]
     ty: Type
     span: Trivia[Span | None] = None
+
+    def __new__(cls, name: str = "", ty: Any = None, *rest: Any, **keywords: Any) -> Any:
+        return object.__new__(getattr(ty, "variable_class", cls))

@@ -65,12 +65,16 @@ class SymVar(Var, PrimExpr):
     __slots__ = ("dtype",)
     dtype: str
 
-    def __init__(self, name: str, dtype: str = "int64", span: Span | None = None) -> None:
-        Var.__init__(self, name, _prim_type(dtype), span)
-        object.__setattr__(self, "dtype", dtype)
+    def __init__(self, name: str, dtype: str | PrimType = "int64", span: Span | None = None) -> None:
+        ty = dtype if isinstance(dtype, PrimType) else _prim_type(dtype)
+        Var.__init__(self, name, ty, span)
+        object.__setattr__(self, "dtype", ty.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SymVar, (self.name, self.dtype, self.span)
+
+
+PrimType.variable_class = SymVar
 
 
 @node
@@ -101,10 +105,6 @@ class PrimOp(PrimExpr):
     dtype: str
     size: Trivia[int]
     depth: Trivia[int]
-
-
-def new_var(name: str, ty: Type, span: Span | None = None) -> Var:
-    return SymVar(name, ty.dtype, span) if type(ty) is PrimType else Var(name, ty, span)
 
 
 def make(op: str, args: tuple[Any, ...], dtype: str) -> PrimOp:
@@ -194,17 +194,17 @@ def truncated_divide(a: int, b: int) -> int:
 
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"==": operator.eq, "!=": operator.ne},
-}
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
 # What each binary operator does to Python numbers. On integers, "/" truncates instead.
 BINARY: dict[str, Callable[[Any, Any], Any]] = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
-    **{"//": operator.floordiv, "%": operator.mod, "min": min, "max": max},
-    **{"truncmod": lambda a, b: a - b * truncated_divide(a, b)},
-    **{"and": lambda a, b: a and b, "or": lambda a, b: a or b},
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
+    "//": operator.floordiv, "%": operator.mod, "min": min, "max": max,
+    "truncmod": lambda a, b: a - b * truncated_divide(a, b),
+    "and": lambda a, b: a and b, "or": lambda a, b: a or b,
     **COMPARISONS,
-}
+}  # fmt: skip
 DIVISIONS = ("/", "//", "%", "truncmod")
 
 

@@ -49,7 +49,8 @@ def fit(expected: Type, found: Type) -> Fit:
 
 
 def _device_key(ty: TensorType) -> tuple[str, int, str] | None:
-    return ty.vdevice and (ty.vdevice.kind, ty.vdevice.vdevice_id, ty.vdevice.memory_scope)
+    device = ty.vdevice
+    return None if device is None else (device.kind, device.vdevice_id, device.memory_scope)
 
 
 def _fit_part(expected: object, found: object) -> Fit:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import keyword
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -24,16 +25,16 @@ from relaxscript.ir.types import (
 
 # Python's, from the loosest binding.
 PRECEDENCE = {
-    **{"or": 1, "and": 2, "not": 3, **dict.fromkeys(scalar.COMPARISONS, 4)},
-    **{"|": 5, "^": 6, "&": 7, "<<": 8, ">>": 8, "+": 9, "-": 9},
-    **{"*": 10, "/": 10, "//": 10, "%": 10, "@": 10, "unary": 11, "**": 12},
-}
+    "or": 1, "and": 2, "not": 3, **dict.fromkeys(scalar.COMPARISONS, 4),
+    "|": 5, "^": 6, "&": 7, "<<": 8, ">>": 8, "+": 9, "-": 9,
+    "*": 10, "/": 10, "//": 10, "%": 10, "@": 10, "unary": 11, "**": 12,
+}  # fmt: skip
 # The constructors that build an operator without folding it.
 UNFOLDED = {
-    **{"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "//": "FloorDiv", "%": "FloorMod", "truncmod": "Mod"},
-    **{"<": "LT", "<=": "LE", ">": "GT", ">=": "GE", "==": "EQ", "!=": "NE"},
-    **{"and": "And", "or": "Or", "min": "Min", "max": "Max"},
-}
+    "+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "//": "FloorDiv", "%": "FloorMod", "truncmod": "Mod",
+    "<": "LT", "<=": "LE", ">": "GT", ">=": "GE", "==": "EQ", "!=": "NE",
+    "and": "And", "or": "Or", "min": "Min", "max": "Max",
+}  # fmt: skip
 
 
 def quote(text: str) -> str:
@@ -42,6 +43,10 @@ def quote(text: str) -> str:
     return (
         quoted if quoted.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)
     )
+
+
+def is_name(text: object) -> bool:
+    return isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
 
 
 def parenthesise(items: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 from weakref import WeakValueDictionary
 
 from relaxscript import limits
@@ -103,6 +103,9 @@ class StringType(Type):
 @_interned_node
 class PrimType(Type):
     """A scalar, as opposed to a tensor of rank 0."""
+
+    # What `Var(name, this_type)` makes; `scalar` fills it in.
+    variable_class: ClassVar[type[Var]]
 
     dtype: str
 

@@ -9,11 +9,11 @@ from relaxscript.ir import Expr, TensorType, const, dtypes
 from relaxscript.ir.text import describe
 
 _BINARY = {
-    **{"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "mod"},
-    **{"**": "power", "@": "matmul", "<<": "left_shift", ">>": "right_shift"},
-    **{"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "==": "equal", "!=": "not_equal"},
-    **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"},
-}
+    "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "mod",
+    "**": "power", "@": "matmul", "<<": "left_shift", ">>": "right_shift",
+    "&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "==": "equal", "!=": "not_equal",
+    "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
+}  # fmt: skip
 
 
 def binary(symbol: str, left: Any, right: Any) -> tuple[ops.Op, tuple[Any, Any]]:

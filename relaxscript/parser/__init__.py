@@ -70,7 +70,7 @@ def decode(data: bytes, filename: str) -> str:
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode()
         span = Span(Source(before + "\ufffd", filename), len(before), len(before) + 1)
-        message = f"the file is not UTF-8 text (byte 0x{error.object[error.start]:02x}): it is binary, or in an encoding such as UTF-16 or Latin-1"
+        message = "the file is not UTF-8 text: it is binary, or in an encoding such as UTF-16 or Latin-1"
         raise fault("encoding", message, span, help="save it as UTF-8") from None
 
 

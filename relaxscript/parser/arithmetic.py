@@ -12,9 +12,9 @@ from relaxscript.ir.text import describe
 _MAX_BITS = limits.LITERAL_DIGITS * 3
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
     **scalar.BINARY,
-    **{"**": operator.pow, "<<": operator.lshift, ">>": operator.rshift},
-    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
-}
+    "**": operator.pow, "<<": operator.lshift, ">>": operator.rshift,
+    "&": operator.and_, "|": operator.or_, "^": operator.xor,
+}  # fmt: skip
 BITWISE = {"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "shift_left", ">>": "shift_right"}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 is_comparison = scalar.COMPARISONS.__contains__

@@ -87,10 +87,10 @@ class Evaluator:
         except Error as error:
             self.context.errors += error.at(self.span(statement)).diagnostics
         except RecursionError:
-            error = limits.exceeded(
+            deep = limits.exceeded(
                 "the depth of this expression", limits.EXPRESSION_DEPTH, self.span(statement)
             )
-            self.context.errors += error.diagnostics
+            self.context.errors += deep.diagnostics
         except Poisoned:
             pass
         self.failed = True
@@ -423,8 +423,8 @@ class Evaluator:
 
 _CONSTANTS = frozenset(("True", "False", "None"))
 _READERS: dict[type, str] = {
-    **{s.Call: "call", s.Subscript: "subscript", s.Attribute: "attribute", s.String: "string"},
-    **{s.Display: "display", s.Grouped: "grouped", s.Unary: "unary", s.Binary: "binary"},
-    **{s.Conditional: "conditional", s.Lambda: "lambda_"},
+    s.Call: "call", s.Subscript: "subscript", s.Attribute: "attribute", s.String: "string",
+    s.Display: "display", s.Grouped: "grouped", s.Unary: "unary", s.Binary: "binary",
+    s.Conditional: "conditional", s.Lambda: "lambda_",
     **dict.fromkeys((s.Keyword, s.Starred, s.Slice), "misplaced"),
-}
+}  # fmt: skip

@@ -23,6 +23,7 @@ from relaxscript.ir import (
     const,
     scalar,
 )
+from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import to_expr
@@ -31,7 +32,6 @@ from relaxscript.parser import syntax as s
 from relaxscript.parser.evaluator import Evaluator
 from relaxscript.parser.expressions import RelaxEvaluator
 from relaxscript.parser.relax_words import ValuedScalar, as_type
-from relaxscript.parser.scalar_words import attributes
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 
 
@@ -136,7 +136,7 @@ class FunctionReader(RelaxEvaluator):
             raise fault("missing-annotation", f"the parameter `{name}` needs a type, such as R.Tensor")
         written = self.value(param.annotation)
         ty = self._as_type(written, param.annotation)
-        var = scalar.new_var(name, ty, self.span(param.name))
+        var = Var(name, ty, self.span(param.name))
         # A scalar parameter is the dimension variable of its name, unless an earlier one has defined that.
         known = written.value if isinstance(written, ValuedScalar) else self.names.get(name)
         known = (
@@ -185,7 +185,7 @@ class FunctionReader(RelaxEvaluator):
             ),
             name=name,
             returns=signature.returns if statement else None,
-            returns_span=node.returns and self.span(node.returns),
+            returns_span=self.span(node.returns) if node.returns else None,
             attrs=attrs,
             pure=signature.pure,
             private=private,
@@ -286,9 +286,8 @@ class FunctionReader(RelaxEvaluator):
             value = value.fields
         elif isinstance(value, Expr) and isinstance(ty := value.ty, TupleType):
             source = self.builder.leaf(value)
-            value = [
-                self.typer.get_item(source, index, self.span(node.value)) for index in range(len(ty.fields))
-            ]
+            span = self.span(node.value)
+            value = tuple(self.typer.get_item(source, index, span) for index in range(len(ty.fields)))
         if not isinstance(value, tuple | list) or len(value) != count:
             message = f"expected a tuple of {count} values to unpack, found {describe(value)}"
             raise fault("type-mismatch", message, self.span(node.value))
@@ -380,7 +379,8 @@ class FunctionReader(RelaxEvaluator):
             raise Poisoned
         self.failed |= failed_before
         if name.name != other_name.name:
-            message = f"both branches must end by assigning to one name, found `{name.name}` and `{other_name.name}`"
+            found = f"`{name.name}` and `{other_name.name}`"
+            message = f"both branches must end by assigning to one name, found {found}"
             raise fault(
                 "branch-mismatch",
                 message,

@@ -69,7 +69,8 @@ def parse_file(source: Source, errors: list[Diagnostic]) -> tuple[list[Statement
             token = None
             return reductions.block(feed(_END, True)), CommentQueue(scanner.comments)
         except UnexpectedToken as error:
-            position = _next_statement(scanner)
+            in_string = token and token.type == "UNKNOWN" and text.startswith(('"""', "'''"), token.start)
+            position = len(text) - 1 if in_string else _next_statement(scanner)
             errors += explain(scanner, token, error.expected, position).diagnostics
         except Error as error:
             position = _next_statement(scanner)

@@ -7,6 +7,7 @@ from typing import Any
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Span, fault
 from relaxscript.ir import Comments, ExternFunc, FuncType, GlobalVar, Layout, Module, SymVar
+from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
 from relaxscript.parser import spellings
@@ -15,7 +16,6 @@ from relaxscript.parser.comments import CommentQueue
 from relaxscript.parser.evaluator import Context
 from relaxscript.parser.expressions import RelaxEvaluator
 from relaxscript.parser.functions import FunctionReader, Signature, callee_name, decorator_options, docstring
-from relaxscript.parser.scalar_words import attributes
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 
 
@@ -68,7 +68,8 @@ class ModuleReader(RelaxEvaluator):
         elif text := docstring(self, [node]):
             self.header.append(text)
         else:
-            message = f"`{self.span(node).text.split()[0][:40]}` is Python that computes the program, which is never run"
+            word = self.span(node).text.split()[0][:40]
+            message = f"`{word}` is Python that computes the program, which is never run"
             raise fault(
                 "unsupported", message, help="a file holds imports, constants, and a module or functions"
             )

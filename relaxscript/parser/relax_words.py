@@ -33,27 +33,28 @@ from relaxscript.ir import (
     const,
     scalar,
 )
+from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import describe
 from relaxscript.ir.types import as_dims
 from relaxscript.ops.kinds import expected, to_expr
 from relaxscript.parser import scalar_words, spellings
 from relaxscript.parser import syntax as s
 from relaxscript.parser.evaluator import Builtin
-from relaxscript.parser.scalar_words import DTypeWord, as_dtype, attribute_value, word
+from relaxscript.parser.scalar_words import DTypeWord, as_dtype, word
 
 if TYPE_CHECKING:
     from relaxscript.parser.expressions import RelaxEvaluator
 
 WORDS = dict(scalar_words.WORDS)
 _BARE_TYPES = {
-    **{"R.Tensor": TensorType(), "R.Shape": ShapeType(), "R.Tuple": TupleType()},
-    **{"R.Callable": FuncType(), "R.Any": ANY, "I.StringType": StringType()},
-}
+    "R.Tensor": TensorType(), "R.Shape": ShapeType(), "R.Tuple": TupleType(),
+    "R.Callable": FuncType(), "R.Any": ANY, "I.StringType": StringType(),
+}  # fmt: skip
 # DLPack's numbers.
 _DEVICES = {
-    **{"cpu": 1, "llvm": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "vpi": 9, "rocm": 10},
-    **{"ext_dev": 12, "webgpu": 15, "hexagon": 16},
-}
+    "cpu": 1, "llvm": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "vpi": 9, "rocm": 10,
+    "ext_dev": 12, "webgpu": 15, "hexagon": 16,
+}  # fmt: skip
 
 
 class ValuedScalar:

@@ -6,6 +6,7 @@ from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar
+from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import UNFOLDED, describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser import arithmetic
@@ -50,27 +51,6 @@ def as_dtype(value: Any) -> str:
     if dtype is None:
         raise expected("a dtype", value)
     return dtype
-
-
-def attribute_value(value: Any) -> Any:
-    """A value of `R.func_attr` and its kin, as it is stored."""
-    if isinstance(value, IntImm):
-        return bool(value.value) if value.dtype == "bool" else value.value
-    if isinstance(value, tuple | list):
-        return tuple(map(attribute_value, value))
-    if isinstance(value, dict):
-        return {key: attribute_value(item) for key, item in value.items()}
-    if isinstance(value, Builtin | MetaValue | TypeVariable | slice) or not (
-        value is None or isinstance(value, int | float | str) or hasattr(value, "script")
-    ):
-        raise expected("a number, a string, a list or a dict", value)
-    return value
-
-
-def attributes(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise expected("a dict of attributes", value)
-    return dict(attribute_value(value))
 
 
 @word(WORDS, "float")

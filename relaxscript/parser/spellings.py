@@ -7,11 +7,11 @@ from relaxscript import ops
 
 # The names under which the three dialects may be written, unless a file imports them otherwise.
 NAMESPACES = {
-    **{"R": "R", "relax": "R", "tvm.script.relax": "R", "tvm.relax": "R"},
-    **{"T": "T", "tir": "T", "tirx": "T", "tvm.script.tir": "T", "tvm.script.tirx": "T"},
-    **{"tvm.tir": "T", "tvm.tirx": "T"},
-    **{"I": "I", "ir": "I", "tvm.script.ir": "I", "tvm.script": "I", "tvm.ir": "I", "tvm": "tvm"},
-}
+    "R": "R", "relax": "R", "tvm.script.relax": "R", "tvm.relax": "R",
+    "T": "T", "tir": "T", "tirx": "T", "tvm.script.tir": "T", "tvm.script.tirx": "T",
+    "tvm.tir": "T", "tvm.tirx": "T",
+    "I": "I", "ir": "I", "tvm.script.ir": "I", "tvm.script": "I", "tvm.ir": "I", "tvm": "tvm",
+}  # fmt: skip
 IMPORTS = {"tvm.script.relax": "relax as R", "tvm.script.ir": "ir as I"} | dict.fromkeys(
     ("tvm.script.tir", "tvm.script.tirx"), "tirx as T"
 )

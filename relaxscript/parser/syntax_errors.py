@@ -10,13 +10,13 @@ from relaxscript.parser.syntax import Token
 
 _CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
 _WANTED = {
-    **{"INDENT": "an indented block", "COLON": "`:`", "COMMA": "`,`", "RPAR": "`)`", "RSQB": "`]`"},
-    **{"RBRACE": "`}`", "EQUAL": "`=`", "IN": "`in`", "NEWLINE": "the end of the line"},
-}
+    "INDENT": "an indented block", "COLON": "`:`", "COMMA": "`,`", "RPAR": "`)`", "RSQB": "`]`",
+    "RBRACE": "`}`", "EQUAL": "`=`", "IN": "`in`", "NEWLINE": "the end of the line",
+}  # fmt: skip
 _FOUND = {
-    **{"NEWLINE": "the end of the line", "DEDENT": "the end of the block", "INDENT": "an indented line"},
-    **{"ANNOTATION": "`:`", "SETTINGS": "a keyword argument"},
-}
+    "NEWLINE": "the end of the line", "DEDENT": "the end of the block", "INDENT": "an indented line",
+    "ANNOTATION": "`:`", "SETTINGS": "a keyword argument",
+}  # fmt: skip
 _PYTHON_ONLY = re.compile(
     r"(try|except|finally|raise|del|global|nonlocal|yield|async|await|match)\b(?!\s*[=:.,(]\s*\S)"
 )

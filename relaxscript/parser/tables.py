@@ -1,9 +1,10 @@
 """Lark's LALR tables for relax.lark, kept as JSON because working them out takes longer than a whole check.
 
-After changing the grammar, run `python -m relaxscript.parser.tables`; a test fails until then.
+After changing the grammar, run `python -m relaxscript.parser`; a test fails until then.
 """
 
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,9 @@ from lark.grammar import NonTerminal
 from lark.parsers.lalr_analysis import IntParseTable, Reduce, Shift
 from lark.parsers.lalr_parser_state import ParseConf
 
-import relaxscript.grammar
 from relaxscript.parser import reductions
 
-GRAMMAR = Path(relaxscript.grammar.__file__).with_name("relax.lark")
+GRAMMAR = Path(str(import_module("relaxscript.grammar").__file__)).with_name("relax.lark")
 TABLES = GRAMMAR.with_name("relax.tables.json")
 STARTS = ["file", "phrase"]
 
@@ -44,7 +44,7 @@ def load() -> tuple[dict[str, ParseConf[int]], dict[str, str]]:
         dict(zip(map(symbols.__getitem__, on), map(actions.__getitem__, do), strict=True))
         for on, do in stored["states"]
     ]
-    table = IntParseTable(states, stored["starts"], stored["ends"])
+    table = IntParseTable(states, stored["starts"], stored["ends"])  # type: ignore[no-untyped-call]
     return {start: ParseConf(table, callbacks, start) for start in STARTS}, stored["terminals"]
 
 
@@ -82,7 +82,3 @@ def generate() -> str:
     }
     lines = (f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in parts.items())
     return "{" + ",\n".join(lines) + "}\n"
-
-
-if __name__ == "__main__":
-    TABLES.write_text(generate(), "utf-8")

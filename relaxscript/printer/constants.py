@@ -67,6 +67,8 @@ def _shortest(value: Any, dtype: str) -> Any:
     """The double with the fewest digits that rounds to this element of the dtype."""
     if isinstance(value, list):
         return [_shortest(item, dtype) for item in value]
+    if math.isnan(value):
+        return math.copysign(math.nan, value)  # Text cannot hold a payload.
     if dtype == "float64" or not math.isfinite(value):
         return value
     exact = const(value, dtype).data

@@ -34,6 +34,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.text import parenthesise, quote
 from relaxscript.ops import Op
+from relaxscript.ops.record import Param
 from relaxscript.printer.writer import Document, Writer
 
 _COMPUTED = (Call, Apply, GetItem, MatchCast, If)
@@ -207,7 +208,7 @@ class RelaxWriter(Writer):
     def _call(self, call: Call) -> str:
         op = call.op
         assert isinstance(op, Op)
-        parts = []
+        parts: list[str] = []
         by_position = True
         operands, attrs = iter(call.args), iter(call.attrs)
         for param in op.params:
@@ -223,20 +224,21 @@ class RelaxWriter(Writer):
                 leader = op.follows.get(param.name)
                 default = call.attributes[leader] if leader else param.default
                 if value is not default and (value != default or repr(value) != repr(default)):
-                    parts.append(
-                        f"{param.name}={self._attribute(param.kind.written(value) if param.kind.written and value is not None else value)}"
-                    )
+                    parts.append(f"{param.name}={self._attribute(_written(param, value))}")
             elif value is None and param.default is None:
                 by_position = False
             else:
-                if param.kind.written and value is not None:
-                    value = param.kind.written(value)
+                value = _written(param, value)
                 text = self.expr(value) if isinstance(value, Expr) else self.value(value)
                 parts.append(text if by_position and not param.keyword_only else f"{param.name}={text}")
         return f"R.{op.name}({', '.join(parts)})"
 
     def _attribute(self, value: Any) -> str:
         return quote(self.vdevice(value)) if isinstance(value, VDevice) else self.value(value)
+
+
+def _written(param: Param, value: Any) -> Any:
+    return param.kind.written(value) if param.kind.written and value is not None else value
 
 
 def _final_binding(body: Body) -> Binding | None:

@@ -1,0 +1,62 @@
+import operator
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import relaxscript as rx
+from relaxscript.ir import SymVar, dims
+from relaxscript.ir.dims import Answer
+
+n, m = SymVar("n"), SymVar("m")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "answer"),
+    [
+        (n + n, n * 2, Answer.EQUAL),
+        ((n + 1) * (n - 1), n * n - 1, Answer.EQUAL),
+        ((n * 4 + 6) // 2, n * 2 + 3, Answer.EQUAL),
+        (n * m * 6 // (m * 2), n * 3, Answer.EQUAL),
+        (n // 2 // 3, n // 6, Answer.EQUAL),
+        ((n * 4 + m) % 2, m % 2, Answer.EQUAL),
+        (dims.minimum(n, m), dims.minimum(m, n), Answer.EQUAL),
+        (dims.maximum(n, n + 1), n + 1, Answer.EQUAL),
+        (n + 1, n, Answer.DIFFERENT),
+        (2, 3, Answer.DIFFERENT),
+        (n, m, Answer.UNKNOWN),
+        (n * 2, n, Answer.UNKNOWN),
+        (n // 2 * 2, n, Answer.UNKNOWN),
+    ],
+)
+def test_three_answers(a, b, answer):
+    assert dims.compare(a, b) is dims.compare(b, a) is answer
+
+
+def combine(parts):
+    functions = [operator.add, operator.sub, operator.mul, dims.minimum, dims.maximum]
+    return st.builds(lambda f, a, b: f(a, b), st.sampled_from(functions), parts, parts) | st.builds(
+        lambda f, a, b: f(a, b),
+        st.sampled_from([operator.floordiv, operator.mod]),
+        parts,
+        st.sampled_from([2, 3, 4, 6, -2, m]),
+    )
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.recursive(st.sampled_from([n, m]) | st.integers(-5, 9), combine, max_leaves=8), st.integers(-9, 40))
+def test_simplifying_keeps_the_value(dim, value):
+    values = {n: value, m: 7}
+    assert dims.evaluate(dims.simplify(dim), values) == dims.evaluate(dim, values)
+    assert dims.equal(dim, dims.simplify(dim))
+
+
+@pytest.mark.parametrize("step", ["s = I.meta_var(s * s)", "x = R.flatten(R.outer(x, x))"])
+def test_forty_squarings_are_refused(step):
+    text = '@R.function\ndef f(a: R.Tensor(("n",)), b: R.Tensor(("m",))):\n'
+    text += " s = I.meta_var(n + m)\n x = R.concat((a, b))\n" + f" {step}\n" * 40 + " return x"
+    with pytest.raises(rx.Error) as caught:
+        rx.parse(text.replace(",))", ',), "float32")', 2))
+    (found,) = caught.value.diagnostics
+    assert found.code == "limit"
+    assert found.span.source.lines[found.line - 1] == f" {step}"

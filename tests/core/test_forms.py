@@ -1,0 +1,201 @@
+"""What people type, and what older releases printed, against the plain way to say the same."""
+
+import textwrap
+
+import pytest
+
+import relaxscript as rx
+
+SIGNATURE = 'x: R.Tensor((2, 4), "float32"), w: R.Tensor((4,), "float32"), t: R.Tuple(R.Tensor, R.Shape)'
+
+
+def function(body, signature=SIGNATURE, header=""):
+    lines = textwrap.indent(body.replace("; ", "\n"), "    ")
+    return f"{header}\n@R.function(pure=False)\ndef main({signature}):\n{lines}\n"
+
+
+def assert_same(typed, plain):
+    module = rx.parse(typed)
+    rx.assert_structural_equal(module, rx.parse(plain))
+    rx.assert_structural_equal(module, rx.parse(module.script()))
+    assert rx.structural_hash(module) == rx.structural_hash(rx.parse(plain))
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("return R.add(x, w)", "y = R.add(x, w); return y"),
+        (
+            "return R.add(R.exp(x), R.log(R.abs(w)))",
+            "a = R.exp(x); b = R.abs(w); c = R.log(b); d = R.add(a, c); return d",
+        ),
+        ("x = R.exp(x); x = R.exp(x); return x", "a = R.exp(x); b = R.exp(a); return b"),
+        ("x += w; return x", "return R.add(x, w)"),
+        ("a, b = t; return b", "a = t[0]; b = t[1]; return b"),
+        ("a, b = R.split(x, 2); return a", "s = R.split(x, 2); a = s[0]; b = s[1]; return a"),
+        ("x, w = w, x; return x", "a = w; b = x; return a"),
+        ("return -x + w * x", "return R.add(R.negative(x), R.multiply(w, x))"),
+        ("return x - w - w", "return R.subtract(R.subtract(x, w), w)"),
+        ("return x < w", "return R.less(x, w)"),
+        ("return x @ w", "return R.matmul(x, w)"),
+        ("return 1 - x * 0.5", "return R.subtract(R.const(1.0), R.multiply(x, R.const(0.5)))"),
+        ('return x.astype("int8")', 'return R.astype(x, dtype="int8")'),
+        ('return (x + w).astype("int8")', 'return R.astype(R.add(x, w), "int8")'),
+        ("R.print(x); return x", "_ = R.print(x); return x"),
+        ("return R.reshape(x, (2 * 2, -1))", "return R.reshape(x, R.shape([4, 2]))"),
+        ("return R.sum(keepdims=True, x=x, axis=1)", "return R.sum(x, [1], True)"),
+        ("y = 1; return y", 'y = R.const(1, "int32"); return y'),
+        ("y = R.const(-2**2); return y", "y = R.const(-4); return y"),
+        ('return R.const(float("inf"))', 'return R.const(1e999, "float32")'),
+        ("k = I.meta_var(2); return R.reshape(x, (k, k, k))", "return R.reshape(x, (2, 2, 2))"),
+        ("e = T.meta_var(R.exp(x)); return e + e", "e = R.exp(x); return e + e"),
+        ("s = [4, 2]; return R.reshape(x, (1, *s))", "return R.reshape(x, (1, 4, 2))"),
+        ("return R.zeros(x.ty.shape, x.ty.dtype)", 'return R.zeros((2, 4), "float32")'),
+        ("return ()", "return R.tuple()"),
+        ('return R.ExternFunc("f")(x)', 'return R.call_packed("f", x)'),
+        ("return relax.exp(x)", "return R.exp(x)"),
+        (
+            "with R.dataflow():\n a = R.exp(x)\n R.output(a)\nwith R.dataflow():\n b = a + a\n R.output(b); return b",
+            "with R.dataflow():\n a = R.exp(x)\n b = a + a\n R.output(b, a); return b",
+        ),
+        (
+            'return R.call_packed("f", x, sinfo_args=R.Object)',
+            'return R.call_packed("f", x, ty_args=[R.Any])',
+        ),
+        (
+            'return R.call_dps_packed("f", x, out_sinfo=R.Tensor((2,), "int8"))',
+            'return R.call_dps_packed("f", (x,), R.Tensor((2,), "int8"))',
+        ),
+        ('return R.matmul(x, w, out_dtype="void")', "return R.matmul(x, w)"),
+        ('y: R.Prim("int64") = R.prim_value(1); return y', "y = T.int64(1); return y"),
+        ("return R.nn.rms_norm(x, w, w, axes=[1])", "return R.nn.rms_norm(x, w, axes=[1]) + w"),
+    ],
+)
+def test_statements(typed, plain):
+    assert_same(function(typed), function(plain))
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("R.Tensor()", "R.Tensor"),
+        ('R.Tensor("float32", ndim=2)', 'R.Tensor(None, dtype="float32", ndim=2)'),
+        ('R.Tensor([2, 3], "void")', "R.Tensor((2, 3))"),
+        ("R.Tensor((T.int64(2), 2 * 8))", "R.Tensor((2, 16))"),
+        ('R.Tensor(("m * 2", "m"))', 'R.Tensor(("k + k", "k"))'),
+        ("R.Tuple([R.Tensor, R.Object])", "R.Tuple(R.Tensor(), R.Any)"),
+        ("R.Shape(ndim=-1)", "R.Shape"),
+        ("R.Callable(R.Tensor, R.Tensor)", "R.Callable((R.Tensor,), R.Tensor, True)"),
+        ('R.Prim("float32")', "T.float32"),
+    ],
+)
+def test_types(typed, plain):
+    assert_same(function("return x", f"x: {typed}"), function("return x", f"x: {plain}"))
+
+
+BODY = "return R.reshape(x, (n * m,))"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        function(f"m, n = T.int64(), T.int64(); {BODY}", 'x: R.Tensor(("m", "n"))'),
+        function(f'm = T.var("int64"); n = T.int64(is_size_var=True); {BODY}', 'x: R.Tensor(("m", "n"))'),
+        function(BODY, 'x: R.Tensor(("m", "n"))'),
+        function(BODY, "x: R.Tensor((m, n))").replace("main(", "main[m, n: int]("),
+        function(BODY, "x: R.Tensor((m, n))", "m, n = T.int64(), T.int64()"),
+        function(BODY, 'x: R.Tensor(("m", "n"))', "from tvm.script import relax as X").replace("R.", "X."),
+    ],
+)
+def test_ways_to_declare_dimensions(typed):
+    assert_same(typed, function(BODY, "x: R.Tensor((m, n))", 'm = TypeVar("m")\nn = TypeVar("n")'))
+
+
+def test_a_scalar_that_named_its_value_is_that_dimension():
+    old = function('n = T.int64(); return R.zeros((n,), "int8")', 'size: R.Prim(value="n")')
+    assert_same(old, function('return R.zeros((n,), "int8")', "n: T.int64"))
+
+
+def test_a_return_annotation_is_narrowed_and_a_bindings_stands():
+    text = '@R.function\ndef f(x: R.Tensor((2,), "int8")) -> R.Tensor:\n y: R.Tensor = R.abs(x)\n return x'
+    function = rx.parse(text)["f"]
+    assert str(function.ret) == 'R.Tensor((2,), "int8")'
+    assert str(next(function.body.bindings).var.ty) == "R.Tensor"
+
+
+def test_a_call_puts_the_arguments_dimensions_in_the_result():
+    module = rx.parse("""
+import tvm
+@tvm.script.ir_module
+class M:
+    @R.function
+    def twice(x: R.Tensor(("n",), "int8")):
+        return R.concat((x, x))
+    @R.function
+    def main(x: R.Tensor((3,), "int8")):
+        return M.twice(x)
+""")
+    assert str(module["main"].ret) == 'R.Tensor((6,), "int8")'
+
+
+def test_imports_are_kept_and_respelled():
+    header = "import numpy as np\nfrom tvm.script import tir as T, relax as Rx\nimport tvm.script.ir as I"
+    assert rx.parse(function("return x", header=header)).script().splitlines()[:3] == [
+        "import numpy as np",
+        "from tvm.script import tirx as T, relax as R",
+        "from tvm.script import ir as I",
+    ]
+
+
+def test_names_that_clash_are_changed():
+    text = function("R = R.exp(x); cls = R.exp(R); cls = R.exp(cls); return cls")
+    names = [binding.var.name for binding in rx.parse(rx.parse(text).script())["main"].body.bindings]
+    assert names == ["R_1", "cls_1", "cls_2"]
+
+
+def test_a_comment_is_kept_wherever_it_stands():
+    text = """
+import tvm
+n = TypeVar("n")
+@I.ir_module
+class Module:
+    I.module_attrs({})
+    f = R.ExternFunc("f")
+    @R.function
+    def main(
+        x: R.Tensor((n,
+            2), "float32"),
+        c: T.bool
+    ):
+        R.func_attr({})
+        cls = Module
+        m = T.int64()
+        with R.dataflow():
+            R.output()
+        with R.dataflow():
+            a, b = R.split(
+                R.exp(x),
+                2, axis=1)
+            R.output(a)
+        with R.dataflow():
+            d = a
+            R.output(d)
+        @R.function
+        def local():
+            return d
+        if R.const(True):
+            pass
+            y = a
+        elif R.less(R.const(1), R.const(2)):
+            y = -a
+        else:
+            y = d
+        return R.exp(
+            y)
+"""
+    text = text.split("\n")
+    lines = [f"# above {number}\n{line}  # beside {number}" for number, line in enumerate(text)]
+    printed = rx.parse("\n".join(lines)).script()
+    found = [line.partition("# ")[2] for line in printed.splitlines() if "#" in line]
+    assert sorted(found) == sorted(f"{place} {n}" for n in range(len(text)) for place in ("above", "beside"))
+    assert rx.parse(printed).script() == printed
