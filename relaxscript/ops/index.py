@@ -6,7 +6,7 @@ from typing import Annotated
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, PrimType, TensorType, Type, dims
 from relaxscript.ops.kinds import Int, Kind, Scalar, Tensor, Tensors, choice, instance, to_expr
-from relaxscript.ops.manipulate import require_at_least
+from relaxscript.ops.manipulate import require_at_least, require_dtype
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import broadcast, normal_axis, require_integer, require_rank, require_same
 
@@ -73,9 +73,7 @@ def gather_elements(data: Tensor, indices: Tensor, axis: Int = 0) -> Type:
 def gather_nd(data: Tensor, indices: Tensor, batch_dims: Int = 0) -> Type:
     """The slices at the coordinates that lie along the last axis of `indices`, after shared batch axes."""
     require_at_least(0, batch_dims=batch_dims)
-    if indices.dtype not in (None, "int64"):
-        message = f"expected int64 for `indices`, found {indices.dtype}"
-        raise fault("dtype-mismatch", message, blame=["indices"])
+    require_dtype("int64", indices=indices)
     if -1 in (data.ndim, indices.ndim):
         return TensorType(None, data.dtype)
     if batch_dims >= indices.ndim:

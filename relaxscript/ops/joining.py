@@ -148,6 +148,8 @@ def _equal_parts(extent: Dim, count: int) -> list[Dim]:
 
 def _cut_parts(extent: Dim, cuts: tuple[int, ...]) -> list[Dim]:
     bounds = [0, *(max(cut, 0) for cut in cuts)]
-    sizes = [clamped_length(start, stop, extent) for start, stop in pairwise(bounds)]
-    inner = [dims.maximum(size, 0) if start else size for start, size in zip(bounds, sizes, strict=False)]
-    return [*inner, clamped_length(bounds[-1], extent, extent)]
+    sizes = [
+        dims.maximum(clamped_length(start, stop, extent), 0) if start else clamped_length(0, stop, extent)
+        for start, stop in pairwise(bounds)
+    ]
+    return [*sizes, clamped_length(bounds[-1], extent, extent)]

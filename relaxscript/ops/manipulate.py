@@ -10,7 +10,6 @@ from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
     normal_axes,
     normal_axis,
-    require_integer,
     require_rank,
     require_same,
     shape_text,
@@ -34,6 +33,13 @@ def require_known_rank(**tensors: TensorType) -> None:
         if tensor.ndim == -1 and tensor is not TensorType():
             message = f"expected a known rank for `{name}`, found {tensor}"
             raise fault("rank-mismatch", message, blame=[name], help="state it with R.match_cast")
+
+
+def require_dtype(*allowed: str, **tensors: TensorType) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype not in (None, *allowed):
+            message = f"expected {' or '.join(allowed)} for `{name}`, found {tensor.dtype}"
+            raise fault("dtype-mismatch", message, blame=[name])
 
 
 def require_at_least(least: int, **counts: int) -> None:
@@ -246,7 +252,7 @@ def flip(data: Tensor, axis: Int) -> Type:
 def reverse_sequence(data: Tensor, seq_lengths: Tensor, seq_axis: Int = 1, batch_axis: Int = 0) -> Type:
     """Each sequence of a batch with its first `seq_lengths` elements reversed."""
     require_rank(1, seq_lengths=seq_lengths)
-    require_integer(seq_lengths=seq_lengths)
+    require_dtype("int32", "int64", seq_lengths=seq_lengths)
     if data.ndim != -1:
         batch = normal_axis(batch_axis, data.ndim, "batch_axis")
         if normal_axis(seq_axis, data.ndim, "seq_axis") == batch:

@@ -20,7 +20,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.kinds import Bool, Int, Kind, Scalar, Tensor, Unexpected, instance, to_expr
-from relaxscript.ops.manipulate import known_dims, require_at_least
+from relaxscript.ops.manipulate import known_dims, require_at_least, require_dtype
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import common_dtype, normal_axes, normal_axis, require_rank, require_same
 
@@ -48,25 +48,37 @@ def _non_negative(dim: Dim, sizes: Collection[Expr]) -> bool:
     return dim >= 0 if isinstance(dim, int) else dim in sizes
 
 
+def _at_least_zero(dim: Dim, sizes: Collection[Expr]) -> Dim:
+    dim = dims.simplify(dim)
+    return dim if _non_negative(dim, sizes) else dims.maximum(dim, 0)
+
+
+def _within(index: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
+    if isinstance(index, int) and index < _FAR and _non_negative(dims.simplify(extent - index), sizes):
+        return index
+    return dims.minimum(index, extent)
+
+
 def clamped_length(start: Dim, stop: Dim, extent: Dim) -> Dim:
     """How far apart two non-negative indices are, once both are held within `extent`."""
-    if start == 0:
-        return 0 if stop == 0 else dims.minimum(stop, extent)
-    if dims.equal(stop := dims.minimum(stop, extent), extent):
-        rest = dims.simplify(extent - start)
-        sizes = () if isinstance(extent, int) else variables_in(extent)
-        return rest if _non_negative(rest, sizes) else dims.maximum(rest, 0)
-    return dims.simplify(stop - dims.minimum(start, extent))
+    sizes = () if isinstance(extent, int) else variables_in(extent)
+    stop = _within(stop, extent, sizes)
+    if start != 0 and dims.equal(stop, extent):
+        return _at_least_zero(extent - start, sizes)
+    return dims.simplify(stop - _within(start, extent, sizes))
 
 
-def _from_front(index: Dim, extent: Dim, lowest: int, sizes: Collection[Expr]) -> Dim:
-    """An index that counts from the back if negative, as one from the front that is `lowest` or more."""
+def _wrapped(index: PrimExpr, extent: Dim) -> Dim:
+    return scalar.select(scalar.apply("<", index, 0), index + extent, index)
+
+
+def _from_front(index: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
+    """An index that counts from the back if negative, as one from the front."""
     if _non_negative(index, sizes):
         return index
     if isinstance(index, int):
-        return lowest if index < -_FAR else dims.maximum(index + extent, lowest)
-    wrapped = scalar.select(scalar.apply("<", index, 0), index + extent, index)
-    return dims.maximum(wrapped, lowest)
+        return 0 if index < -_FAR else _at_least_zero(index + extent, sizes)
+    return dims.maximum(_wrapped(index, extent), 0)
 
 
 def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
@@ -77,16 +89,18 @@ def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collect
             return 0
 
     def forwards() -> Dim:
-        start, stop = (_from_front(index, extent, 0, sizes) for index in (begin, end))
+        start, stop = (_from_front(index, extent, sizes) for index in (begin, end))
         return dims.ceil_divide(clamped_length(start, stop, extent), stride)
 
     def past(index: Dim) -> Dim:
         """The place after an index of a backward slice, from 0 to the extent."""
         if isinstance(index, int) and index < 0:
-            return extent if index == -1 else _from_front(index + 1, extent, 0, sizes)
+            return extent if index == -1 else _from_front(index + 1, extent, sizes)
         if isinstance(index, int) and index > _FAR:
             return extent
-        return dims.minimum(_from_front(index, extent, -1, sizes) + 1, extent)
+        if isinstance(index, int) or _non_negative(index, sizes):
+            return _within(index + 1, extent, sizes)
+        return dims.minimum(dims.maximum(_wrapped(index, extent) + 1, 0), extent)
 
     def backwards() -> Dim:
         return dims.ceil_divide(past(begin) - past(end), -stride)
@@ -155,8 +169,7 @@ def dynamic_strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor
         if bounds.dims != (x.ndim,):
             message = f"expected shape ({x.ndim},) for `{name}`, a value for each axis, found {bounds}"
             raise fault("shape-mismatch", message, blame=[name, "x"])
-        if bounds.dtype not in (None, "int64"):
-            raise fault("dtype-mismatch", f"expected int64 for `{name}`, found {bounds.dtype}", blame=[name])
+        require_dtype("int64", **{name: bounds})
     return TensorType(None, x.dtype, ndim=x.ndim)
 
 

@@ -6,7 +6,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, TupleType, Type, dims
 from relaxscript.ops.kinds import Bool, Float, Int, Kind, Tensor, choice, sequence, to_float, to_int
 from relaxscript.ops.layouts import layout_of
-from relaxscript.ops.manipulate import require_at_least
+from relaxscript.ops.manipulate import require_at_least, require_dtype
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import common_dtype, require_rank, require_same
 
@@ -57,7 +57,10 @@ def all_class_non_max_suppression(
     score_threshold: Tensor,
     output_format: Annotated[str, choice("onnx", "tensorflow")] = "onnx",
 ) -> Type:
-    """For each class, the best boxes that do not overlap a better one, and how many there are."""
+    """For each class, the best boxes that do not overlap a better one, and how many there are.
+
+    In the "onnx" format, the result has only the rows that were chosen: its type gives the most there can be.
+    """
     require_rank(3, boxes=boxes, scores=scores)
     _require_size(4, 2, boxes=boxes)
     _require_alike("batch sizes", 0, boxes=boxes, scores=scores)
@@ -104,9 +107,7 @@ def non_max_suppression(
     require_rank(3, data=data)
     require_rank(1, valid_count=valid_count)
     require_rank(2, indices=indices)
-    for name, dtype in {"valid_count": valid_count.dtype, "indices": indices.dtype}.items():
-        if dtype not in (None, "int32"):
-            raise fault("dtype-mismatch", f"expected int32 for `{name}`, found {dtype}", blame=[name])
+    require_dtype("int32", valid_count=valid_count, indices=indices)
     _require_alike("batch sizes", 0, data=data, valid_count=valid_count, indices=indices)
     _require_alike("numbers of boxes", 1, data=data, indices=indices)
     _require_columns(data, 0, 1, score_index=score_index)

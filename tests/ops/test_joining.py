@@ -4,6 +4,7 @@ from support.ops import assert_close, infer, refuse, run_op
 from support.tables import named, noise, operand_types, type_text
 
 TYPES = [
+    ("R.split(R.concat((x, y)), [2, 5])", "n 5", "2 3 n"),
     ("R.concat((x, y), 1)", "2,n 2,3", 'R.Tensor((2, n + 3), "float32")'),
     ("R.concat((x, y), 1)", "n,2 m,3", "#2"),
     ("R.concat((x, y))", "? 2,3", "#2"),

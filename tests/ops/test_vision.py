@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
+from support.ops import assert_close, function_text, infer, refuse, run_op
 from support.tables import named, noise, operand_types, refuse_running, type_text
+
+import relaxscript as rx
 
 # Class, score and corners. Box 0 has an overlap of 0.75 with box 1, as has box 2, which is of another class.
 BOXES = np.array(
@@ -54,7 +56,6 @@ ERRORS = [
     ("R.vision.roi_pool(x, y, 0, 1.0)", "1,1,8,8 2,5", "1 or more for `pooled_size`"),
 ]
 VALUES = [
-    (all_class(9, "onnx"), SCORED, ([[0, 0, 1], [0, 0, 3], [0, 1, 0]] + [[0, 0, 0]] * 5, [3])),
     (all_class(1, "tensorflow"), SCORED, ([[[0, 1], [1, 0]] + [[0, 0]] * 6], [[0.9, 0.6] + [0] * 6], [2])),
     (
         "R.vision.get_valid_counts(x, 0.75)",
@@ -123,3 +124,15 @@ def test_value(call, arrays, reference):
 @pytest.mark.parametrize(("call", "arrays", "message"), FAULTS, ids=[row[0] for row in FAULTS])
 def test_fault(call, arrays, message):
     refuse_running(call, message, *arrays)
+
+
+def test_the_onnx_format_has_only_the_chosen_rows():
+    module = rx.parse(function_text(all_class(9, "onnx"), operand_types("1,4,4 1,2,4")))
+    assert_close(rx.run(module, "main", *SCORED), ([[0, 0, 1], [0, 0, 3], [0, 1, 0]], [3]))
+
+
+def test_a_chain_of_overlapping_boxes_keeps_every_other_one():
+    starts = np.arange(201, dtype="float32")
+    boxes = np.stack([0 * starts, 300 - starts, starts, 0 * starts, starts + 2, 0 * starts + 1], -1)
+    operands = named(boxes[None], np.array([201], "int32"), starts[None].astype("int32"))
+    assert_close(run_op(nms("iou_threshold=0.3"), **operands), ([[*starts[::2], *[-1] * 100]], [[101]]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir import TensorType, dtypes
 from relaxscript.ir.constants import numpy_dtype
+
+_FEW = 1000
 
 
 def _out_of_range(indices: Array, size: int, axis: int) -> Error:
@@ -32,6 +35,10 @@ def checked(indices: Array, size: int, axis: int) -> Array:
 
 def offsets(shape: Sequence[int], coordinates: Sequence[Array]) -> Array:
     """Where coordinates, an array for each of the first axes, lie once those axes are merged into one."""
+    if coordinates and coordinates[0].size < _FEW:
+        # One call does it for a few indices, unless one is negative, out of range or a uint64.
+        with suppress(ValueError, TypeError):
+            return np.asarray(np.ravel_multi_index(tuple(coordinates), shape[: len(coordinates)]))
     total: Any = np.intp(0)
     for axis, indices in enumerate(coordinates):
         along = checked(indices, shape[axis], axis)
@@ -44,22 +51,28 @@ def merged(data: Array, count: int) -> Array:
     return data.reshape((math.prod(data.shape[:count]), *data.shape[count:]))
 
 
-def element_offsets(shape: Sequence[int], indices: Array, axis: int) -> Array:
-    """The flat place of each index's own position, with the index itself along `axis`."""
+def element_offsets(data: TensorType, indices: TensorType, axis: int) -> Callable[[Array], Array]:
+    """Finds the flat place of each index's own position, but with the index itself along `axis`."""
+    shape: Any = data.dims
+    counts: Any = indices.dims
     axis %= len(shape)
-    steps = np.cumprod((1, *shape[:0:-1]))[::-1]
-    grids: Sequence[Array] = np.indices(indices.shape, sparse=True)
-    base = sum(grid * step for at, (grid, step) in enumerate(zip(grids, steps, strict=True)) if at != axis)
-    places: Array = checked(indices, shape[axis], axis) * steps[axis]
-    places += base
-    return places
+    steps = [math.prod(shape[at + 1 :]) for at in range(len(shape))]
+    base = sum(grid * steps[at] for at, grid in enumerate(np.indices(counts, sparse=True)) if at != axis)
+
+    def find(array: Array) -> Array:
+        places: Array = checked(array, shape[axis], axis) * steps[axis]
+        places += base
+        return places
+
+    return find
 
 
 def row_offsets(shape: Sequence[int], indices: Array, batch_dims: int = 0) -> Array:
     """`offsets` of the coordinates that lie along the last axis of `indices`, after shared batch axes."""
-    batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
+    batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims] if batch_dims else ()
     columns = [indices[..., column] for column in range(indices.shape[-1])]
-    return np.broadcast_to(offsets(shape, [*batch, *columns]), indices.shape[:-1])
+    places = offsets(shape, [*batch, *columns])
+    return places if columns else np.broadcast_to(places, indices.shape[:-1])
 
 
 @planner("take")
@@ -93,9 +106,10 @@ def take(x: TensorType, _: Any, *, axis: int | None, mode: str) -> Callable[[Arr
     return strict if mode == "fast" or not size else lenient
 
 
-@kernel("gather_elements")
-def gather_elements(data: Array, indices: Array, *, axis: int) -> Array:
-    return data.take(element_offsets(data.shape, indices, axis))
+@planner("gather_elements")
+def gather_elements(data: TensorType, indices: TensorType, *, axis: int) -> Callable[[Array, Array], Array]:
+    find = element_offsets(data, indices, axis)
+    return lambda array, chosen: array.take(find(chosen))
 
 
 @kernel("gather_nd")
@@ -109,12 +123,12 @@ def index_tensor(data: Array, indices: tuple[Array, ...]) -> Array:
     return np.asarray(merged(data, len(indices)).take(offsets(data.shape, indices), 0))
 
 
-@kernel("one_hot")
+@planner("one_hot")
 def one_hot(
-    indices: Array, on_value: float, off_value: float, *, depth: int, axis: int, result: TensorType
-) -> Array:
+    indices: TensorType, on_value: float, off_value: float, *, depth: int, axis: int, result: TensorType
+) -> Callable[..., Array]:
     along = axis % (indices.ndim + 1)
     classes = np.arange(depth).reshape((depth,) + (1,) * (indices.ndim - along))
     on, off = np.array([on_value, off_value], numpy_dtype(str(result.dtype)))
-    hot: Array = np.expand_dims(indices, along) == classes
-    return np.where(hot, on, off)
+    widened = (slice(None),) * along + (None,)
+    return lambda array, *_: np.where(array[widened] == classes, on, off)

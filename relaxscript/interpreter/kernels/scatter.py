@@ -1,12 +1,14 @@
 """Kernels that write at indices. Updates of one place apply in order, so the last plain one stays."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.index import element_offsets, merged, offsets, row_offsets
-from relaxscript.interpreter.kernels.registry import Array, kernel
+from relaxscript.interpreter.kernels.registry import Array, kernel, planner
+from relaxscript.ir import TensorType
 from relaxscript.ops.kinds import choice
 from relaxscript.ops.rules import broadcast, shape_text
 
@@ -41,10 +43,13 @@ def _average(out: Array, places: Array, updates: Array) -> None:
         out[places[chosen]] = (out[places[chosen]] + updates[chosen]) / 2
 
 
-@kernel("scatter_elements")
-def scatter_elements(data: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array:
+@planner("scatter_elements")
+def scatter_elements(
+    data: TensorType, indices: TensorType, _: TensorType, *, axis: int, reduction: str
+) -> Callable[[Array, Array, Array], Array]:
     _ELEMENT_REDUCTIONS.convert(reduction)
-    return _scatter(data, data.ndim, element_offsets(data.shape, indices, axis), updates, reduction)
+    find = element_offsets(data, indices, axis)
+    return lambda array, chosen, updates: _scatter(array, array.ndim, find(chosen), updates, reduction)
 
 
 @kernel("scatter_nd")

@@ -13,6 +13,7 @@ from relaxscript.interpreter.kernels.registry import Array, kernel
 from relaxscript.ops.rules import shape_text
 
 _SAMPLES_IN_A_REGION = 2**24
+_BOXES_AT_ONCE = 64
 
 
 def _edges(boxes: Array) -> Array:
@@ -22,11 +23,12 @@ def _edges(boxes: Array) -> Array:
     return np.vstack([low, high, (high - low).prod(0)])
 
 
-def _overlaps(box: Array, others: Array) -> Array:
-    """Intersection over union, for `_edges`."""
-    sides = np.maximum(np.minimum(box[2:4, None], others[2:4]) - np.maximum(box[:2, None], others[:2]), 0)
+def _overlaps(some: Array, others: Array) -> Array:
+    """Intersection over union of `_edges`, with a row for each of `some`."""
+    a, b = some[:, :, None], others[:, None]
+    sides = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)
     shared = sides[0] * sides[1]
-    union = box[4] + others[4] - shared
+    union = a[4] + b[4] - shared
     return np.where(union > 0, shared / union, 0)
 
 
@@ -38,15 +40,23 @@ def _ranked(scores: Array, threshold: Any) -> Array:
 
 def _suppress(edges: Array, most: int, too_close: Any, classes: Array | None = None) -> list[int]:
     """Of boxes in order, up to `most` whose overlap with no earlier choice is `too_close`."""
-    left, chosen = np.arange(edges.shape[1]), list[int]()
-    while len(left) and len(chosen) < most:
-        chosen.append(int(left[0]))
-        rivals = too_close(_overlaps(edges[:, 0], edges))
-        if classes is not None:
-            rivals &= classes[left] == classes[left[0]]
-        rivals[0] = True
-        left, edges = left[~rivals], edges.compress(~rivals, 1)
-    return chosen
+
+    def rivals(some: Any, others: Array) -> Array:
+        close: Array = too_close(_overlaps(edges[:, some], edges[:, others]))
+        return close if classes is None else close & (classes[some, None] == classes[others])
+
+    chosen: list[int] = []
+    for start in range(0, edges.shape[1], _BOXES_AT_ONCE):
+        if len(chosen) >= most:
+            break
+        left = np.arange(start, min(start + _BOXES_AT_ONCE, edges.shape[1]))
+        left = left[~rivals(chosen, left).any(0)] if chosen else left
+        beaten = np.zeros(len(left), bool)
+        for at, (box, beats) in enumerate(zip(left.tolist(), rivals(left, left), strict=True)):
+            if not beaten[at]:
+                chosen.append(box)
+                beaten |= beats
+    return chosen[:most]
 
 
 def _single(name: str, value: Array) -> Any:
@@ -55,7 +65,8 @@ def _single(name: str, value: Array) -> Any:
     return value.ravel()[0]
 
 
-@kernel("vision.all_class_non_max_suppression")
+# The type only bounds the number of "onnx" rows, so what follows must be planned from the result itself.
+@kernel("vision.all_class_non_max_suppression", foreign=True)
 def all_class_non_max_suppression(
     boxes: Array,
     scores: Array,
@@ -65,7 +76,7 @@ def all_class_non_max_suppression(
     *,
     output_format: str,
 ) -> tuple[Array, ...]:
-    most = _single("max_output_boxes_per_class", max_output_boxes_per_class)
+    most = int(_single("max_output_boxes_per_class", max_output_boxes_per_class).astype(np.int64))
     overlap, lowest = _single("iou_threshold", iou_threshold), _single("score_threshold", score_threshold)
     batch, classes, count = scores.shape
     found: list[tuple[int, int, int]] = []
@@ -77,7 +88,7 @@ def all_class_non_max_suppression(
             found += [(image, label, box) for box in ranked[chosen]]
     rows = np.array(found, np.int64).reshape(-1, 3)
     if output_format == "onnx":
-        return np.pad(rows, [(0, scores.size - len(rows)), (0, 0)]), np.array([len(rows)], np.int64)
+        return rows, np.array([len(rows)], np.int64)
     totals = np.bincount(rows[:, 0], minlength=batch).astype(np.int64)
     used = np.arange(classes * count) < totals[:, None]
     selected, their_scores = np.zeros((*used.shape, 2), np.int64), np.zeros(used.shape, np.float32)
@@ -112,7 +123,7 @@ def _suppress_softly(
         best = int(left[scores[left].argmax()])
         chosen.append(best)
         left = left[left != best]
-        iou = _overlaps(edges[:, best], edges[:, left])
+        iou = _overlaps(edges[:, [best]], edges[:, left])[0]
         rivals = np.ones(len(left), bool) if classes is None else classes[left] == classes[best]
         scores[left[rivals]] = scores[left[rivals]] * np.exp(-0.5 / sigma * iou[rivals] ** 2)
         left = left[~(rivals & (iou >= overlap)) & (scores[left] > lowest)]
