@@ -115,6 +115,8 @@ def test_values(name, function, dtype):
         ("R.power(a, b)", np.int32([2, 1, -1, -1, 3]), np.int32([-1, -5, -3, -2, 2]), [0, 1, -1, 1, 9]),
         ("R.left_shift(a, b)", np.int8([5, 5]), np.int8([8, -1]), [0, 0]),
         ("R.right_shift(a, b)", np.int8([5, -5]), np.int8([8, -1]), [0, -1]),
+        ("R.power(a, b)", np.float32([-2, 3]), np.array(3, np.float32), [-8, 27]),
+        ("R.power(a, b)", np.float32([-2, 3]), np.float32([[2]]), [[4, 9]]),
         ("R.log_add_exp(a, b)", np.float32([1000]), np.float32([0]), [1000]),
         ("R.multiply(a, b)", np.float16([2, 3]), np.array([True, False]), [2, 0]),
         ("R.subtract(a, b)", np.array([True, False]), np.array([True, True]), [False, True]),

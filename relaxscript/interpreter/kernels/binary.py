@@ -29,6 +29,13 @@ def _floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
     return np.asarray(np.subtract(a, _floored_quotient(a, b) * b, out))
 
 
+def _power(a: Array, b: Array, out: Array | None = None) -> Array:
+    """Exported models spell squares and cubes as powers, which are ten times as slow as products."""
+    if b.size == 1 and b.ndim <= a.ndim and b.dtype == a.dtype and (exponent := b.item()) in (2, 3):
+        return np.asarray(np.multiply(a if exponent == 2 else a * a, a, out))
+    return np.power(a, b, out)
+
+
 def _integer_power(a: Array, b: Array, out: Array | None = None) -> Array:
     """A negative power is a fraction, which rounds to zero unless the base is 1 or -1."""
     negative = b < 0
@@ -60,5 +67,5 @@ elementwise("floor_mod", _floored_remainder, integer=_dividing(np.mod))
 elementwise("left_shift", None, integer=np.left_shift)
 elementwise("log_add_exp", np.logaddexp)
 elementwise("mod", np.fmod, integer=_dividing(np.fmod))
-elementwise("power", np.power, integer=_integer_power)
+elementwise("power", _power, integer=_integer_power)
 elementwise("right_shift", None, integer=np.right_shift)

@@ -79,7 +79,7 @@ def outer(x1: Array, x2: Array) -> Array:
     return np.multiply.outer(x1, x2).astype(x1.dtype, copy=False)
 
 
-@kernel("einsum", view=True)
+@kernel("einsum")
 def einsum(operands: tuple[Array, ...], *, subscripts: str, result: Any) -> Array:
     inputs, output = equation(subscripts, [x.ndim for x in operands])
     extents: dict[str, int] = {}
@@ -98,4 +98,5 @@ def einsum(operands: tuple[Array, ...], *, subscripts: str, result: Any) -> Arra
         arguments += [spread.astype(working, copy=False), list(map(number, labels))]
     worth_planning = len(operands) > 1 and math.prod(extents.values()) > _SMALL
     total = np.einsum(*arguments, list(map(number, output)), optimize=worth_planning)
-    return np.asarray(total).astype(operands[0].dtype, copy=False)
+    # Of a lone operand, NumPy may give a view.
+    return np.asarray(total).astype(operands[0].dtype, copy=len(operands) == 1)

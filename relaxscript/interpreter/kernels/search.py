@@ -45,7 +45,8 @@ def unique(
     comparable = x.astype(working_dtype(x.dtype.name), copy=False)
     wanted = (return_index, return_inverse, return_counts)
     if sorted and not any(wanted):
-        return np.unique(comparable, axis=axis).astype(x.dtype, copy=False)
+        # Asking for counts makes NumPy sort, which is several times faster than its hash table.
+        return np.unique(comparable, return_counts=True, axis=axis)[0].astype(x.dtype, copy=False)
     values, first, inverse, counts = np.unique(comparable, True, True, True, axis)
     if not sorted:
         order = first.argsort()

@@ -62,6 +62,12 @@ def clip(x: Array, low: float, high: float, out: Array | None = None) -> Array:
     return np.asarray(clipped, x.dtype)
 
 
-@kernel("astype", "wrap_param", view=True)
+@kernel("astype")
 def astype(x: Array, *, dtype: str) -> Array:
-    return convert(x, numpy_dtype(dtype))
+    converted = wrap_param(x, dtype=dtype)
+    return x.copy() if converted is x else converted
+
+
+@kernel("wrap_param", view=True)
+def wrap_param(data: Array, *, dtype: str) -> Array:
+    return convert(data, numpy_dtype(dtype))
