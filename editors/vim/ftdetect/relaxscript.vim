@@ -1,0 +1,1 @@
+autocmd BufNewFile,BufRead *.rx set filetype=relaxscript

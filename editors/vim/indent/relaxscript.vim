@@ -1,0 +1,2 @@
+" Relax script is indented as Python is.
+runtime! indent/python.vim
