@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from relaxscript import ops
+from relaxscript.ir import Constant
 
 # The names under which the three dialects may be written, unless a file imports them otherwise.
 NAMESPACES = {
@@ -46,5 +47,18 @@ def _rms_norm_with_bias(args: list[Any], keywords: dict[str, Any]) -> Any:
     return None if bias is None else ops.get("add")(ops.get("nn.rms_norm")(*args, **keywords), bias)
 
 
+def _pad_value_as_operand(args: list[Any], keywords: dict[str, Any]) -> None:
+    """The value was once a constant, printed after the data and typed after the widths."""
+    place = 1 if "pad_width" in keywords else 2
+    if len(args) > place and isinstance(args[place], Constant | int | float) and "pad_value" not in keywords:
+        keywords["pad_value"] = args.pop(place)
+    value = keywords.get("pad_value")
+    if isinstance(value, Constant) and value.ty.ndim == 0:
+        keywords["pad_value"] = float(value.numpy())
+
+
 # By op: edits a call's arguments in place and gives None, or gives the expression that replaces it.
-CALLS: dict[str, Callable[[list[Any], dict[str, Any]], Any]] = {"nn.rms_norm": _rms_norm_with_bias}
+CALLS: dict[str, Callable[[list[Any], dict[str, Any]], Any]] = {
+    "nn.rms_norm": _rms_norm_with_bias,
+    "nn.pad": _pad_value_as_operand,
+}

@@ -53,6 +53,18 @@ def test_pad(mode, numpy):
     assert_close(run_op(f"R.nn.pad(x, [], '{mode}')", x=sample()), sample())
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "R.const(7, 'int32'), pad_width=[1, 0], pad_mode='constant'",
+        "[1, 0], 7, 'constant'",
+        "[1, 0], pad_value=R.const(7.0)",
+    ],
+)
+def test_older_ways_to_give_the_pad_value(arguments):
+    assert_close(run_op(f"R.nn.pad(x, {arguments})", x=np.ones(1, "float32")), [7, 1])
+
+
 def test_pad_values():
     assert_close(run_op("R.nn.pad(x, [1, 0], pad_value=-3)", x=np.zeros(0, "int8")), [-3])
     refuse_running("R.nn.pad(x, [1, 0], pad_value=300)", "fits in int8, found 300", np.zeros(1, "int8"))

@@ -52,6 +52,8 @@ def test_errors(call, message):
         ((1, 2, 7, 8), (2, 3), (3, 1), (0, 2, 1, 0), (1, 2)),
         ((1, 2, 2, 2), (3, 3), 1, (2, 1, 2, 1), 1),
         ((1, 2, 3, 4, 5), (2, 1, 3), 2, (1, 0, 0, 0, 0, 1), 1),
+        ((2, 2, 5, 6), (3, 4), 1, (2, 1, 2, 2), (2, 1)),
+        ((1, 2, 2, 3), (5, 3), 1, (2, 1, 2, 1), 1),
         ((0, 2, 4, 4), (2, 2), 2, (0, 0, 0, 0), 1),
     ],
 )
@@ -62,7 +64,10 @@ def test_sliding_values(shape, taps, strides, padding, dilation, kind, ceil_mode
     call = f"R.nn.{kind[-3:]}_pool{rank}d({arguments}"
     found = run_op(f"{call})", x=x)
     counts = found.shape[2:]
-    expected, members = np.full(found.shape, -np.inf if kind == "max" else 0.0), np.zeros(counts)
+    expected, members = (
+        np.full(found.shape, float(np.finfo("float32").min) if kind == "max" else 0.0),
+        np.zeros(counts),
+    )
     combine = np.maximum if kind == "max" else np.add
     for window, _, element in visits(shape[2:], counts, taps, strides, padding, dilation):
         expected[..., *window] = combine(expected[..., *window], x[..., *element])
@@ -108,6 +113,7 @@ def test_adaptive_values(shape, size):
         ("max_pool1d(x, 2, 1, 1)", "int8", [-128, -5], [-128, -5, -5]),
         ("max_pool1d(x, 2)", "bool", [0, 0, 1], [0, 1]),
         ("max_pool1d(x, 2)", "float16", [np.nan, 1, 2], [np.nan, 2]),
+        ("max_pool1d(x, 1, 1, 1)", "float16", [-np.inf], [-65504, -np.inf, -65504]),
         ("adaptive_avg_pool1d(x, 1)", "float16", [60000] * 3000, [60000]),
         ("adaptive_avg_pool1d(x)", "int32", [1, 2], [1, 2]),
         ("adaptive_avg_pool1d(x, 0)", "float32", [1, 2], []),

@@ -16,7 +16,7 @@ def _sources(positions: Array, size: int, mode: str) -> Array:
         return positions % size
     if mode == "reflect" and size > 1:
         return size - 1 - abs(size - 1 - positions % (2 * size - 2))
-    return np.clip(positions, 0, size - 1)
+    return positions.clip(0, size - 1)
 
 
 @kernel("nn.pad")

@@ -1,5 +1,6 @@
 """Pooling. A window is a box, so its maximum or sum is taken along one axis after another."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -12,6 +13,7 @@ from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import Step, plain_shape, tap_slices
 from relaxscript.ir import TensorType, dtypes
+from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ops.pooling import pool_layouts
 from relaxscript.ops.windows import SPATIAL, Window, windows
 
@@ -34,15 +36,32 @@ def _taps_within(move: Window, taps: int, count: int, start: int, stop: int) -> 
     return origin + first * move.dilation, np.maximum(end - first, 0)
 
 
-def divisors(
+def _members(
     moves: Sequence[Window], sizes: Sequence[int], taps: Sequence[int], counts: Sequence[int], padded: bool
-) -> Array:
-    """How many elements each window averages. What overhangs the padding never counts."""
-    along = [
+) -> list[Array]:
+    """Along each axis, how many elements each window has. What overhangs the padding never counts."""
+    return [
         _taps_within(move, length, count, -move.before * padded, size + move.after * padded)[1]
         for move, size, length, count in zip(moves, sizes, taps, counts, strict=True)
     ]
-    return np.maximum(reduce(np.multiply.outer, along), 1)
+
+
+def divisors(
+    moves: Sequence[Window], sizes: Sequence[int], taps: Sequence[int], counts: Sequence[int], padded: bool
+) -> Array:
+    """How many elements each window averages."""
+    return np.maximum(reduce(np.multiply.outer, _members(moves, sizes, taps, counts, padded)), 1)
+
+
+def _mark_empty(dtype: str, members: list[Array]) -> list[Step]:
+    """As in TVM, the maximum of a window that holds only padding is the lowest finite value."""
+    if all(map(np.all, members)):
+        return []
+    from ml_dtypes import finfo
+
+    filled = reduce(np.multiply.outer, members) > 0
+    least = float(finfo(numpy_dtype(dtype)).min)  # type: ignore[no-untyped-call]
+    return [lambda maxima: np.where(filled, maxima, least)]
 
 
 def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, taps: int, count: int) -> Step:
@@ -80,7 +99,24 @@ def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, ta
             combine(part, x[elements], out=part)
         return result
 
-    return by_tap
+    if move.stride > 1 or count != size or len(whole) != 1:
+        return by_tap
+
+    def by_shift(x: Array) -> Array:
+        """Each tap is one shift of the flat array, which is much faster than many short rows."""
+        result = x.copy()
+        source, flat, step = x.reshape(-1), result.reshape(-1), math.prod(x.shape[axis + 1 :])
+        for (*_, positions), (*_, elements) in rest:
+            shift = (elements.start - positions.start) * step
+            # There the shift brings in the next row, not padding.
+            edge = (*lead, slice(positions.stop, None) if shift > 0 else slice(positions.start))
+            kept = result[edge].copy()
+            part = flat[:-shift] if shift > 0 else flat[-shift:]
+            combine(part, source[shift:] if shift > 0 else source[:shift], out=part)
+            result[edge] = kept
+        return result
+
+    return lambda x: by_shift(x) if x.flags.c_contiguous and x.size else by_tap(x)
 
 
 def _summing_dtype(data: TensorType) -> np.dtype[Any]:
@@ -117,6 +153,8 @@ def _sliding(averages: bool) -> Callable[..., Step]:
         if averages:
             shares = divisors(moves, sizes, pool_size, counts, count_include_pad).astype(working)
             steps.append(lambda sums: mean(sums, shares))
+        elif working.kind == "f":
+            steps += _mark_empty(str(data.dtype), _members(moves, sizes, pool_size, counts, padded=False))
 
         def run(x: Array) -> Array:
             result = to_plain(x.astype(working, copy=False), source)
