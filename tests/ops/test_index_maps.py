@@ -32,6 +32,7 @@ VALUES = [
     ("R.layout_transform(x, lambda i: (i // 2, i % 2))", [noise(0)], np.zeros((0, 2))),
 ]
 FAULTS = [
+    ("R.layout_transform(x, lambda i: (i % 2**62,))", [noise(4, dtype="int8")], "too large for any array"),
     ("R.layout_transform(x, lambda i: (i % 2,))", [noise(4)], "several elements of shape (4,) to one place"),
 ]
 

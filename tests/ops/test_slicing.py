@@ -30,6 +30,7 @@ ERRORS = [
     ("R.slice_scatter(x, y, 0, 2, 0)", "4 2", "1 or more for `step`"),
 ]
 VALUES = [
+    ("R.strided_slice(x, [0], [-1], [0], [-1], True)", [noise(5)], []),
     ("R.strided_slice(x, [1, 0], [-1, 1], [-9, 9], [-2, 1])", [noise(3, 5)], lambda x: x[1:, ::-2]),
     ("R.strided_slice(x, [0], [3], [1])", [noise(5)], []),
     ("R.strided_slice(x, [0], [2], [-1], [-1], True)", [noise(5)], lambda x: x[2::-1]),

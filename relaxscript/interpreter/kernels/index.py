@@ -126,7 +126,7 @@ def index_tensor(data: Array, indices: tuple[Array, ...]) -> Array:
 @planner("one_hot")
 def one_hot(
     indices: TensorType, on_value: float, off_value: float, *, depth: int, axis: int, result: TensorType
-) -> Callable[..., Array]:
+) -> Callable[..., Any]:
     along = axis % (indices.ndim + 1)
     classes = np.arange(depth).reshape((depth,) + (1,) * (indices.ndim - along))
     on, off = np.array([on_value, off_value], numpy_dtype(str(result.dtype)))

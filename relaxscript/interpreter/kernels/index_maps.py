@@ -10,6 +10,7 @@ import numpy as np
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.index import offsets
 from relaxscript.interpreter.kernels.registry import Array, planner
+from relaxscript.interpreter.values import byte_size, require_room
 from relaxscript.ir import IndexMap, PrimExpr, PrimOp, TensorType, dims, scalar
 from relaxscript.ops.rules import shape_text
 
@@ -30,6 +31,7 @@ def layout_transform(
         return methodcaller("transpose", [params.index(index) for index in results])
     source: Any = x.dims
     target: Any = result.dims
+    require_room(byte_size(target, "int64"), "the table of this index map")
     grids = dict(zip(params, np.indices(source, sparse=True), strict=True))
     places = offsets(target, [np.asarray(_evaluate(index, grids)) for index in results])
     count = math.prod(source)

@@ -1,6 +1,7 @@
 """Kernels of slices."""
 
 from collections.abc import Callable
+from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
@@ -21,8 +22,11 @@ def strided_slice(
 ) -> Callable[..., Array]:
     slices = [slice(None)] * x.ndim
     for axis, start, stop, step in zip(axes, begin, end, strides or (1,) * len(axes), strict=True):
-        # Within bounds, -1 is not the last element but the place before the first.
-        slices[axis] = slice(start, None if assume_inbound and stop < 0 and step < 0 else stop, step)
+        if assume_inbound and min(start, stop) < 0:
+            # Then -1 is not the last element but the place before the first.
+            slices[axis] = slice(start, None, step) if range(start, stop, step) else slice(0)
+        else:
+            slices[axis] = slice(start, stop, step)
     index = (*slices, ...)
     return lambda array, *_: array[index]
 
@@ -32,7 +36,7 @@ def dynamic_strided_slice(x: Array, begin: Array, end: Array, strides: Array) ->
     steps = strides.tolist()
     if 0 in steps:
         raise fault("bad-argument", f"expected strides other than 0, found {steps}")
-    index = (*map(slice, begin.tolist(), end.tolist(), steps), ...)
+    index: Any = (*map(slice, begin.tolist(), end.tolist(), steps), ...)
     return x[index]
 
 
