@@ -36,7 +36,7 @@ def dynamic_strided_slice(x: Array, begin: Array, end: Array, strides: Array) ->
     steps = strides.tolist()
     if 0 in steps:
         raise fault("bad-argument", f"expected strides other than 0, found {steps}")
-    index: Any = (*map(slice, begin.tolist(), end.tolist(), steps), ...)
+    index: tuple[Any, ...] = (*map(slice, begin.tolist(), end.tolist(), steps), ...)
     return x[index]
 
 
