@@ -1,7 +1,6 @@
 """Kernels of slices."""
 
 from collections.abc import Callable
-from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
@@ -36,8 +35,8 @@ def dynamic_strided_slice(x: Array, begin: Array, end: Array, strides: Array) ->
     steps = strides.tolist()
     if 0 in steps:
         raise fault("bad-argument", f"expected strides other than 0, found {steps}")
-    index: tuple[Any, ...] = (*map(slice, begin.tolist(), end.tolist(), steps), ...)
-    return x[index]
+    slices: list[slice] = list(map(slice, begin.tolist(), end.tolist(), steps))
+    return x[tuple(slices)] if slices else x
 
 
 @kernel("slice_scatter")
