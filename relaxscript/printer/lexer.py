@@ -6,7 +6,10 @@ from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace
 
 _DTYPE = r"(?:bool|handle|u?int[0-9]+|b?float[0-9]+(?:_e[0-9]m[0-9][a-z0-9]*)?)(?:x(?:vscalex)?[0-9]+)?"
-_KEYWORDS = "and as assert break class continue def elif else for from if import in lambda not or pass return while with"
+_KEYWORDS = """
+    and as assert break class continue def elif else for from if import in lambda not or pass return
+    while with
+"""
 
 
 class RelaxScriptLexer(RegexLexer):  # type: ignore[misc]

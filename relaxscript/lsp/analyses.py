@@ -1,0 +1,76 @@
+"""Keeps each open document analysed, and its errors published."""
+
+from __future__ import annotations
+
+import asyncio
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcContentModified
+from pygls.lsp.server import LanguageServer
+
+from relaxscript.cli.report import unexpected
+from relaxscript.diagnostics import Diagnostic
+from relaxscript.lsp.snapshot import Snapshot
+
+# Analysis waits for a pause in typing: a longer one in a large file, where it holds up the next edit longer.
+_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.3
+_PAUSE_PER_CHARACTER = 2e-7
+
+
+class Analyses:
+    def __init__(self, server: LanguageServer) -> None:
+        self.server = server
+        self._latest: dict[str, asyncio.Task[Snapshot]] = {}
+
+    def changed(self, uri: str) -> None:
+        if earlier := self._latest.get(uri):
+            earlier.cancel()
+        self._latest[uri] = asyncio.create_task(self._analyse(uri))
+
+    def closed(self, uri: str) -> None:
+        if task := self._latest.pop(uri, None):
+            task.cancel()
+        self.server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+    async def current(self, uri: str) -> Snapshot | None:
+        """The analysis of the text as it is now, or None for a document that is not open."""
+        if (task := self._latest.get(uri)) is None:
+            return None
+        # Unlike awaiting the task, this lets it go on if the client withdraws its request.
+        await asyncio.wait([task])
+        if task is not self._latest.get(uri):
+            raise JsonRpcContentModified
+        return task.result()
+
+    async def _analyse(self, uri: str) -> Snapshot:
+        document = self.server.workspace.get_text_document(uri)
+        pause = _PAUSE_SECONDS + len(document.source) * _PAUSE_PER_CHARACTER
+        await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+        try:
+            snapshot = Snapshot(uri, document.source, self.server.workspace.position_codec)
+        except Exception as error:
+            # Shown in place of the errors of the last text, which no longer hold.
+            snapshot = Snapshot(uri, "", self.server.workspace.position_codec)
+            snapshot.diagnostics = [unexpected(error)]
+        found = [_published(snapshot, diagnostic) for diagnostic in snapshot.diagnostics]
+        self.server.text_document_publish_diagnostics(
+            types.PublishDiagnosticsParams(uri, found, document.version)
+        )
+        return snapshot
+
+
+def _published(snapshot: Snapshot, diagnostic: Diagnostic) -> types.Diagnostic:
+    positions = snapshot.positions
+    related = [
+        types.DiagnosticRelatedInformation(types.Location(snapshot.uri, positions.range(span)), message)
+        for span, message in diagnostic.labels
+    ]
+    return types.Diagnostic(
+        range=positions.range(diagnostic.span) if diagnostic.span else positions.between(0, 0),
+        message=diagnostic.full_message,
+        severity=types.DiagnosticSeverity[diagnostic.severity.title()],
+        code=diagnostic.code,
+        source="relaxscript",
+        related_information=related or None,
+    )

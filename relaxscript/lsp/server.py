@@ -1,0 +1,127 @@
+"""The protocol: which function answers which request."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from relaxscript.diagnostics import Error, Span
+from relaxscript.lsp import calls, completion, formatting, hover, outline, rename
+from relaxscript.lsp.analyses import Analyses
+from relaxscript.lsp.snapshot import Snapshot
+
+# Whole texts, since pygls misplaces a partial edit that follows a form feed or U+2028.
+server = LanguageServer("relaxscript", version("relaxscript"), types.TextDocumentSyncKind.Full)
+analyses = Analyses(server)
+
+_Answer = Callable[[Snapshot, Any], Any]
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+def _changed(params: Any) -> None:
+    analyses.changed(params.text_document.uri)
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def _closed(params: Any) -> None:
+    analyses.closed(params.text_document.uri)
+
+
+def _answers(method: str, options: Any = None) -> Callable[[_Answer], None]:
+    """Answer a request from the analysis of its document. An `Error` is a refusal, for the user to read."""
+
+    def register(answer: _Answer) -> None:
+        @server.feature(method, options)
+        async def handle(params: Any) -> Any:
+            snapshot = await analyses.current(params.text_document.uri)
+            try:
+                return snapshot and answer(snapshot, params)
+            except Error as error:
+                raise JsonRpcException(
+                    error.diagnostics[0].message, types.LSPErrorCodes.RequestFailed
+                ) from None
+
+    return register
+
+
+@_answers(types.TEXT_DOCUMENT_HOVER)
+def _hover(snapshot: Snapshot, params: types.HoverParams) -> types.Hover | None:
+    return hover.hover(snapshot, snapshot.positions.offset(params.position))
+
+
+@_answers(types.TEXT_DOCUMENT_INLAY_HINT)
+def _inlay_hints(snapshot: Snapshot, params: types.InlayHintParams) -> list[types.InlayHint]:
+    return hover.inlay_hints(
+        snapshot, *map(snapshot.positions.offset, (params.range.start, params.range.end))
+    )
+
+
+@_answers(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[".", '"']))
+def _completion(snapshot: Snapshot, params: types.CompletionParams) -> list[types.CompletionItem]:
+    return completion.complete(snapshot, snapshot.positions.offset(params.position))
+
+
+@_answers(types.TEXT_DOCUMENT_SIGNATURE_HELP, types.SignatureHelpOptions(trigger_characters=["(", ",", "="]))
+def _signature_help(snapshot: Snapshot, params: types.SignatureHelpParams) -> types.SignatureHelp | None:
+    return calls.signature_help(snapshot, snapshot.positions.offset(params.position))
+
+
+@_answers(types.TEXT_DOCUMENT_DEFINITION)
+def _definition(snapshot: Snapshot, params: types.DefinitionParams) -> types.Location | None:
+    place = snapshot.place_at(snapshot.positions.offset(params.position))
+    return _location(snapshot, place.symbol.definition.span) if place else None
+
+
+@_answers(types.TEXT_DOCUMENT_REFERENCES)
+def _references(snapshot: Snapshot, params: types.ReferenceParams) -> list[types.Location]:
+    place = snapshot.place_at(snapshot.positions.offset(params.position))
+    if place is None:
+        return []
+    left_out = None if params.context.include_declaration else place.symbol.definition
+    return [_location(snapshot, other.span) for other in place.symbol.places if other is not left_out]
+
+
+@_answers(types.TEXT_DOCUMENT_PREPARE_RENAME)
+def _prepare_rename(snapshot: Snapshot, params: types.PrepareRenameParams) -> types.Range:
+    return snapshot.positions.range(
+        rename.renamable(snapshot, snapshot.positions.offset(params.position)).span
+    )
+
+
+@_answers(types.TEXT_DOCUMENT_RENAME)
+def _rename(snapshot: Snapshot, params: types.RenameParams) -> types.WorkspaceEdit:
+    spans = rename.rename(snapshot, snapshot.positions.offset(params.position), params.new_name)
+    edits = [types.TextEdit(snapshot.positions.range(span), params.new_name) for span in spans]
+    return types.WorkspaceEdit({snapshot.uri: edits})
+
+
+@_answers(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
+def _outline(snapshot: Snapshot, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
+    return outline.outline(snapshot)
+
+
+@_answers(types.TEXT_DOCUMENT_FORMATTING)
+def _formatting(snapshot: Snapshot, params: types.DocumentFormattingParams) -> list[types.TextEdit] | None:
+    return formatting.edits(snapshot)
+
+
+def _location(snapshot: Snapshot, span: Span) -> types.Location:
+    return types.Location(snapshot.uri, snapshot.positions.range(span))
+
+
+def serve() -> None:
+    """Answer on stdin and stdout until the editor leaves."""
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_no_refusal)
+    server.start_io()
+
+
+def _is_no_refusal(record: logging.LogRecord) -> bool:
+    """pygls would log a traceback for a refused rename, or for a request that an edit has overtaken."""
+    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))

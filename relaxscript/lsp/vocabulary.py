@@ -1,0 +1,104 @@
+"""The dotted names of the three dialects, and the signature of anything that can be called."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from relaxscript import ops
+from relaxscript.cli.ops import _meaning, _signature
+from relaxscript.ir import Function, FuncType, GlobalVar, Module, Var, dtypes
+from relaxscript.ir.text import Names, quote
+from relaxscript.ir.tir import Buffer, PrimFunc
+from relaxscript.ops import Helper, Op
+from relaxscript.parser import spellings
+from relaxscript.parser.evaluator import Builtin
+from relaxscript.parser.relax_words import WORDS
+from relaxscript.parser.scalar_words import dtype_word
+
+DTYPES = dtypes.COMMON + dtypes.SMALL_FLOATS
+_ARGUMENT = re.compile(r"(?:\[[^]]*\]|[^, ])+")
+
+
+class Parameter(NamedTuple):
+    name: str
+    # As it stands in the signature: `axis=-1`, `*args`, `x: R.Tensor`.
+    label: str
+    description: str = ""
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: list[Parameter]
+    summary: str = ""
+    returns: str = ""
+    takes_keywords: bool = True
+
+    @property
+    def label(self) -> str:
+        arrow = f" -> {self.returns}" if self.returns else ""
+        return f"{self.name}({', '.join(parameter.label for parameter in self.parameters)}){arrow}"
+
+
+@cache
+def builtins() -> dict[str, Any]:
+    """Each op and builtin, by today's name."""
+    named = {f"R.{name}": record for name, record in ops.declared().items()}
+    return {f"T.{dtype}": dtype_word(f"T.{dtype}") for dtype in DTYPES} | WORDS | named
+
+
+def builtin(written: str) -> Any:
+    root, dot, rest = written.partition(".")
+    name = spellings.NAMESPACES.get(root, root) + dot + rest
+    return builtins().get(spellings.NAMES.get(name, name))
+
+
+def type_text(value: Any) -> str | None:
+    """The type of a variable, as an annotation would give it."""
+    if isinstance(value, Buffer):
+        shape = ", ".join(Names().scalar(size, size.dtype) for size in value.shape) + "," * (
+            len(value.shape) == 1
+        )
+        scope = "" if value.scope == "global" else f", scope={quote(value.scope)}"
+        return f'T.Buffer(({shape}), "{value.dtype}"{scope})'
+    return str(value.ty) if isinstance(value, Var) else None
+
+
+def signature(callee: Any, module: Module) -> Signature | None:
+    if isinstance(callee, Op | Helper):
+        return Signature(repr(callee), _op_parameters(callee), _meaning(callee))
+    if isinstance(callee, Builtin):
+        return Signature(callee.name, _python_parameters(callee.function)[1:])
+    if isinstance(callee, GlobalVar) and isinstance(
+        function := module.functions.get(callee.name), Function | PrimFunc
+    ):
+        typed = [Parameter(p.name, f"{p.name}: {type_text(p) or 'T.handle'}") for p in function.params]
+        returns = (
+            str(function.ret) if isinstance(function, Function) else function.ret and f"T.{function.ret}"
+        )
+        return Signature(callee.name, typed, returns=returns or "", takes_keywords=False)
+    if (
+        isinstance(callee, GlobalVar | Var)
+        and isinstance(ty := callee.ty, FuncType)
+        and ty.params is not None
+    ):
+        typed = [Parameter("", str(param)) for param in ty.params]
+        return Signature(callee.name, typed, returns=str(ty.ret), takes_keywords=False)
+    return None
+
+
+def _op_parameters(record: Op | Helper) -> list[Parameter]:
+    """As `relaxscript ops` writes them."""
+    takes = {param.name: param.kind.description for param in record.params} if isinstance(record, Op) else {}
+    labels = _ARGUMENT.findall(_signature(record).removeprefix(f"{record}(").removesuffix(")"))
+    names = [label.lstrip("*").partition("=")[0] for label in labels]
+    return [Parameter(name, label, takes.get(name, "")) for name, label in zip(names, labels, strict=True)]
+
+
+def _python_parameters(function: Any) -> list[Parameter]:
+    return [
+        Parameter(name, str(parameter.replace(annotation=parameter.empty)).replace("'", '"'))
+        for name, parameter in inspect.signature(function).parameters.items()
+    ]
