@@ -65,8 +65,8 @@ def _fit_shape(expected_rank: int, expected: Any, found_rank: int, found: Any) -
     ranks = _fit_part(*(None if rank < 0 else rank for rank in (expected_rank, found_rank)))
     if expected is None or expected is found or ranks is Fit.NEVER:
         return ranks
-    if found is None:
-        return Fit.VAGUE
+    if ranks is Fit.VAGUE:
+        return ranks
     expected, found = _known_dims(expected), _known_dims(found)
     if expected is None or found is None:
         return Fit.UNPROVEN

@@ -84,22 +84,27 @@ class Names:
         if isinstance(ty, TensorType):
             return self._tensor(ty)
         if isinstance(ty, TupleType):
-            return f"R.Tuple({', '.join(map(self.type, ty.fields))})" if ty.fields else "R.Tuple"
+            return f"R.Tuple({', '.join(map(self.inner_type, ty.fields))})" if ty.fields else "R.Tuple"
         if isinstance(ty, ShapeType):
             if ty.values is None:
                 return f"R.Shape(ndim={ty.ndim})" if ty.ndim >= 0 else "R.Shape"
-            return f"R.Shape([{', '.join(map(self.dim, ty.values))}])"
+            # TVM 0.27 would read a bare `[]` as an unknown rank.
+            return f"R.Shape([{', '.join(map(self.dim, ty.values))}]{'' if ty.values else ', ndim=0'})"
         if isinstance(ty, PrimType):
             return f"T.{ty.dtype}"
         if isinstance(ty, FuncType):
             if ty.params is not None:
-                return (
-                    f"R.Callable({parenthesise(map(self.type, ty.params))}, {self.type(ty.ret)}, {ty.pure})"
-                )
+                return f"R.Callable({parenthesise(map(self.inner_type, ty.params))}, {self.inner_type(ty.ret)}, {ty.pure})"
             return (
-                "R.Callable" if ty is FuncType() else f"R.Callable(ret={self.type(ty.ret)}, purity={ty.pure})"
+                "R.Callable"
+                if ty is FuncType()
+                else f"R.Callable(ret={self.inner_type(ty.ret)}, purity={ty.pure})"
             )
         return "I.StringType()" if isinstance(ty, StringType) else "R.Any"
+
+    def inner_type(self, ty: Type) -> str:
+        """A type that is not a whole annotation, where TVM would take `T.int64` for a variable."""
+        return f'R.Prim("{ty.dtype}")' if isinstance(ty, PrimType) else self.type(ty)
 
     def _tensor(self, ty: TensorType) -> str:
         parts = []

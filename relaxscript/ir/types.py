@@ -124,7 +124,7 @@ class ShapeType(Type):
     ndim: int
 
     def __new__(cls, values: Iterable[Dim] | None = None, ndim: int = -1) -> Self:
-        dims = None if values is None else as_dims(values)
+        dims = as_dims(values or ()) if values is not None or ndim == 0 else None
         return cls._intern(dims, _rank(ndim, -1 if dims is None else len(dims)))
 
     def __init__(self, values: Iterable[Dim] | None = None, ndim: int = -1) -> None: ...

@@ -53,7 +53,7 @@ def expected(description: str, value: Any) -> Error:
 
 
 def to_expr(value: Any) -> Expr:
-    """A value in a place that takes any: numbers are scalars, and Python tuples are tuples."""
+    """A value in a place that takes any: numbers are scalars (True is 1, as in TVM), and Python tuples are tuples."""
     if isinstance(value, Expr):
         return value
     if isinstance(value, tuple | list):
@@ -61,7 +61,7 @@ def to_expr(value: Any) -> Expr:
     if isinstance(value, str):
         return StringImm(value)
     if isinstance(value, Real):
-        return scalar.convert(value, "int64", "float64")
+        return scalar.convert(int(value) if isinstance(value, bool) else value, "int64", "float64")
     raise expected("a value", value)
 
 

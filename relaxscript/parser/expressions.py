@@ -117,7 +117,7 @@ class RelaxEvaluator(Evaluator):
                 [_with_types(arg) for arg in args],
                 {k: _with_types(v) for k, v in keywords.items()},
             )
-            if "dst_vdevice" in op.attribute_names:
+            if op.name == "to_vdevice":
                 given = op.assign(args, keywords)
                 args, keywords = [], given | {"dst_vdevice": self.vdevice(given.get("dst_vdevice"))}
         return self.typer.call(op, *op.bind(args, keywords), self.span(node))
@@ -168,6 +168,18 @@ class RelaxEvaluator(Evaluator):
                 raise fault("bad-index", f"expected a constant integer index, found {describe(index)}")
             return self.typer.get_item(base, index, self.span(node))
         return super().index(base, index, node)
+
+    def subscript(self, node: s.Subscript) -> Any:
+        owner, _, field = (s.dotted_name(node.base) or "").rpartition(".")
+        if f"{field}[]" in spellings.INSPECTIONS and _is_value(self.names.get(owner)):
+            args = [self.names[owner], self.value(node.subscript)]
+            return self.invoke(ops.get(spellings.INSPECTIONS[f"{field}[]"]), args, {}, node)
+        return super().subscript(node)
+
+    def _members(self, base: Any, members: str, node: Any) -> Any:
+        if members in spellings.INSPECTIONS and _is_value(base):
+            return self.invoke(ops.get(spellings.INSPECTIONS[members]), [base], {}, node)
+        return super()._members(base, members, node)
 
     def member(self, base: Any, name: str) -> Any:
         if isinstance(base, Expr) and name == "astype":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from relaxscript import ops
 from relaxscript.diagnostics import fault
 from relaxscript.ir import (
     ANY,
@@ -231,6 +232,19 @@ def _match_cast(reader: RelaxEvaluator, value: Any, ty: Any) -> Expr:
 def _get_item(reader: RelaxEvaluator, tuple_value: Any, index: Any) -> Expr:
     position = _checked(index, int, "an integer")
     return reader.typer.get_item(to_expr(tuple_value), position, reader.span(reader.current))
+
+
+@word(WORDS, "I.Op.get")
+def _op(reader: RelaxEvaluator, name: Any) -> Any:
+    found = ops.find(_checked(name, str, "an op's name").removeprefix("relax."))
+    if found is None:
+        raise fault("unknown-op", f"unknown op {describe(name)}")
+    return found
+
+
+@word(WORDS, "R.Call")
+def _call(reader: RelaxEvaluator, op: Any, args: Any, **keywords: Any) -> Any:
+    return reader.invoke(op, list(_checked(args, tuple | list, "a list")), keywords, reader.current)
 
 
 @word(WORDS, "T.index_map")

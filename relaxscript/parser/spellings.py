@@ -33,6 +33,18 @@ NAMES = {
 KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args"}
 DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}
 
+# Up to 0.26, these attributes of a tensor were calls of ops.
+INSPECTIONS = {
+    "ndim": "inspect.tensor_ndim",
+    "dtype.bits": "inspect.tensor_dtype_bits",
+    "dtype.lanes": "inspect.tensor_dtype_lanes",
+    "dtype.type_code": "inspect.tensor_dtype_code",
+    "byte_offset": "inspect.tensor_byte_offset",
+    "elem_offset": "inspect.tensor_elem_offset",
+    "shape[]": "inspect.tensor_shape_i",
+    "strides[]": "inspect.tensor_stride_i",
+}
+
 METADATA_KEYS = {"relax.expr.Constant": "ir.GenericConst"}
 
 

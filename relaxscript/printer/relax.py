@@ -170,10 +170,7 @@ class RelaxWriter(Writer):
             self._uses_class = self.document.class_name is not None
             return f"cls.{expr.name}" if self._uses_class else expr.name
         if isinstance(expr, Apply):
-            args = [
-                f"R.prim_value({self.expr(a)})" if isinstance(a, IntImm) else self.expr(a) for a in expr.args
-            ]
-            return f"{self.expr(expr.callee)}({', '.join(args)})"
+            return f"{self.expr(expr.callee)}({', '.join(map(self._argument, expr.args))})"
         if isinstance(expr, GetItem):
             if isinstance(expr.source, Tuple):
                 return (
@@ -189,6 +186,10 @@ class RelaxWriter(Writer):
         if isinstance(expr, ExternFunc):
             return f"R.ExternFunc({quote(expr.symbol)})"
         return super().node(expr)
+
+    def _argument(self, expr: Expr) -> str:
+        """An argument in a place where TVM converts no plain number."""
+        return f"R.prim_value({self.expr(expr)})" if isinstance(expr, IntImm) else self.expr(expr)
 
     def node(self, node: Node) -> str:
         if isinstance(node, IndexMap):
@@ -208,6 +209,9 @@ class RelaxWriter(Writer):
     def _call(self, call: Call) -> str:
         op = call.op
         assert isinstance(op, Op)
+        if op.name.startswith("inspect."):  # TVM 0.27 prints `R.inspect.*`, but cannot read it.
+            args = map(self._argument, filter(None, call.args))
+            return f'tvm.relax.Call(tvm.ir.Op.get("relax.{op.name}"), [{", ".join(args)}])'
         parts: list[str] = []
         by_position = True
         operands, attrs = iter(call.args), iter(call.attrs)

@@ -100,7 +100,7 @@ class Writer(Namer):
         if isinstance(node, PrimExpr):
             return self.scalar(node, None)
         if isinstance(node, Type):
-            return self.type(node)
+            return self.inner_type(node)
         if isinstance(node, Constant):
             return self.document.constants.text(node)
         if isinstance(node, OmittedConstant):

@@ -53,6 +53,9 @@ def assert_same(typed, plain):
         ("return R.zeros(x.ty.shape, x.ty.dtype)", 'return R.zeros((2, 4), "float32")'),
         ("return ()", "return R.tuple()"),
         ('return R.ExternFunc("f")(x)', 'return R.call_packed("f", x)'),
+        ("return x.dtype.bits", "return R.inspect.tensor_dtype_bits(x)"),
+        ("return x.strides[1]", "return R.inspect.tensor_stride_i(x, 1)"),
+        ('return R.call_packed("f", True)', 'return R.call_packed("f", 1)'),
         ("return relax.exp(x)", "return R.exp(x)"),
         (
             "with R.dataflow():\n a = R.exp(x)\n R.output(a)\nwith R.dataflow():\n b = a + a\n R.output(b); return b",
@@ -84,6 +87,7 @@ def test_statements(typed, plain):
         ("R.Tensor((T.int64(2), 2 * 8))", "R.Tensor((2, 16))"),
         ('R.Tensor(("m * 2", "m"))', 'R.Tensor(("k + k", "k"))'),
         ("R.Tuple([R.Tensor, R.Object])", "R.Tuple(R.Tensor(), R.Any)"),
+        ("R.Shape(ndim=0)", "R.Shape([])"),
         ("R.Shape(ndim=-1)", "R.Shape"),
         ("R.Callable(R.Tensor, R.Tensor)", "R.Callable((R.Tensor,), R.Tensor, True)"),
         ('R.Prim("float32")', "T.float32"),
