@@ -15,7 +15,7 @@ def _sources(positions: Array, size: int, mode: str) -> Array:
     if mode == "circular":
         return positions % size
     if mode == "reflect" and size > 1:
-        return size - 1 - abs(size - 1 - positions % (2 * size - 2))
+        return size - 1 - abs(size - 1 - positions % (2 * size - 2))  # type: ignore[no-any-return]
     return positions.clip(0, size - 1)
 
 
