@@ -20,6 +20,7 @@ COMMANDS = {
     "test": "Replay recorded cases, or record one.",
     "graph": "Draw the dataflow graph.",
     "ops": "List the ops, or explain one.",
+    "lsp": "Serve an editor: errors, types, completion and more.",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 

@@ -49,7 +49,7 @@ def documentation(called: Signature) -> str:
 def describe_place(snapshot: Snapshot, place: Place) -> str | None:
     if called := signature(place.meaning, snapshot.module):
         return documentation(called)
-    text = short_description(place.symbol.name, place.meaning)
+    text = short_description(place.name, place.meaning)
     return text and _code(text)
 
 

@@ -30,7 +30,7 @@ def renamable(snapshot: Snapshot, offset: int) -> Place:
 
 def rename(snapshot: Snapshot, offset: int, name: str) -> list[Span]:
     """The places to write `name` in, in order."""
-    symbol = renamable(snapshot, offset).symbol
+    symbol = snapshot.symbols.of(renamable(snapshot, offset))
     if not name.isidentifier() or keyword.iskeyword(name) or normalize("NFKC", name) != name:
         raise fault("rename", f"`{name}` is not a valid name")
     if name in spellings.NAMESPACES:
@@ -68,7 +68,7 @@ def _echoes(snapshot: Snapshot, symbol: Symbol) -> list[Span]:
 def _grouping(snapshot: Snapshot) -> list[int]:
     """For each name in the text, in order, the number of its symbol."""
     numbers = {symbol: number for number, symbol in enumerate(snapshot.symbols.all)}
-    return [numbers[place.symbol] for place in snapshot.symbols.places]
+    return [numbers[snapshot.symbols.of(place)] for place in snapshot.symbols.places]
 
 
 def _expected(snapshot: Snapshot, symbol: Symbol, name: str) -> Module:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
@@ -76,7 +77,7 @@ def _signature_help(snapshot: Snapshot, params: types.SignatureHelpParams) -> ty
 @_answers(types.TEXT_DOCUMENT_DEFINITION)
 def _definition(snapshot: Snapshot, params: types.DefinitionParams) -> types.Location | None:
     place = snapshot.place_at(snapshot.positions.offset(params.position))
-    return _location(snapshot, place.symbol.definition.span) if place else None
+    return _location(snapshot, snapshot.symbols.of(place).definition.span) if place else None
 
 
 @_answers(types.TEXT_DOCUMENT_REFERENCES)
@@ -84,8 +85,9 @@ def _references(snapshot: Snapshot, params: types.ReferenceParams) -> list[types
     place = snapshot.place_at(snapshot.positions.offset(params.position))
     if place is None:
         return []
-    left_out = None if params.context.include_declaration else place.symbol.definition
-    return [_location(snapshot, other.span) for other in place.symbol.places if other is not left_out]
+    symbol = snapshot.symbols.of(place)
+    left_out = None if params.context.include_declaration else symbol.definition
+    return [_location(snapshot, other.span) for other in symbol.places if other is not left_out]
 
 
 @_answers(types.TEXT_DOCUMENT_PREPARE_RENAME)
@@ -119,7 +121,9 @@ def _location(snapshot: Snapshot, span: Span) -> types.Location:
 def serve() -> None:
     """Answer on stdin and stdout until the editor leaves."""
     logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_no_refusal)
-    server.start_io()
+    # pygls closes the stream that it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+        server.start_io(stdout=stdout)
 
 
 def _is_no_refusal(record: logging.LogRecord) -> bool:

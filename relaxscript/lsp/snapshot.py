@@ -29,7 +29,7 @@ class Snapshot:
         mentions: list[Mention] = []
         with bulk_allocation():
             self.module, self.diagnostics, self.source = analyse(text, uri, mentions)
-            self.symbols = Symbols(mentions)
+            self.symbols = Symbols(self.source.text, mentions)
         self.layout = Layout(self.source.text)
         self.positions = Positions(text, self.source, codec)
 
@@ -52,9 +52,7 @@ class Snapshot:
         symbol = self.look_up(self.layout.code[start:end], start)
         if symbol is None:
             return None
-        place = Place(Span(self.source, end - len(symbol.name), end))
-        place.symbol, place.meanings = symbol, [symbol.definition.meaning]
-        return place
+        return Place(symbol.name, Span(self.source, end - len(symbol.name), end), symbol.definition.meaning)
 
     def look_up(self, name: str, offset: int) -> Symbol | None:
         """The variable or the function that a name such as `x` or `cls.main` stands for at a place."""
@@ -76,8 +74,9 @@ class Snapshot:
         found = dict(self.functions) if self.module.layout.class_name is None else {}
         for block in self.layout.blocks_around(offset):
             for place in self._mentioned_in(block, offset):
-                if place is place.symbol.definition and not isinstance(place.meaning, GlobalVar):
-                    found[place.symbol.name] = place.symbol
+                symbol = self.symbols.of(place)
+                if place is symbol.definition and not isinstance(place.meaning, GlobalVar):
+                    found[place.name] = symbol
         return found
 
     def _mentioned_in(self, block: Block, offset: int) -> list[Place]:
@@ -97,7 +96,9 @@ class Snapshot:
         if block.keyword == "with":
             calls = _OUTPUT.finditer(self.layout.code, block.start, block.end)
             return [
-                place.symbol.definition for call in calls for place in self.symbols.between(*call.span(1))
+                self.symbols.of(place).definition
+                for call in calls
+                for place in self.symbols.between(*call.span(1))
             ]
         inside = self.symbols.between(block.start, block.end) if block.keyword == "if" else []
         return [place for place in inside if len(place.meanings) > 1]

@@ -14,7 +14,27 @@ from relaxscript.parser.mentions import Mention
 _CONSTANTS = ("True", "False", "None")
 
 
+class Place:
+    """A name in the text. It may mean several things at once, as `x` does in `x += y`.
+
+    It does not point to its symbol: collecting so many cycles would hold up an edit for half a second.
+    """
+
+    __slots__ = ("meanings", "name", "span")
+
+    def __init__(self, name: str, span: Span, meaning: Any) -> None:
+        self.name = name if name.isascii() else normalize("NFKC", name)
+        self.span = span
+        self.meanings = [meaning]
+
+    @property
+    def meaning(self) -> Any:
+        return self.meanings[-1]
+
+
 class Symbol:
+    __slots__ = ("name", "places")
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.places: list[Place] = []
@@ -29,57 +49,53 @@ class Symbol:
         return first
 
 
-class Place:
-    """A name in the text. It may mean several things at once, as `x` does in `x += y`."""
-
-    __slots__ = ("meanings", "span", "symbol")
-    symbol: Symbol
-
-    def __init__(self, span: Span) -> None:
-        self.span = span
-        self.meanings: list[Any] = []
-
-    @property
-    def meaning(self) -> Any:
-        return self.meanings[-1]
-
-
 class Symbols:
     """Two places are one symbol if they have the same name and share a meaning, directly or through others.
 
     That joins a `TypeVar` to its dimension in each function, and the branches of an `if` to its value.
     """
 
-    def __init__(self, mentions: Iterable[Mention]) -> None:
+    def __init__(self, text: str, mentions: Iterable[Mention]) -> None:
+        # What each dotted name stands for. Nobody defines those.
+        self.builtins: dict[str, Any] = {}
         places: dict[int, Place] = {}
         for span, meaning in mentions:
-            if span.start not in places:
-                places[span.start] = Place(span)
-            places[span.start].meanings.append(meaning)
-        self.places: list[Place] = []
-        known: dict[tuple[str, int], Symbol] = {}
-        for _, place in sorted(places.items()):
-            name = normalize("NFKC", place.span.text)
-            # What has dots is a builtin, which nobody defines.
-            if "." not in name and name not in _CONSTANTS:
-                self._add(place, name, known)
-        self._starts = [place.span.start for place in self.places]
-        self.all = list(dict.fromkeys(place.symbol for place in self.places))
-        for symbol in self.all:
-            symbol.places.sort(key=lambda place: place.span.start)
-        self.builtins = {
-            place.span.text: place.meaning for place in places.values() if "." in place.span.text
-        }
+            if span.start in places:
+                places[span.start].meanings.append(meaning)
+            elif "." in (name := text[span.start : span.end]):
+                self.builtins[name] = meaning
+            elif name not in _CONSTANTS:
+                places[span.start] = Place(name, span, meaning)
+        self._starts = sorted(places)
+        self.places = [places[start] for start in self._starts]
+        self._known: dict[tuple[str, int], Symbol] = {}
+        for place in self.places:
+            self._add(place)
+        self.all = list(dict.fromkeys(self._known.values()))
 
-    def _add(self, place: Place, name: str, known: dict[tuple[str, int], Symbol]) -> None:
-        keys = [(name, id(meaning)) for meaning in place.meanings]
-        symbol, *others = dict.fromkeys(known[key] for key in keys if key in known) or [Symbol(name)]
-        for joined in (place, *(moved for other in others for moved in other.places)):
-            joined.symbol = symbol
-            symbol.places.append(joined)
-            for meaning in joined.meanings:
-                known[name, id(meaning)] = symbol
-        self.places.append(place)
+    def _add(self, place: Place) -> None:
+        symbol = None
+        for meaning in place.meanings:
+            key = place.name, id(meaning)
+            other = self._known.get(key)
+            if other is None:
+                symbol = self._known[key] = symbol or Symbol(place.name)
+            else:
+                symbol = self._joined(other, symbol, place) if symbol and symbol is not other else other
+        assert symbol is not None
+        symbol.places.append(place)
+
+    def _joined(self, kept: Symbol, dropped: Symbol, through: Place) -> Symbol:
+        for place in (*dropped.places, through):
+            for meaning in place.meanings:
+                if self._known.get(key := (place.name, id(meaning))) is dropped:
+                    self._known[key] = kept
+        if dropped.places:
+            kept.places = sorted(kept.places + dropped.places, key=lambda place: place.span.start)
+        return kept
+
+    def of(self, place: Place) -> Symbol:
+        return self._known[place.name, id(place.meaning)]
 
     def at(self, offset: int) -> Place | None:
         """The name that the cursor is in, or just after."""

@@ -32,6 +32,7 @@ class Editor:
         self.wait(self.client.shutdown_session())
         self.wait(self.client.stop())
         self.loop.close()
+        assert self.client._server.returncode == 0
 
     def open(self, marked):
         self.document = types.TextDocumentIdentifier(f"untitled:{next(self.numbers)}.rx")

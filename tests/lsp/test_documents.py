@@ -26,7 +26,7 @@ def test_errors_follow_the_edits(editor):
     [expected] = analyse(editor.text).diagnostics
     assert (error.code, error.message) == (expected.code, expected.full_message)
     assert (error.severity, editor.under(error.range)) == (types.DiagnosticSeverity.Error, "R.add(x,w)")
-    assert [editor.under(label.location.range) for label in error.related_information] == ["x", "w"]
+    assert {editor.under(label.location.range) for label in error.related_information} == {"x", "w"}
     for half_typed in ("x,", "x,(", "x,z"):
         editor.change(GOOD.replace("x,x", half_typed))
     assert [error.message for error in editor.diagnostics()] == ["undefined variable `z`"]
