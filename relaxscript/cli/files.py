@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from relaxscript import limits
 from relaxscript.cli.report import whole
@@ -12,27 +12,31 @@ from relaxscript.parser import Analysis, analyse, decode
 STDIN = "-"
 
 
-def expand(paths: Iterable[str]) -> list[str]:
-    """Each file once, in the order given, with a folder's `.rx` files sorted in its place."""
-    paths = list(paths)
+def expand(paths: Sequence[str]) -> list[str]:
+    """The scripts that paths stand for, which must be at least one."""
+    if found := find(paths, ".rx"):
+        return found
+    raise fault("no-files", f"there is no .rx file under {', '.join(paths)}")
+
+
+def find(paths: Sequence[str], suffix: str) -> list[str]:
+    """Each file once, in the order given. A folder stands for its files with the suffix, sorted."""
     found: dict[str, str] = {}
     for path in paths:
-        for file in sorted(_scripts_under(path)) if path != STDIN and os.path.isdir(path) else [path]:
+        for file in sorted(_under(path, suffix)) if path != STDIN and os.path.isdir(path) else [path]:
             found.setdefault(file if file == STDIN else os.path.realpath(file), file)
-    if not found:
-        raise fault("no-files", f"there is no .rx file under {', '.join(paths)}")
     return list(found.values())
 
 
-def _scripts_under(top: str) -> Iterator[str]:
+def _under(top: str, suffix: str) -> Iterator[str]:
     unlisted: list[OSError] = []
     for folder, folders, names in os.walk(top, onerror=unlisted.append):
         folders[:] = [name for name in folders if not name.startswith(".")]
         for name in names:
             path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
             # A pipe would block, and `.#a.rx` is an editor's lock.
-            if name.endswith(".rx") and not name.startswith(".") and not _is_special(path):
-                yield os.path.join(os.curdir, path) if path.startswith(STDIN) else path
+            if name.endswith(suffix) and not name.startswith(".") and not _is_special(path):
+                yield path
     # Reading these fails too, which reports them.
     yield from (error.filename for error in unlisted)
 

@@ -12,6 +12,7 @@ from relaxscript.atomic import replacing
 from relaxscript.cli import batch, files, report, terminal
 from relaxscript.cli.terminal import count
 from relaxscript.diagnostics import fault
+from relaxscript.harmless import printable
 from relaxscript.testing.round_trip import proven_text
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -58,7 +59,7 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
     if write or check or diff:
         verb = "reformatted" if write else "would be reformatted"
         summary = f"{count(changed, 'file')} {verb}, {len(scripts) - changed - failed:,} unchanged"
-        terminal.say(summary, f", {failed:,} failed." if failed else ".", stream=sys.stderr)
+        terminal.note(summary, f", {failed:,} failed." if failed else ".")
     return max(status, report.FINDINGS if changed and not write else report.CLEAN)
 
 
@@ -74,14 +75,16 @@ def _format(path: str, types: bool) -> _Formatted:
 def _replace(path: str, formatted: _Formatted) -> None:
     with replacing(path) as file:
         if files.read(path) != formatted.old:
-            raise fault("unwritable-file", "the file changed while it was being formatted, so it was left alone")
+            raise fault(
+                "unwritable-file", "the file changed while it was being formatted, so it was left alone"
+            )
         file.write(formatted.new)
 
 
 def _show_patch(name: str, formatted: _Formatted) -> None:
     from relaxscript.cli.patch import unified
 
-    lines = unified(terminal.printable(name), formatted.old.decode(), formatted.new.decode())
+    lines = unified(printable(name), formatted.old.decode(), formatted.new.decode())
     if sys.stdout.isatty():
         terminal.show([(line.rstrip("\r\n").expandtabs(), _PATCH_STYLES.get(line[0], ""))] for line in lines)
     else:

@@ -8,27 +8,10 @@ import graphviz
 
 from relaxscript.atomic import replacing
 from relaxscript.cli import files, terminal
+from relaxscript.cli.summaries import brief, callee, operation
 from relaxscript.diagnostics import fault
-from relaxscript.ir import (
-    Apply,
-    Body,
-    Call,
-    Constant,
-    Expr,
-    ExternFunc,
-    Function,
-    GetItem,
-    GlobalVar,
-    If,
-    MatchCast,
-    OmittedConstant,
-    TensorType,
-    Tuple,
-    TupleType,
-    Type,
-    Var,
-)
-from relaxscript.ir.text import Names
+from relaxscript.harmless import printable
+from relaxscript.ir import Body, Call, Constant, Expr, Function, If, OmittedConstant, Var
 from relaxscript.ir.traversal import walk
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": None, ".gv": None}
@@ -92,7 +75,7 @@ def _picture(drawing: "_Drawing", form: str) -> bytes:
 class _Drawing:
     def __init__(self, functions: dict[str, Function]) -> None:
         self.graph = graphviz.Digraph(
-            graph_attr=_FONT | {"ranksep": "0.3", "nodesep": "0.15"},
+            graph_attr=_FONT | {"ranksep": "0.3", "nodesep": "0.15", "ordering": "in"},
             node_attr=_FONT | _OP | {"margin": "0.1,0.04", "height": "0.25"},
             edge_attr=_FONT | {"color": "#4b5563", "arrowsize": "0.6", "fontsize": "9"},
         )
@@ -108,9 +91,9 @@ class _Drawing:
     def _function(self, graph: Any, name: str, function: Function) -> str:
         with self._cluster(graph, name) as inner:
             for param in function.params:
-                self.nodes[param] = self._node(inner, [param.name, _brief(param.ty)], _INPUT)
+                self.nodes[param] = self._node(inner, [param.name, brief(param.ty)], _INPUT)
             self._body(inner, function.body)
-            result = self._node(inner, ["return", _brief(function.ret)], _RESULT)
+            result = self._node(inner, ["return", brief(function.ret)], _RESULT)
             self._connect(inner, function.body.result, result)
         return result
 
@@ -123,9 +106,8 @@ class _Drawing:
             if isinstance(value, Var) and value in self.nodes:
                 self.nodes[var] = self.nodes[value]
                 continue
-            title, style = _title(value)
-            typed = f"{var.name}: {_brief(var.ty)}" if var.name else _brief(var.ty)
-            self.nodes[var] = node = self._node(graph, [title, typed], style)
+            typed = f"{var.name}: {brief(var.ty)}" if var.name else brief(var.ty)
+            self.nodes[var] = node = self._node(graph, [operation(value), typed], _style(value))
             if isinstance(value, If):
                 self._connect(graph, value.condition, node, "condition")
                 for label, branch in (("then", value.then), ("else", value.otherwise)):
@@ -141,7 +123,7 @@ class _Drawing:
                 self.edges.append((self.nodes[part], head, label))
             elif isinstance(part, Constant | OmittedConstant):
                 scalar = isinstance(part, Constant) and part.ty.ndim == 0
-                lines = [part.script()] if scalar else ["constant", _brief(part.ty)]
+                lines = [part.script()] if scalar else ["constant", brief(part.ty)]
                 self.edges.append((self._node(graph, lines, _CONSTANT), head, label))
 
     def _node(self, graph: Any, lines: list[str], style: dict[str, str]) -> str:
@@ -155,36 +137,14 @@ class _Drawing:
         return graph.subgraph(name=f"cluster_{self.count}", graph_attr=style)
 
 
-def _title(value: Expr) -> tuple[str, dict[str, str]]:
-    if isinstance(value, Call):
-        callee = _name(value.args[0]) if value.args and not isinstance(value.args[0], Var) else ""
-        return f"{value.op.name} {callee}".rstrip(), _CALL if callee else {}
-    if isinstance(value, Apply):
-        return f"call {_name(value.callee)}", _CALL
-    if isinstance(value, GetItem):
-        return f"[{value.index}]", _PLUMBING
+def _style(value: Expr) -> dict[str, str]:
     if isinstance(value, Constant | OmittedConstant):
-        return "constant", _CONSTANT
-    titles: dict[type, str] = {If: "if", MatchCast: "match_cast", Tuple: "tuple"}
-    return titles.get(type(value)) or value.script(), _PLUMBING
-
-
-def _name(callee: Expr | None) -> str:
-    if isinstance(callee, ExternFunc):
-        return callee.symbol
-    return callee.name if isinstance(callee, GlobalVar | Var) else ""
-
-
-def _brief(ty: Type) -> str:
-    if isinstance(ty, TupleType):
-        return f"({', '.join(map(_brief, ty.fields[:4]))}{', ...' * (len(ty.fields) > 4)})"
-    if isinstance(ty, TensorType) and ty.dims is not None and ty.dtype:
-        return f"{ty.dtype}[{', '.join(map(Names().dim, ty.dims))}]"
-    return str(ty)
+        return _CONSTANT
+    return _CALL if callee(value) else {} if isinstance(value, Call) else _PLUMBING
 
 
 def _label(lines: list[str]) -> str:
     """Graphviz reads backslashes, entities and a label within `<>` as markup."""
     cut = (line if len(line) <= _LABEL_WIDTH else f"{line[: _LABEL_WIDTH - 3]}..." for line in lines)
-    escaped = (graphviz.escape(terminal.printable(line)).replace("&", "&amp;") for line in cut)
+    escaped = (graphviz.escape(printable(line)).replace("&", "&amp;") for line in cut)
     return str(graphviz.nohtml("\\n".join(escaped)))

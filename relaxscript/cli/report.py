@@ -9,6 +9,7 @@ from typing import TextIO
 
 from relaxscript.cli import terminal
 from relaxscript.diagnostics import Diagnostic, Source, Span
+from relaxscript.harmless import printable
 
 CLEAN, FINDINGS, TROUBLE = 0, 1, 2
 FORMATS = ("full", "concise", "json", "github")
@@ -112,4 +113,4 @@ def _annotation(found: Diagnostic) -> str:
 
 
 def _encoded(text: str) -> str:
-    return terminal.printable(text).replace("%", "%25")
+    return printable(text).replace("%", "%25")

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
-from relaxscript.cli.terminal import Line, cells, printable
+from relaxscript.cli.terminal import Line, cells
 from relaxscript.diagnostics import Span
+from relaxscript.harmless import printable
 
 _GUTTER = "bold blue"
 _LINES_OF_A_SPAN = 3
@@ -47,7 +48,7 @@ def snippet(marks: Sequence[Mark], notes: Sequence[tuple[str, str]], width: int)
 
 
 def _rows(span: Span, width: int) -> Iterator[tuple[int, str, int, int]]:
-    """For a span's first lines: the number, the text shown, and where its underline starts and how long it is."""
+    """For a span's first lines: the number, the text shown, and the underline's indent and length."""
     source = span.source
     first, column = source.position(min(span.start, len(source.text) - 1))
     last = max(source.position(min(span.end, len(source.text)) - 1)[0], first)

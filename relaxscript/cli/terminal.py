@@ -4,7 +4,6 @@ CI workflow command gets through. rich is imported only for colour, wide charact
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, TextIO
 
 from relaxscript.diagnostics import suggest
+from relaxscript.harmless import harmless_line, harmless_lines, printable
 
 if TYPE_CHECKING:
     import rich.progress
@@ -21,15 +21,6 @@ Piece = str | tuple[str, str]
 Line = Sequence[Piece]
 
 _PLAIN_WIDTH = 120
-# GitHub's runner obeys `::name` at the start of a line, and `##[name]` anywhere in one.
-_LEADING_COMMAND = re.compile(r"^\s*:(?=:)")
-
-
-def printable(text: str) -> str:
-    """One line of text, with what a terminal or a CI log would obey spelt out."""
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return text.replace("##[", "##\\[")
 
 
 def cells(text: str) -> int:
@@ -57,8 +48,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     return printable(f"there is no {what} `{name}`{f'; {hint}' * bool(names)}")
 
 
-def say(*pieces: Piece, stream: TextIO | None = None) -> None:
-    show([pieces], stream)
+def say(*pieces: Piece) -> None:
+    show([pieces])
+
+
+def note(*pieces: Piece) -> None:
+    """A line on stderr, for people only."""
+    show([pieces], sys.stderr)
 
 
 def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
@@ -67,8 +63,9 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
     segments: list[tuple[str, str]] = []
     for line in lines:
         pieces = [(printable(text), style) for text, style in map(_styled, line)]
-        if _LEADING_COMMAND.match(whole := "".join(text for text, _ in pieces)):
-            pieces = [(_LEADING_COMMAND.sub(r"\g<0>\\", whole), "")]
+        whole = "".join(text for text, _ in pieces)
+        if (safe := harmless_line(whole)) != whole:
+            pieces = [(safe, "")]
         segments += [*pieces, ("\n", "")]
     if not segments:
         return
@@ -89,7 +86,7 @@ def emit(text: str) -> None:
     """Write a document: to a pipe or a file as its very bytes, and to a terminal made harmless."""
     Progress.hide()
     if sys.stdout.isatty():
-        sys.stdout.write("\n".join(printable(line.expandtabs()) for line in re.split(r"\r?\n", text)))
+        sys.stdout.write(harmless_lines(text))
     else:
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
@@ -101,7 +98,7 @@ def table(heading: Sequence[str], rows: Iterable[Line], numeric: Sequence[str] =
     grid = [[(name, "bold") for name in heading]]
     grid += [[(printable(text), style) for text, style in map(_styled, row)] for row in rows]
     # One very long cell pushes its own row aside, rather than widening all of them.
-    widths = [min(max(cells(text) for text, _ in column), 48) for column in zip(*grid, strict=True)]
+    widths = [min(max(cells(text) for text, _ in column), 64) for column in zip(*grid, strict=True)]
     lines: list[Line] = []
     for row in grid:
         line: list[Piece] = []

@@ -1,0 +1,186 @@
+"""What `run`, `diff --run` and `test` share: the input options, and a run with progress.
+
+NumPy is imported inside the functions, since a plain `diff` needs the options alone.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import redirect_stdout
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+
+import click
+
+from relaxscript.cli import terminal
+from relaxscript.diagnostics import Diagnostic, Error, fault
+from relaxscript.harmless import harmless_lines
+from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
+
+if TYPE_CHECKING:
+    from relaxscript.interpreter.kernels.registry import Array
+    from relaxscript.interpreter.machine import Callback
+
+_MISSING_SHOWN = 3
+_HOW_TO_GIVE = "give it with --inputs FILE or --input NAME=FILE.npy, or pass --random"
+
+
+class InputOptions(NamedTuple):
+    function: str | None
+    files: tuple[str, ...]
+    named: dict[str, str]
+    random: bool
+    seed: int | None
+    dims: dict[str, int]
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *self.named.values()]
+
+    @property
+    def used(self) -> bool:
+        return bool(self.function or self.paths or self.random or self.dims) or self.seed is not None
+
+
+def _pairs(convert: Callable[[str], Any]) -> Callable[[click.Context, Any, Iterable[str]], dict[str, Any]]:
+    def parse(context: click.Context, option: Any, given: Iterable[str]) -> dict[str, Any]:
+        pairs = {}
+        for item in given:
+            name, _, value = item.partition("=")
+            if name in pairs:
+                raise click.BadParameter(f"{name!r} is given twice")
+            try:
+                if not (name and value):
+                    raise ValueError
+                pairs[name] = convert(value)
+            except ValueError:
+                raise click.BadParameter(f"expected {option.metavar}, found {item!r}") from None
+        return pairs
+
+    return parse
+
+
+def _tolerance(context: click.Context, option: Any, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise click.BadParameter(f"expected a finite number, 0 or more, found {value}")
+    return value
+
+
+# fmt: off
+_INPUT_OPTIONS = [
+    click.option("--function", "-f", metavar="NAME", help="What to run.  [default: main, or the only one]"),
+    click.option("--inputs", "files", metavar="FILE", multiple=True, type=click.Path(readable=False),
+                 help="An npz or safetensors file of inputs by name. Repeatable; later files win."),
+    click.option("--input", "named", metavar="NAME=FILE.npy", multiple=True, callback=_pairs(str),
+                 help="One input. Repeatable."),
+    click.option("--random", is_flag=True, help="Make up the inputs that are not given."),
+    click.option("--seed", type=int, help="The seed of --random.  [default: 0]"),
+    click.option("--dim", "dims", metavar="NAME=INTEGER", multiple=True, callback=_pairs(int),
+                 help="A symbolic dimension or a scalar parameter. Repeatable."),
+]
+rtol_option = click.option("--rtol", type=float, callback=_tolerance,
+                           help="Relative tolerance.  [default: by dtype; 1e-4 for float32]")
+atol_option = click.option("--atol", type=float, callback=_tolerance,
+                           help="Absolute tolerance.  [default: rtol times the outputs' typical size]")
+# fmt: on
+
+
+def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command the options that say what to run on, gathered in its parameter `options`."""
+
+    @wraps(command)
+    def gathered(**given: Any) -> Any:
+        options = InputOptions(*(given.pop(field) for field in InputOptions._fields))
+        return command(options=options, **given)
+
+    for option in reversed(_INPUT_OPTIONS):
+        gathered = option(gathered)
+    return gathered
+
+
+def choose_function(module: Module, name: str | None) -> str:
+    """The one that was named; or else `main`, or the only one that is plainly the entry."""
+    functions = {key: value for key, value in module.functions.items() if not isinstance(value, ExternFunc)}
+    if name is not None and name not in functions:
+        raise click.UsageError(terminal.unknown("function", name, functions))
+    if name is not None or "main" in functions:
+        return name or "main"
+    relax = {key: value for key, value in functions.items() if isinstance(value, Function)}
+    candidates = [key for key, value in relax.items() if not value.private] or list(relax or functions)
+    if len(candidates) != 1:
+        choose = "; choose with --function" * bool(candidates)
+        raise click.UsageError(terminal.unknown("function", "main", candidates) + choose)
+    return candidates[0]
+
+
+def gather_inputs(
+    module: Module, name: str, options: InputOptions, given: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    from relaxscript.interpreter.inputs import gather
+
+    sources: dict[str, Any] = {"files": options.files, "named": options.named, "dims": options.dims}
+    if options.paths or given or not options.random:
+        try:
+            return gather(module, name, given=given, **sources)
+        except Error as error:
+            missing = error.diagnostics
+            if any(found.code != "missing-input" for found in missing):
+                raise
+        if not options.random:
+            raise Error(_abridged(missing))
+        # A misspelt key would otherwise give random weights without a word.
+        names = list(dict.fromkeys(found.span.text for found in missing if found.span))
+        listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        terminal.note(f"Made up {terminal.count(len(missing), 'input')}: {listed}")
+    return gather(module, name, given=given, random=True, seed=options.seed or 0, **sources)
+
+
+def _abridged(missing: list[Diagnostic]) -> list[Diagnostic]:
+    shown = [found._replace(help=_HOW_TO_GIVE) for found in missing[:_MISSING_SHOWN]]
+    if rest := missing[_MISSING_SHOWN:]:
+        names = ", ".join(dict.fromkeys(found.span.text for found in rest[:8] if found.span))
+        message = f"{len(rest):,} more not given: {names}{', ...' * (len(rest) > 8)}"
+        shown += fault("missing-input", message).diagnostics
+    return shown
+
+
+def execute(
+    module: Module, name: str, inputs: Mapping[str, Any], watch: Callback | None = None
+) -> dict[str, Array]:
+    """A function's outputs by name. `watch` sees every binding."""
+    from relaxscript.interpreter import Interpreter
+    from relaxscript.testing.cases import outputs_of
+
+    function = module.functions.get(name)
+    total = _steps(function.body) if isinstance(function, Function) else None
+    with terminal.progress(f"Running {name}", total) as progress, redirect_stdout(_Printed(sys.stdout)):
+
+        def callback(binding: Binding, value: Any, seconds: float) -> None:
+            if watch:
+                watch(binding, value, seconds)
+            progress.advance(binding.var.name)
+
+        interpreter = Interpreter(module, callback=callback if watch or progress.wanted else None)
+        return outputs_of(interpreter, name, inputs)
+
+
+def _steps(body: Body) -> int:
+    """About as many bindings as a run sees. Past that, as in recursion, the bar just counts."""
+    choices = [binding.value for binding in body.bindings if isinstance(binding.value, If)]
+    inner = sum(max(_steps(choice.then), _steps(choice.otherwise)) for choice in choices)
+    return sum(len(block.bindings) for block in body.blocks) + inner
+
+
+class _Printed(io.TextIOBase):
+    """Stands in for stdout while a program runs, as what R.print writes is a user's text."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        terminal.Progress.hide()
+        self.stream.write(harmless_lines(text))
+        return len(text)

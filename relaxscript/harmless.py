@@ -1,0 +1,21 @@
+"""A user's text in a form that neither a terminal nor a CI log obeys."""
+
+import re
+
+# GitHub's runner obeys `::name` at the start of a line, and `##[name]` anywhere in one.
+_LEADING_COMMAND = re.compile(r"^\s*:(?=:)")
+
+
+def printable(text: str) -> str:
+    """A part of a line, with control characters and the like spelt out."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return text.replace("##[", "##\\[")
+
+
+def harmless_line(line: str) -> str:
+    return _LEADING_COMMAND.sub(r"\g<0>\\", printable(line))
+
+
+def harmless_lines(text: str) -> str:
+    return "\n".join(harmless_line(line.expandtabs()) for line in re.split(r"\r?\n", text))

@@ -1,0 +1,94 @@
+"""Whether two sets of outputs agree, and if not, where they differ most."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.ir import dtypes
+
+# Some units in the last place, for sums taken in another order. Smaller floats get the last.
+_RELATIVE = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_RELATIVE_FOR_SMALL_FLOATS = 0.15
+
+
+class Tolerance(NamedTuple):
+    """An element agrees if `|found - expected| <= atol + rtol * |expected|`.
+
+    By default `rtol` suits the dtype, and `atol` is `rtol` times the median magnitude of what is expected,
+    so that small outputs do not all agree. Integers get no `rtol`.
+    """
+
+    rtol: float | None = None
+    atol: float | None = None
+
+
+class Verdict(NamedTuple):
+    output: str
+    # None if the two agree.
+    problem: str | None
+    largest_error: float | None = None
+
+
+def compare(
+    found: Mapping[str, Array],
+    expected: Mapping[str, Array],
+    tolerance: Tolerance,
+    sides: tuple[str, str] = ("found", "expected"),
+) -> list[Verdict]:
+    """A verdict for each output. `sides` is what the messages call the two."""
+    if not found and not expected:
+        return [Verdict("output", "there is no array to compare, which proves nothing")]
+    if found.keys() != expected.keys():
+        counts = [
+            f"{side} {', '.join(list(arrays)[:8]) or 'none'}"
+            for side, arrays in zip(sides, (found, expected), strict=True)
+        ]
+        return [Verdict("output", f"the outputs are not the same ones: {counts[1]}; {counts[0]}")]
+    with np.errstate(all="ignore"):
+        return [Verdict(name, *_judge(found[name], expected[name], tolerance, sides)) for name in expected]
+
+
+def _judge(
+    found: Array, expected: Array, tolerance: Tolerance, sides: tuple[str, str]
+) -> tuple[str | None, float | None]:
+    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        return f"{sides[1]} {expected.dtype} {expected.shape}, {sides[0]} {found.dtype} {found.shape}", None
+    shape, dtype = found.shape, found.dtype.name
+    found, expected = found.ravel(), expected.ravel()
+    if dtypes.is_float(dtype):
+        got, wanted = found.astype(np.float64), expected.astype(np.float64)
+        finite = np.isfinite(wanted)
+        errors = np.abs(got - wanted)
+        errors[np.isnan(errors)] = np.inf
+        errors[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
+        if not errors.any() and not finite.any() and np.isnan(wanted).any():
+            return "both are all NaN, which proves nothing", None
+        allowed = _allowed(np.where(finite, np.abs(wanted), 0), dtype, tolerance)
+    else:
+        # Unsigned arithmetic wraps to the exact distance, where float64 would round large integers.
+        high, low = np.maximum(found, expected), np.minimum(found, expected)
+        errors = (high.astype(np.uint64) - low.astype(np.uint64)).astype(np.float64)
+        allowed = np.full(errors.shape, tolerance.atol or 0.0)
+    wrong, largest = errors > allowed, float(errors.max(initial=0))
+    if not wrong.any():
+        return None, largest
+    worst = int(np.argmax(np.where(wrong, errors - allowed, -1)))
+    index = [int(i) for i in np.unravel_index(worst, shape)]
+    return (
+        f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements differ; the worst is at {index}: "
+        f"{sides[1]} {expected[worst]!s}, {sides[0]} {found[worst]!s} "
+        f"(off by {errors[worst]:.3g}, allowed {allowed[worst]:.3g})"
+    ), largest
+
+
+def _allowed(magnitudes: Array, dtype: str, tolerance: Tolerance) -> Array:
+    rtol, atol = tolerance
+    if rtol is None:
+        rtol = _RELATIVE.get(dtype, _RELATIVE_FOR_SMALL_FLOATS)
+    if atol is None:
+        nonzero = magnitudes[magnitudes > 0]
+        # Capped, as the median of a masked tensor is the mask's huge value.
+        atol = rtol * min(float(np.median(nonzero)), 10) if nonzero.size else 0.0
+    return atol + rtol * magnitudes

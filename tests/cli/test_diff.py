@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from support.cli import BROKEN, CLEAN, UNTIDY, function, invoke, write
+
+PAIR = 'x: R.Tensor((3,), "float32"), w: R.Tensor((3,), "float32")'
+
+
+def module(attrs, **bodies):
+    functions = (function(body).replace("main", name) for name, body in bodies.items())
+    lines = [f"I.module_attrs({attrs})", *"".join(functions).splitlines()]
+    return "@I.ir_module\nclass Module:\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def diff(a, b, *options):
+    return invoke("diff", write("a.rx", a), write("b.rx", b), *options)
+
+
+def test_spelling_and_names_do_not_count():
+    result = diff(CLEAN, UNTIDY.replace("y", "other"))
+    assert (result.exit_code, result.output) == (0, "The two are structurally equal.\n")
+
+
+def test_nor_does_a_lone_private_functions_name():
+    private = CLEAN.replace("@R.function", "@R.function(private=True)")
+    assert diff(private, private.replace("main", "other")).exit_code == 0
+    assert (
+        "changed: function `main`" in diff(private, private.replace("main", "f").replace("exp", "log")).stdout
+    )
+
+
+def test_the_difference_is_underlined_in_both():
+    result = diff(CLEAN, UNTIDY.replace("exp", "tanh"))
+    assert result.exit_code == 1
+    assert result.stdout == (
+        "changed: function `main`\n"
+        " --> a.rx:3:38\n  |\n"
+        '3 |     y: R.Tensor((2, 3), "float32") = R.exp(x)  # café\n'
+        "  |                                      ^^^^^ R.exp\n"
+        " --> b.rx:3:7\n  |\n"
+        "3 |   y = R.tanh( x ) # café\n"
+        "  |       ^^^^^^ R.tanh\n"
+        "  = at: body.blocks[0].bindings[0].value.op\n\n"
+        "1 changed.\n"
+    )
+
+
+def test_every_function_and_attribute_is_named():
+    a = module({"k": 1, "old": 1}, same="return x", gone="return x", f="return R.exp(x)", g="return x")
+    b = module({"k": 2}, g="return R.abs(x)", f="return R.log(x)", same="return x", new="return x")
+    lines = diff(a, b).stdout.splitlines()
+    assert [line for line in lines if line[:1].isalnum() and "|" not in line] == [
+        "removed: function `gone`",
+        "changed: function `f`",
+        "changed: function `g`",
+        "added: function `new`",
+        "changed: module attribute `k`",
+        "removed: module attribute `old`",
+        "1 added, 2 removed, 3 changed.",
+    ]
+    assert [line for line in lines if "-->" in line][-3:] == [
+        " --> a.rx:3:21",
+        " --> b.rx:3:21",
+        " --> a.rx:3:29",
+    ]
+
+
+def test_errors_in_both_files_are_reported():
+    result = diff(BROKEN, BROKEN)
+    assert result.exit_code == 1 and "a.rx:3:9" in result.stderr and "b.rx:3:9" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["a.rx", "gone.rx"], "cannot be read"),
+        (["a.rx", "a.rx", "--random"], "need --run"),
+        (["-", "-"], "only one"),
+        (["a.rx", "a.rx", "--run", "--atol=nan"], "expected a finite number"),
+    ],
+)
+def test_misuse(args, message):
+    write("a.rx", CLEAN)
+    result = invoke("diff", *args)
+    assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "options", "status", "message"),
+    [
+        ("return x + x", "return x * 2.0", [], 0, "output: agrees; the largest difference is 0"),
+        ("return x", "return x * 1.01", [], 1, "3 of 3 elements differ; the worst is at ["),
+        ("return x", "return x * 1.01", ["--rtol=0.02"], 0, "agrees"),
+        ("return x", "return x + 0.5", ["--atol=0.6"], 0, "agrees"),
+        ("return x * 1e-12", "return x * 2e-12", [], 1, "3 of 3 elements differ"),
+        ("return (x - x) / (x - x)", "return (x - x) / (x - x)", [], 1, "all NaN, which proves nothing"),
+        ("return R.tuple()", "return R.tuple()", [], 1, "no array to compare"),
+        ("return x", "return (x, x)", [], 1, "A has output; B has output_0, output_1"),
+        ("return x", "return R.sum(x)", [], 1, "A has float32 (3,), B has float32 ()"),
+    ],
+)
+def test_run_compares_results(a, b, options, status, message):
+    result = diff(function(a), function(b), "--run", "--random", *options)
+    assert result.exit_code == status and message in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "params"),
+    [
+        ("return p - q", PAIR.replace("x:", "p:").replace("w:", "q:")),
+        ("return w - x", 'w: R.Tensor((3,), "float32"), x: R.Tensor((3,), "float32")'),
+        ("return x - w", 'w: R.Tensor(("n",), "float32"), x: R.Tensor((3,), "float32")'),
+        ("return x - w", f'unused: R.Tensor((5,), "int8"), {PAIR}'),
+    ],
+)
+def test_run_feeds_both_the_same_inputs(body, params):
+    np.save("x.npy", np.float32([1, 2, 3]))
+    result = diff(
+        function("return x - w", PAIR), function(body, params), "--run", "--random", "--input=x=x.npy"
+    )
+    assert result.exit_code == 0, result.output

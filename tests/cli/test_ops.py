@@ -1,0 +1,32 @@
+import pytest
+from support.cli import invoke
+
+from relaxscript.ops import declared
+
+
+def test_the_list_has_every_op_with_a_meaning():
+    rows = [line.split(maxsplit=1) for line in invoke("ops").stdout.splitlines()]
+    assert [name for name, _ in rows] == list(declared())
+
+
+@pytest.mark.parametrize("name", ["nn.conv2d", "R.nn.conv2d", "relax.nn.conv2d", "conv2d"])
+def test_one_op(name):
+    words = " ".join(invoke("ops", name).stdout.split())
+    assert words.startswith("R.nn.conv2d(data, weight, strides=[1, 1],")
+    assert (
+        "groups attribute an integer 1" in words and "out_layout attribute a string as data_layout" in words
+    )
+
+
+def test_every_op_can_be_explained():
+    assert [name for name in declared() if not invoke("ops", name).stdout.startswith(f"R.{name}(")] == []
+
+
+def test_a_misspelt_op():
+    result = invoke("ops", "nn.sofmax")
+    assert result.exit_code == 2 and "did you mean `nn.softmax`?" in result.stderr
+
+
+def test_the_reference_is_current(pytestconfig):
+    written = (pytestconfig.rootpath / "docs/ops.md").read_text("utf-8")
+    assert written == invoke("ops", "--markdown").stdout, "run: relaxscript ops --markdown > docs/ops.md"

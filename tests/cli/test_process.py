@@ -1,0 +1,68 @@
+"""How a command ends when its surroundings end it, and what it shows while it runs."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from support.cli import BROKEN, CLEAN, COMMAND, on_terminal, write
+
+from relaxscript.cli import COMMANDS
+
+
+@pytest.mark.parametrize("args", [["check"], ["fmt"], ["graph"], ["run", "--random"]])
+def test_a_closed_pipe_ends_quietly(args):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([*COMMAND, *args, write("a.rx", CLEAN)], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_stdout_is_a_message():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([*COMMAND, "fmt", write("a.rx", CLEAN)], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 2 and b"No space left" in result.stderr and b"Traceback" not in result.stderr
+
+
+def test_ctrl_c_ends_the_command_and_its_workers_quietly():
+    os.mkfifo("never.rx")
+    padded = write("a.rx", BROKEN + "#" * 100_000)
+    with subprocess.Popen(
+        [*COMMAND, "check", padded, "never.rx"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stdout.readline().startswith(b"error[shape-mismatch]")
+        os.killpg(process.pid, signal.SIGINT)
+        # The pipes close only once every worker has gone.
+        _, errors = process.communicate(timeout=60)
+    assert (process.returncode, errors) == (130, b"")
+
+
+def test_text_that_stdout_cannot_encode_is_escaped():
+    name = write("a.rx", BROKEN.replace("w)", "w)  # 語"))
+    result = subprocess.run(
+        [*COMMAND, "check", name], capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert result.returncode == 1 and b"# \\u8a9e" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("args", "title"), [(["check", "."], "Checking"), (["run", "a.rx", "--random"], "Running main")]
+)
+def test_a_slow_job_shows_progress_on_a_terminal(args, title):
+    write("a.rx", CLEAN), write("b.rx", CLEAN)
+    slow = (
+        "import itertools, relaxscript.cli as c; c.terminal.monotonic = itertools.count().__next__; c.main()"
+    )
+    assert title in on_terminal(*args, command=[sys.executable, "-c", slow])
+
+
+def test_the_manual_has_every_command(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs/commands.md").read_text("utf-8")
+    assert [name for name in COMMANDS if f"`{name}" not in manual] == []

@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from support.cli import BROKEN, function, invoke, write
+
+
+@pytest.fixture
+def run_pytest(tmp_path, monkeypatch, pytestconfig):
+    monkeypatch.chdir(tmp_path)
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text("utf-8"))["project"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-rA",
+        "-p",
+        project["entry-points"]["pytest11"]["relaxscript"],
+    ]
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return lambda *args: subprocess.run([*command, *args], env=env, capture_output=True, text=True).stdout
+
+
+def test_scripts_and_cases_are_collected(run_pytest):
+    for name in ("good", "changed", "gone"):
+        invoke("test", write(f"models/{name}.rx", function("return R.exp(x)")), "--record", "--random")
+    write("models/changed.rx", function("return R.tanh(x)"))
+    write("models/bad.rx", BROKEN)
+    os.remove("models/gone.rx")
+    output = run_pytest("--relaxscript", "models")
+    assert {
+        " ".join(line.split()[:2]) for line in output.splitlines() if line[:6] in ("PASSED", "FAILED")
+    } == {
+        "PASSED models/good.rx::round_trip",
+        "PASSED models/good.rx::case[main]",
+        "PASSED models/changed.rx::round_trip",
+        "FAILED models/changed.rx::case[main]",
+        "FAILED models/bad.rx::round_trip",
+        "FAILED models/gone.rx.main.case.npz::case[main]",
+    }
+    assert "bad.rx:3:9: shape-mismatch" in output and "3 of 3 elements differ; the worst is at" in output
+
+
+def test_other_runs_collect_and_import_nothing(run_pytest):
+    write("bad.rx", BROKEN)
+    write(
+        "test_it.py",
+        "import sys\ndef test(): assert not {'lark', 'numpy', 'relaxscript.ir'} & set(sys.modules)\n",
+    )
+    assert run_pytest().splitlines()[-1].startswith("1 passed in")
