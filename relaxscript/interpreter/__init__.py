@@ -10,7 +10,7 @@ import numpy as np
 
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import values
-from relaxscript.interpreter.functions import Externs, LoopNest
+from relaxscript.interpreter.functions import Externs, LoopNest, find_function
 from relaxscript.interpreter.machine import Callback, Closure, Machine, located
 from relaxscript.ir import ANY, Module, TensorType, Type
 
@@ -33,10 +33,7 @@ class Interpreter:
         self._machine = Machine(module, {} if externs is None else externs, callback)
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
-        try:
-            self.module[name]
-        except KeyError as error:
-            raise fault("unknown-function", error.args[0]) from None
+        find_function(self.module, name)
         function = self._machine.function(name)
         return _Entry(self._machine, function) if isinstance(function, Closure | LoopNest) else function
 

@@ -5,13 +5,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from relaxscript.diagnostics import Error, fault, suggest
-from relaxscript.ir import Module
+from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.ir.text import quote
 
 if TYPE_CHECKING:
     from relaxscript.ir.tir import PrimFunc
 
 Externs = Mapping[str, Callable[..., Any]]
+
+
+def find_function(module: Module, name: str) -> "Function | PrimFunc | ExternFunc":
+    try:
+        return module[name]
+    except KeyError as error:
+        raise fault("unknown-function", error.args[0]) from None
 
 
 class Extern:

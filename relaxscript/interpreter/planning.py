@@ -6,7 +6,7 @@ whose outline only running can tell, so what follows such a value is planned on 
 
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple, Protocol
 
 from relaxscript.diagnostics import Error, Span, fault
@@ -136,7 +136,10 @@ class Planner:
         elif kernel.view and not shares and not op.name.startswith(_ALIASING):
             step.function = partial(_run_and_copy, function)
         elif kernel.view and op.name in _RESHAPES and outline is not ANY:
-            step.memory, step.optional, self.reshaped[target] = Memory.SAME, True, sources[0]
+            step = Step(
+                methodcaller("reshape", outline.dims), sources[:1], target, Memory.SAME, optional=True
+            )
+            self.reshaped[target] = sources[0]
         elif kernel.view:
             step.memory = Memory.VIEW
         elif kernel.writes_out and isinstance(outline, TensorType):
