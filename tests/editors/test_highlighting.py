@@ -169,3 +169,11 @@ def test_pygments_loses_and_refuses_nothing():
         tokens = list(get_lexer_by_name("relaxscript").get_tokens(text))
         assert "".join(word for _, word in tokens) == text + "\n"
         assert Error not in dict(tokens)
+
+
+@pytest.mark.parametrize("background", ["light", "dark"])
+def test_the_default_colours_of_vim_differ(tmp_path, background):
+    groups = [KINDS[kind][2] for kind in ("op", "type", "dtype", "tir")]
+    colours = f"map({groups}, \"synIDattr(synIDtrans(hlID(v:val)), 'fg', 'gui')\")"
+    run_vim(tmp_path, "-c", f"set background={background} | call writefile({colours}, 'out') | q", "a.rx")
+    assert len(set((tmp_path / "out").read_text().split())) == len(groups)

@@ -36,7 +36,7 @@ highlight default link relaxComment Comment
 highlight default link relaxConstant Constant
 highlight default link relaxDecorator Statement
 highlight default link relaxDefinition Title
-highlight default link relaxDtype Special
+highlight default link relaxDtype Constant
 highlight default link relaxKeyword Statement
 highlight default link relaxNumber Number
 highlight default link relaxOp Function
