@@ -1,0 +1,386 @@
+"""Terms as closures over a frame.
+
+Some loops are axes, whose iterations are computed at once. A term that uses none of them is a NumPy scalar.
+Any other is an array with a dimension for each axis, of size one where it does not use that axis.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.tir import algebra, arrays, operations
+from relaxscript.interpreter.tir.statements import Frame, Step, is_inside
+from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Loop, Op, Term, loops_of
+from relaxscript.ir import dtypes
+from relaxscript.ir.constants import numpy_dtype
+
+_BOOLS = np.False_, np.True_
+_NATIVE = ("float32", "float64")
+_LARGE = 8192
+_GUARDING = ("Select", "and", "or")
+
+
+def constant(value: Any) -> Step:
+    return lambda frame: value
+
+
+class Evaluator:
+    """Makes the closures of one statement. They share results, so they must run in the order made."""
+
+    def __init__(self, axes: tuple[Loop, ...], terms: Iterable[Term]) -> None:
+        self.axes, self._axes = axes, frozenset(axes)
+        # What must hold for an iteration to count. One that does not may be out of bounds.
+        self.conditions: tuple[Step, ...] = ()
+        self._known: dict[Term, Step] = {}
+        self._shared: set[Term] = set()
+        seen: set[Term] = set()
+        stack = list(terms)
+        while stack:
+            term = stack.pop()
+            if term in seen:
+                self._shared.add(term)
+            else:
+                seen.add(term)
+                stack.extend(term.parts)
+
+    def varies(self, term: Term) -> bool:
+        return not term.loops.isdisjoint(self._axes)
+
+    def is_fixed(self, term: Term) -> bool:
+        """Whether it is known before the kernel runs."""
+        return term.safe and term.loops <= self._axes
+
+    def shape(self, term: Term) -> tuple[int, ...]:
+        return tuple(axis.extent if axis in term.loops else 1 for axis in self.axes)
+
+    def value(self, term: Term) -> Step:
+        if term in self._known:
+            return self._known[term]
+        compute = self._compute(term)
+        if self.is_fixed(term):
+            return constant(compute({}))
+        if term not in self._shared:
+            return compute
+        slot = object()
+        self._known[term] = lambda frame: frame[slot]
+
+        def keep(frame: Frame) -> Any:
+            frame[slot] = value = compute(frame)
+            return value
+
+        return keep
+
+    def integer(self, term: Term) -> Step:
+        """As `value`, but a Python int or an int64 array."""
+        if not isinstance(term, Linear):
+            value = self.value(term)
+            if self.varies(term):
+                return lambda frame: value(frame).astype(np.int64, copy=False)
+            return lambda frame: int(value(frame))
+        fixed: Any = term.constant
+        moving: list[tuple[Step, int]] = []
+        for atom, k in term.factors.items():
+            if loops_of(atom) <= self._axes:
+                fixed = fixed + self._atom(atom)({}) * k
+            else:
+                moving.append((self._atom(atom), k))
+        if not moving:
+            return constant(fixed)
+        if len(term.factors) == 1 and isinstance(loop := next(iter(term.factors)), Loop):
+            step = moving[0][1]
+            return lambda frame: frame[loop] * step + fixed
+
+        def total(frame: Frame) -> Any:
+            result = 0
+            for atom, k in moving:
+                result = result + atom(frame) * k
+            return result + fixed
+
+        return total
+
+    def _atom(self, atom: Any) -> Step:
+        if not isinstance(atom, Loop):
+            numerator, divisor = self.integer(atom.numerator), atom.divisor
+            return lambda frame: numerator(frame) // divisor
+        if atom not in self._axes:
+            return lambda frame: frame[atom]
+        shape = [-1 if axis is atom else 1 for axis in self.axes]
+        return constant(np.arange(atom.extent, dtype=np.int64).reshape(shape))
+
+    def _compute(self, term: Term) -> Step:
+        if (known := algebra.value_of(term)) is not None:
+            return constant(known)
+        if isinstance(term, Load):
+            return Address(self, term).reader()
+        if not isinstance(term, Op):
+            whole, dtype = self.integer(term), numpy_dtype(term.dtype)
+            if self.varies(term):
+                return lambda frame: whole(frame).astype(dtype, copy=False)
+            return lambda frame: dtype.type(whole(frame))
+        if term.name == "nonnegative":
+            gap = self.integer(term.args[0])
+            return (lambda frame: gap(frame) >= 0) if self.varies(term) else lambda f: _BOOLS[gap(f) >= 0]
+        return self._choice(term) if term.name in _GUARDING else self._operation(term)
+
+    def condition(self, term: Term) -> Step:
+        """The value of a condition, under which all later closures run."""
+        self._shared.add(term)
+        first = self.value(term)
+        self.conditions += (self.value(term),)
+        return first
+
+    @contextmanager
+    def _branch(self, condition: Step) -> Iterator[None]:
+        known, conditions = self._known, self.conditions
+        self._known, self.conditions = dict(known), (*conditions, condition)
+        yield
+        self._known, self.conditions = known, conditions
+
+    def _choice(self, term: Op) -> Step:
+        args = term.args
+        if term.name != "Select":
+            args = (*args, algebra.FALSE) if term.name == "and" else (args[0], algebra.TRUE, args[1])
+        self._shared.add(args[0])
+        test, again = self.value(args[0]), self.value(args[0])
+        with self._branch(again):
+            then = self.value(args[1])
+        with self._branch(lambda frame: ~again(frame)):
+            otherwise = self.value(args[2])
+        if not self.varies(term):
+            return lambda frame: then(frame) if test(frame) else otherwise(frame)
+        if not self.varies(args[0]):
+            shape = self.shape(term)
+            return lambda frame: np.broadcast_to(then(frame) if test(frame) else otherwise(frame), shape)
+        if term.name == "and":
+            return lambda frame: test(frame) & then(frame)
+        if term.name == "or":
+            return lambda frame: test(frame) | otherwise(frame)
+        return lambda frame: np.where(test(frame), then(frame), otherwise(frame))
+
+    def _is_scratch(self, term: Term) -> bool:
+        """Whether its value is a new array that only one operation sees."""
+        if not isinstance(term, Op) or term in self._shared or self.is_fixed(term):
+            return False
+        return term.name not in (*_GUARDING, "reinterpret", "Cast") and self.varies(term)
+
+    def _operands(self, term: Op) -> tuple[Callable[..., Any], list[Step]]:
+        if term.name in ("min", "max") and term.dtype in _NATIVE and math.prod(self.shape(term)) >= _LARGE:
+            for x, number in (term.args, term.args[::-1]):
+                if isinstance(number, Const) and np.isfinite(number.value):
+                    return arrays.against_number(term.name, number.value), [self.value(x)]
+        on = operations.on_arrays if self.varies(term) else operations.on_scalars
+        function = on(term.name, tuple(arg.dtype for arg in term.args), term.dtype)
+        assert function is not None
+        operands = []
+        for arg in term.args:
+            # A ufunc takes an array of rank 0 faster than a scalar.
+            known = algebra.value_of(arg) if self.varies(term) else None
+            operands.append(self.value(arg) if known is None else constant(np.array(known)))
+        valid = operations.valid_right_operands(term.name, term.dtype)
+        if valid and ((right := algebra.value_of(term.args[-1])) is None or not valid(right)):
+            operands[-1] = self._checked(term, operands[-1], valid)
+        return function, operands
+
+    def _checked(self, term: Op, operand: Step, valid: Callable[[Any], Any]) -> Step:
+        conditions = self.conditions
+
+        def checked(frame: Frame) -> Any:
+            value = operand(frame)
+            fine = valid(value)
+            if fine.all():
+                return value
+            if (found := _first_counting(value, ~fine, conditions, frame)) is None:
+                return np.where(fine, value, np.ones_like(value))[()]
+            if term.name not in operations.SHIFTS:
+                raise fault("division-by-zero", "integer division by zero", term.span)
+            most = dtypes.info(term.dtype).bits - 1
+            raise fault("bad-shift", f"expected a shift from 0 to {most}, found {found}", term.span)
+
+        return checked
+
+    def _operation(self, term: Op) -> Step:
+        function, operands = self._operands(term)
+        a, b = operands[0], operands[-1]
+        if len(operands) > 2:
+            return lambda frame: function(*[operand(frame) for operand in operands])
+        reusable = [
+            self._is_scratch(arg) and arg.dtype == term.dtype and self.shape(arg) == self.shape(term)
+            for arg in term.args
+        ]
+        if len(operands) == 1:
+            return (lambda f: function(x := a(f), out=x)) if any(reusable) else lambda f: function(a(f))
+        if reusable[0]:
+            return lambda frame: function(x := a(frame), b(frame), out=x)
+        if reusable[1]:
+            return lambda frame: function(a(frame), y := b(frame), out=y)
+        return lambda frame: function(a(frame), b(frame))
+
+    def value_into(self, term: Term, target: Step) -> Step | None:
+        """A closure that computes the term straight into an array of its shape, if it can."""
+        if not (isinstance(term, Op) and self._is_scratch(term) and len(term.args) <= 2):
+            return None
+        if term.name == "nonnegative":
+            return None
+        function, operands = self._operands(term)
+        a, b = operands[0], operands[-1]
+        if len(operands) == 1:
+            return lambda frame: function(a(frame), out=target(frame))
+        return lambda frame: function(a(frame), b(frame), out=target(frame))
+
+
+def _first_counting(values: Any, wrong: Any, conditions: tuple[Step, ...], frame: Frame) -> Any:
+    """The first value that is wrong in an iteration that counts, if there is one."""
+    wrong = reduce(np.logical_and, (condition(frame) for condition in conditions), np.asarray(wrong))
+    return np.broadcast_to(values, wrong.shape).flat[wrong.argmax()] if wrong.any() else None
+
+
+def is_strided(load: Load, axes: Iterable[Loop]) -> bool:
+    """Whether a step along each axis moves the address by a fixed amount."""
+    irregular = [loops_of(atom) for atom in load.offset.factors if not isinstance(atom, Loop)]
+    irregular += [part.loops for part in load.parts if not isinstance(part, Linear)]
+    return frozenset().union(*irregular).isdisjoint(axes)
+
+
+def is_view(term: Term, axes: tuple[Loop, ...]) -> bool:
+    """Whether its value takes no memory."""
+    if term.loops.isdisjoint(axes):
+        return True
+    if not isinstance(term, Load) or not is_strided(term, axes):
+        return False
+    return all(is_inside(index) or index.value.loops.isdisjoint(axes) for index in term.indices)
+
+
+class Address:
+    """Where a load or store goes: a strided view where it can be, and otherwise an array of offsets."""
+
+    def __init__(self, evaluator: Evaluator, load: Load) -> None:
+        self._evaluator, self._load, self._conditions = evaluator, load, evaluator.conditions
+        self._dtype, self._shape = numpy_dtype(load.dtype), evaluator.shape(load)
+        self._checks: list[tuple[Step, Index, int]] = []
+        for index in load.indices:
+            if is_inside(index):
+                continue
+            compute, stride = evaluator.integer(index.value), index.stride
+            if isinstance(index.value, Linear):
+                if evaluator.is_fixed(index.value) and _all_below(compute({}), index.extent):
+                    continue
+                stride = 0
+            self._checks.append((compute, index, stride))
+        steps = load.strides(evaluator.axes)
+        self._strides = tuple(step * self._dtype.itemsize for step in steps)
+        self._is_strided = is_strided(load, evaluator.axes)
+        if self._is_strided:
+            along = Linear(dict(zip(evaluator.axes, steps, strict=True)))
+            self._start = load.offset.plus(along, -1)
+            self._first = evaluator.integer(self._start)
+
+    @property
+    def is_view(self) -> bool:
+        """Whether it is always a view, with no index to check."""
+        return self._is_strided and not self._checks
+
+    def elements(self, frame: Frame) -> Array:
+        """The whole memory, in one dimension."""
+        array: Array = frame[self._load.memory].reshape(-1)
+        if array.dtype == self._dtype:
+            return array
+        return np.ndarray(array.nbytes // self._dtype.itemsize, self._dtype, array)
+
+    def viewer(self) -> Step:
+        """Only where `is_view`."""
+        memory, shape, dtype, strides = self._load.memory, self._shape, self._dtype, self._strides
+        first, size, view = self._first, dtype.itemsize, np.ndarray
+        if self._start.factors:
+            return lambda frame: view(shape, dtype, frame[memory], first(frame) * size, strides)
+        offset = self._start.constant * size
+        return lambda frame: view(shape, dtype, frame[memory], offset, strides)
+
+    def check(self, frame: Frame) -> tuple[Any, bool]:
+        """What the indices that are not linear add to the offset, and whether all indices are in bounds.
+
+        It is an error if one is not, in an iteration that counts.
+        """
+        moved, inside = 0, True
+        for compute, index, stride in self._checks:
+            value = compute(frame)
+            if not (0 <= value < index.extent if type(value) is int else _all_below(value, index.extent)):
+                found = _first_counting(value, (value < 0) | (value >= index.extent), self._conditions, frame)
+                if found is not None:
+                    message = f"index {found} is out of range for {index.subject}, of size {index.extent}"
+                    raise fault("index-out-of-range", message, self._load.span)
+                value, inside = value * 0, False
+            if stride:
+                moved = moved + value * stride
+        return moved, inside
+
+    def view(self, frame: Frame, moved: int, inside: bool) -> Array | None:
+        if not (inside and self._is_strided):
+            return None
+        offset = (self._first(frame) + moved) * self._dtype.itemsize
+        return np.ndarray(self._shape, self._dtype, frame[self._load.memory], offset, self._strides)
+
+    @cached_property
+    def _offset(self) -> Step:
+        return self._evaluator.integer(self._load.offset)
+
+    def offsets(self, frame: Frame, moved: Any) -> Array:
+        offsets = np.asarray(self._offset(frame) + moved)
+        return offsets if offsets.shape == self._shape else np.broadcast_to(offsets, self._shape)
+
+    def reader(self) -> Step:
+        if not self._evaluator.varies(self._load):
+            return self._scalar_reader()
+        if self.is_view:
+            return self.viewer()
+
+        def read(frame: Frame) -> Array:
+            moved, inside = self.check(frame)
+            view = self.view(frame, moved, inside)
+            if view is not None:
+                return view
+            elements = self.elements(frame)
+            if not elements.size:
+                return np.zeros(self._shape, self._dtype)
+            return elements.take(self.offsets(frame, moved), mode="clip")
+
+        return read
+
+    def _flat(self) -> Step:
+        memory = self._load.memory
+        return (lambda frame: frame[memory].flat) if memory.dtype == self._load.dtype else self.elements
+
+    def _scalar_reader(self) -> Step:
+        first, check, flat, zero = self._first, self.check, self._flat(), np.zeros((), self._dtype)[()]
+        if not self._checks:
+            return lambda frame: flat(frame)[first(frame)]
+
+        def read(frame: Frame) -> Any:
+            moved, inside = check(frame)
+            return flat(frame)[first(frame) + moved] if inside else zero
+
+        return read
+
+    def scalar_writer(self) -> Callable[[Frame, Any], None]:
+        first, check, flat, checked = self._first, self.check, self._flat(), bool(self._checks)
+
+        def write(frame: Frame, value: Any) -> None:
+            flat(frame)[first(frame) + check(frame)[0] if checked else first(frame)] = value
+
+        return write
+
+    def offset(self, frame: Frame) -> int:
+        """Of the one element, where there are no axes."""
+        return int(self._first(frame) + self.check(frame)[0])
+
+
+def _all_below(values: Any, extent: int) -> bool:
+    """And not negative, which as unsigned is very large."""
+    return bool(np.asarray(values, np.int64).view(np.uint64).max() < extent)

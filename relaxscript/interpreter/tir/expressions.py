@@ -1,0 +1,331 @@
+"""From the expressions of a kernel to terms, and the state that lowering a kernel keeps."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.tir import operations
+from relaxscript.interpreter.tir.algebra import (
+    FALSE,
+    TRUE,
+    ZERO,
+    apply,
+    cast,
+    conjunction,
+    number,
+    value_of,
+    variable,
+)
+from relaxscript.interpreter.tir.buffers import Pointer, View
+from relaxscript.interpreter.tir.simplify import INLINE_SIZE
+from relaxscript.interpreter.tir.statements import Action, Allocate, Call, Fail, Statement, Store, flatten
+from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize
+from relaxscript.interpreter.tir.threads import Threads
+from relaxscript.ir import FloatImm, GlobalVar, IntImm, PrimExpr, PrimOp, dtypes, tir
+
+# Each kernel of the module that may be called, by name, with what runs it.
+Callees = Callable[[str], tuple[tir.PrimFunc, Callable[..., Any]]]
+
+_HINTS = ("likely", "tvm_thread_invariant", "ignore_loop_partition")
+_EXTERNS = ("call_pure_extern", "call_extern")
+
+
+def element_of(dtype: str) -> str:
+    return dtypes.info(dtype).element
+
+
+def lanes_of(dtype: str) -> int:
+    lanes = dtypes.info(dtype).lanes
+    if lanes < 0:
+        raise fault("cannot-run", f"{dtype} has as many lanes as the hardware, so it cannot run")
+    return lanes
+
+
+class Expressions:
+    def __init__(self, callees: Callees) -> None:
+        self.callees = callees
+        self.statements: list[Statement] = []
+        # A scalar's term, a buffer's `View`, a `Pointer`, or for a vector what gives each lane's term.
+        self.bound: dict[Any, Any] = {}
+        self.loops: tuple[Loop, ...] = ()
+        self.guards: tuple[Term, ...] = ()
+        self.span: Span | None = None
+        self.threads = Threads()
+
+    def emit(self, action: Action) -> None:
+        if FALSE not in self.guards or isinstance(action, Allocate):
+            self.statements.append(Statement(action, self.loops, self.guards, self.span))
+
+    @contextmanager
+    def inside(self, *guards: Term, loop: Loop | None = None) -> Iterator[None]:
+        outside = self.loops, self.guards
+        self.loops += (loop,) if loop and loop.extent != 1 else ()
+        self.guards = flatten((*self.guards, *guards))
+        try:
+            yield
+        finally:
+            self.loops, self.guards = outside
+
+    @contextmanager
+    def deferring_errors(self) -> Iterator[None]:
+        """What cannot run is an error only when it is reached."""
+        try:
+            yield
+        except Error as error:
+            self.emit(Fail(tuple(error.at(self.span).diagnostics)))
+
+    @contextmanager
+    def each_lane(self, dtype: str) -> Iterator[Linear]:
+        loop = Loop(lanes_of(dtype))
+        with self.inside(loop=loop):
+            yield variable(loop)
+
+    def cell(self, dtype: str, temporary: bool = False) -> Load:
+        """A new scalar variable, which starts as zero."""
+        memory = Memory(dtype, temporary)
+        self.emit(Allocate(memory, 1))
+        return Load(memory, (), dtype, self.span)
+
+    def allocated(self, dtype: str, size: int, scope: str) -> Pointer:
+        memory = Memory(dtype)
+        self.emit(Allocate(memory, size))
+        self.threads.scopes[memory] = scope
+        return Pointer(memory, size * itemsize(dtype))
+
+    def kept(self, term: Term) -> Term:
+        """What the term is now, whatever is written later."""
+        if term.safe and term.size <= INLINE_SIZE:
+            return term
+        cell = self.cell(term.dtype, temporary=True)
+        self.emit(Store(cell, term))
+        return cell
+
+    def kept_vector(self, dtype: str, value: Callable[[Linear], Term]) -> Callable[[Linear], Load]:
+        memory, lanes, span = Memory(element_of(dtype), temporary=True), lanes_of(dtype), self.span
+        self.emit(Allocate(memory, lanes))
+
+        def at(lane: Linear) -> Load:
+            return Load(memory, (Index(lane, lanes, 1),), memory.dtype, span)
+
+        with self.each_lane(dtype) as lane:
+            self.emit(Store(at(lane), value(lane)))
+        return at
+
+    def bind(self, var: PrimExpr, value: PrimExpr) -> None:
+        if var.dtype == "handle":
+            pointer = self.pointer(value)
+            self.bound[var] = pointer._replace(offset=self.kept(pointer.offset))
+        elif lanes_of(var.dtype) > 1:
+            self.bound[var] = self.kept_vector(var.dtype, partial(self.term, value))
+        else:
+            self.bound[var] = self.kept(cast(self.term(value), var.dtype))
+
+    def lookup(self, var: Any) -> Any:
+        if self.bound.get(var) is None:
+            raise fault("unbound-dimension", f"the arguments give `{var.name}` no value")
+        return self.bound[var]
+
+    def term(self, expr: Any, lane: Linear = ZERO) -> Term:
+        """One lane of an expression. A scalar is the same in each."""
+        if isinstance(expr, IntImm | FloatImm):
+            return number(expr.value, element_of(expr.dtype))
+        if isinstance(expr, tir.LetIn):
+            self.bind(expr.var, expr.value)
+            return self.term(expr.body, lane)
+        if isinstance(expr, tir.Load):
+            load = self.element(expr.buffer, expr.indices, lane)
+            if expr.predicate is None:
+                return load
+            return apply("Select", self.term(expr.predicate, lane), load, number(0, load.dtype))
+        if isinstance(expr, PrimOp):
+            return self._operation(expr, lane)
+        if not isinstance(expr, PrimExpr) or expr.dtype == "handle":
+            raise fault("cannot-run", f"expected a number to compute with, found {expr!r}")
+        found = self.lookup(expr)
+        term: Term = found if isinstance(found, Term) else found(lane)
+        return term
+
+    def position(self, buffer: tir.Buffer, indices: Sequence[PrimExpr], lane: Linear) -> list[Term]:
+        lanes = lanes_of(buffer.dtype)
+        if lanes == 1:
+            return [self.term(index, lane) for index in indices]
+        outer, inner = _divided(lane, lanes)
+        return [*(self.term(index, outer) for index in indices), inner]
+
+    def element(self, buffer: tir.Buffer, indices: Sequence[PrimExpr], lane: Linear) -> Load:
+        view: View = self.lookup(buffer)
+        return view.element(self.position(buffer, indices, lane), self.span)
+
+    def _branch(self, condition: Term, expr: PrimExpr, lane: Linear) -> Term:
+        if condition != FALSE:
+            with self.inside(condition), self.deferring_errors():
+                return self.term(expr, lane)
+        return number(0, element_of(expr.dtype))
+
+    def _operation(self, expr: PrimOp, lane: Linear) -> Term:
+        name, args = expr.op, _operands(expr)
+        if args and isinstance(args[0], GlobalVar):
+            return self._call(args[0].name, args[1:])
+        if name in ("Select", "if_then_else"):
+            test = self.term(args[0], lane)
+            then = self._branch(test, args[1], lane)
+            return apply("Select", test, then, self._branch(apply("not", test), args[2], lane))
+        if name in ("and", "or"):
+            test = self.term(args[0], lane)
+            return apply(
+                name, test, self._branch(test if name == "and" else apply("not", test), args[1], lane)
+            )
+        if name in _HINTS:
+            return self.term(args[0], lane)
+        if name == "isnullptr":
+            return TRUE if isinstance(args[0], tir.Pointer) and not self.bound.get(args[0]) else FALSE
+        if name in _EXTERNS and args and isinstance(args[0], str):
+            # The functions of C's maths library, such as `expf`.
+            name = next(filter(operations.is_known, (args[0], args[0].removesuffix("f"))), "")
+            if not name:
+                raise fault("cannot-run", f"T.{expr.op} cannot run the C function {args[0]!r}")
+            args = args[1:]
+        if operations.is_known(name) and expr.dtype != "handle":
+            if name == "reinterpret" and lanes_of(args[0].dtype) != lanes_of(expr.dtype):
+                raise fault("cannot-run", f"T.reinterpret cannot run from {args[0].dtype} to {expr.dtype}")
+            operands, dtype = [self.term(arg, lane) for arg in args], element_of(expr.dtype)
+            if name == "Cast":
+                return cast(operands[0], dtype)
+            return apply(name, *operands, dtype=dtype, span=self.span)
+        return self._vector(expr, lane)
+
+    def _vector(self, expr: PrimOp, lane: Linear) -> Term:
+        name, args = expr.op, _operands(expr)
+        if name == "masked_load":
+            return self.term(tir.Load(args[0], args[1:-1], expr.dtype, args[-1]), lane)
+        if name.startswith("tvm_warp_shuffle"):
+            return self._from_other_thread(name, self.term(args[1], lane), *map(self.term, args[2:4]))
+        if name in ("undef", "tvm_warp_activemask"):
+            return number(0, element_of(expr.dtype))
+        if name == "Broadcast":
+            return self.term(args[0], _divided(lane, lanes_of(args[0].dtype))[1])
+        if name == "Ramp":
+            step = self.term(args[1])
+            return apply("+", self.term(args[0]), apply("*", step, cast(lane, step.dtype)))
+        if name == "get_active_lane_mask":
+            first, limit = (cast(self.term(arg), "int64") for arg in args)
+            return apply("<", apply("+", first, lane), limit)
+        if name in ("vectorlow", "vectorhigh"):
+            return self.term(args[0], lane.plus(lanes_of(expr.dtype) * (name == "vectorhigh")))
+        if name not in ("Shuffle", "vectorcombine"):
+            raise fault("cannot-run", f"T.{name} cannot run: it needs the hardware or runtime that it is for")
+        vectors = args[0] if name == "Shuffle" else args
+        sources = [(vector, number(i)) for vector in vectors for i in range(lanes_of(vector.dtype))]
+        if name == "Shuffle":
+            chosen = [value_of(self.term(index)) for index in args[1]]
+            if not all(i is not None and 0 <= i < len(sources) for i in chosen):
+                raise fault("cannot-run", f"T.Shuffle runs only with constant indices below {len(sources)}")
+            sources = [sources[i] for i in chosen]
+        return _choose([self.term(*source) for source in sources], lane)  # type: ignore[arg-type]
+
+    def _from_other_thread(self, name: str, value: Term, which: Term, width: Term) -> Term:
+        """A thread whose partner is outside its part of the warp keeps its own value."""
+        self.threads.synchronise(self.loops)
+        me, count = self.threads.numbering(self.loops)
+        memory = self.allocated(value.dtype, count, "shared").memory
+        self.emit(Store(Load(memory, (Index(me, count, 1),), value.dtype, self.span), value))
+        which, width = cast(which, "int64"), cast(width, "int64")
+        own = apply("%", me, width, span=self.span)
+        move = {"up": "-", "down": "+", "xor": "bitwise_xor"}.get(name.rpartition("_")[2])
+        place = apply(move, own, which) if move else apply("%", which, width, span=self.span)
+        other = apply("+", apply("-", me, own), place)
+        exists = conjunction(
+            [apply(">=", place, ZERO), apply("<", place, width), apply("<", other, number(count))]
+        )
+        source = Index(apply("Select", exists, other, me), count, 1)
+        return self.kept(Load(memory, (source,), value.dtype, self.span))
+
+    def pointer(self, expr: Any) -> Pointer:
+        found: Pointer
+        if isinstance(expr, tir.Pointer):
+            found = self.lookup(expr)
+        elif isinstance(expr, tir.Buffer):
+            found = self.lookup(expr).address([ZERO] * len(self.lookup(expr).shape))
+        elif not isinstance(expr, PrimOp):
+            raise fault("cannot-run", f"expected a pointer, found {expr!r}")
+        elif expr.op == "buffer_data":
+            found = self.lookup(expr.args[0]).data
+        elif expr.op == "address_of" and isinstance(load := expr.args[0], tir.Load):
+            found = self.lookup(load.buffer).address(self.position(load.buffer, load.indices, ZERO))
+        elif expr.op in ("address_of", "reinterpret", "Cast"):
+            found = self.pointer(expr.args[-1])
+        elif (
+            expr.op == "TVMBackendAllocWorkspace" and (size := value_of(self.term(expr.args[2]))) is not None
+        ):
+            found = self.allocated("uint8", int(size), "global")
+        elif expr.op in ("handle_add_byte_offset", "ptr_byte_offset"):
+            found = self.pointer(expr.args[0]).moved(self.term(expr.args[1]), "uint8")
+        elif expr.op == "tvm_access_ptr":
+            dtype = expr.args[0].dtype
+            count = apply("*", cast(self.term(expr.args[2]), "int64"), number(lanes_of(dtype)))
+            found = self.pointer(expr.args[1]).moved(count, element_of(dtype))
+        else:
+            raise fault(
+                "cannot-run", f"T.{expr.op} cannot run: it needs the hardware or runtime that it is for"
+            )
+        return found
+
+    def _call(self, name: str, args: Sequence[Any]) -> Term:
+        callee, function = self.callees(name)
+        if len(args) != len(callee.params):
+            raise fault("bad-argument", f"`{name}` takes {len(callee.params)} arguments, found {len(args)}")
+        terms: list[Term] = []
+        views: list[Any] = []
+        for param, arg in zip(callee.params, args, strict=True):
+            if not isinstance(param, tir.Buffer | tir.Pointer):
+                terms.append(cast(self.term(arg), param.dtype))
+                views.append(None)
+                continue
+            pointer = self.pointer(arg)
+            dtype = element_of(param.dtype) if isinstance(param, tir.Buffer) else pointer.memory.dtype
+            terms.append(Load(pointer.memory, (pointer.element(ZERO, dtype, param.name),), dtype, self.span))
+            views.append(partial(_rest, self._shape_passed(param, arg)))
+        result = self.cell(callee.ret) if callee.ret else None
+        self.emit(Call(function, tuple(terms), tuple(views), result))
+        return result or ZERO
+
+    def _shape_passed(self, param: tir.Buffer | tir.Pointer, arg: Any) -> tuple[int, ...] | None:
+        if isinstance(param, tir.Pointer):
+            return None
+        if all(isinstance(dim, IntImm) for dim in param.shape):
+            return tuple(dim.value for dim in param.shape if isinstance(dim, IntImm))
+        buffer = arg.args[0] if isinstance(arg, PrimOp) and arg.op == "buffer_data" else arg
+        return self.lookup(buffer).shape if isinstance(buffer, tir.Buffer) else None
+
+
+def _operands(expr: PrimOp) -> tuple[Any, ...]:
+    """Without the name of the result's dtype, which some intrinsics take first."""
+    named = (
+        expr.args
+        and isinstance(expr.args[0], str)
+        and (expr.args[0] == "void" or dtypes.lookup(expr.args[0]))
+    )
+    return expr.args[1:] if named else expr.args
+
+
+def _rest(shape: tuple[int, ...] | None, elements: Array, offset: int) -> Array:
+    """The elements from an offset on, in a shape if there are enough. The callee checks what it gets."""
+    rest = elements[offset:]
+    return rest if shape is None or rest.size < np.prod(shape) else np.ndarray(shape, rest.dtype, rest)
+
+
+def _divided(lane: Linear, lanes: int) -> tuple[Any, Any]:
+    return apply("//", lane, number(lanes)), apply("%", lane, number(lanes))
+
+
+def _choose(terms: list[Term], lane: Linear) -> Term:
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) // 2
+    low, high = _choose(terms[:half], lane), _choose(terms[half:], lane.plus(-half))
+    return apply("Select", apply("<", lane, number(half)), low, high)

@@ -1,0 +1,178 @@
+"""A kernel as a function: a plan for each set of extents, and the quickest way from arguments to it."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.tir import arguments, schedule
+from relaxscript.interpreter.tir.arguments import Place
+from relaxscript.interpreter.tir.lowering import Lowering
+from relaxscript.interpreter.tir.simplify import simplify
+from relaxscript.interpreter.tir.statements import Call, Statement, Step
+from relaxscript.interpreter.tir.terms import Memory
+from relaxscript.interpreter.values import require_room
+from relaxscript.ir import Module, SymVar, dtypes, tir
+from relaxscript.ir.constants import numpy_dtype
+from relaxscript.ir.traversal import walk
+
+_T = TypeVar("_T")
+_PLANS = 256
+_layout = attrgetter("shape", "dtype", "flags.num")
+Runner = Callable[[Sequence[Any]], Any]
+
+
+class Plan(NamedTuple):
+    step: Step
+    # For each argument, what the step calls it.
+    memories: list[Memory | None]
+    # The positions of the arguments that it stores to, and of those that it or a callee may.
+    stored: list[int]
+    changed: list[int]
+
+
+class Kernel:
+    def __init__(self, function: tir.PrimFunc, module: Module, others: dict[str, "Kernel"]) -> None:
+        self._function, self._module, self._others = function, module, others
+        self._plans: dict[Any, Plan] = {}
+        self._runners: dict[Any, Runner] = {}
+        scalars = {i: param for i, param in enumerate(function.params) if isinstance(param, SymVar)}
+        # An integer is likely to be an extent or an offset, unless there is nothing for it to be one of.
+        sized = scalars and any(isinstance(node, tir.For | tir.Buffer) for node in walk(function))
+        self._planned = {i for i, param in scalars.items() if sized and not dtypes.is_float(param.dtype)}
+        self._scalars = scalars
+
+    def call(self, *args: Any) -> Any:
+        try:
+            runner = self._runners[tuple(map(_layout, args))]
+        except (AttributeError, KeyError):
+            runner = self._runner(args)
+        return runner(args)
+
+    def _runner(self, args: Sequence[Any]) -> Runner:
+        function = self._function
+        if len(args) != len(function.params):
+            message = f"`{function.name}` takes {len(function.params)} arguments, found {len(args)}"
+            raise fault("bad-argument", message, function.span)
+        for position, param in self._scalars.items():
+            if not arguments.accepts(param, args[position]):
+                raise arguments.mismatch(
+                    function, param, "type-mismatch", f"a T.{param.dtype}", args[position]
+                )
+        key = self._key(args, _layout)
+        return self._runners.get(key) or _remember(self._runners, key, self._new_runner(args))
+
+    def _key(self, args: Sequence[Any], describe: Callable[[Any], Any]) -> tuple[Any, ...]:
+        return tuple(
+            describe(arg) if isinstance(arg, np.ndarray) else arg if position in self._planned else None
+            for position, arg in enumerate(args)
+        )
+
+    def _new_runner(self, args: Sequence[Any]) -> Runner:
+        plan = self._plan(args, {})
+        arrays = [position for position, arg in enumerate(args) if isinstance(arg, np.ndarray)]
+        for position in plan.stored:
+            if not args[position].flags.writeable:
+                param = self._function.params[position]
+                message = f"`{self._function.name}` writes to `{param.name}`, which is read-only"
+                raise fault("bad-argument", message, param.span or self._function.span)
+        pairs = [(a, b) for a in plan.changed for b in arrays if a != b]
+        if len(arrays) < len(args) or not all(arg.flags.c_contiguous and arg.flags.aligned for arg in args):
+            return lambda args: self._run(args, pairs, plan)
+        step, memories = plan.step, plan.memories
+        # Two arrays that each own their memory overlap only if they are one.
+        doubtful = [(a, b) for a, b in pairs if not (args[a].flags.owndata and args[b].flags.owndata)]
+
+        def run(args: Sequence[Any]) -> Any:
+            for a, b in pairs:
+                if args[a] is args[b]:
+                    return self._run(args, pairs, plan)
+            for a, b in doubtful:
+                if np.may_share_memory(args[a], args[b]):
+                    return self._run(args, pairs, plan)
+            try:
+                step(dict(zip(memories, args)))  # noqa: B905 (the keyword costs more than the rest)
+            except schedule.Returned as returned:
+                return returned.value
+            return None
+
+        return run
+
+    def _run(self, args: Sequence[Any], pairs: list[tuple[int, int]], plan: Plan) -> Any:
+        """For any arguments. An array that is not compact, or overlaps another, is copied in and back."""
+        places = arguments.overlaps(args, pairs)
+        plan = self._plan(args, places) if places else plan
+        frame: dict[Any, Any] = {}
+        copies = {}
+        for position, (memory, arg) in enumerate(zip(plan.memories, args, strict=True)):
+            if memory is None:
+                continue
+            if position in self._scalars:
+                frame[memory] = np.array(arg).astype(numpy_dtype(memory.dtype))
+            elif place := places.get(position):
+                if memory not in frame:
+                    frame[memory] = np.zeros(place.size, np.uint8).view(arg.dtype)
+                offset, *strides = (count * arg.itemsize for count in (place.offset, *place.strides))
+                copies[position] = np.ndarray(arg.shape, arg.dtype, frame[memory], offset, strides)
+                copies[position][...] = arg
+            elif arg.flags.c_contiguous and arg.flags.aligned:
+                frame[memory] = arg
+            else:
+                require_room(arg.nbytes)
+                frame[memory] = copies[position] = arg.copy()
+        result = None
+        try:
+            plan.step(frame)
+        except schedule.Returned as returned:
+            result = returned.value
+        for position in plan.changed:
+            if position in copies and args[position].flags.writeable:
+                args[position][...] = copies[position]
+        return result
+
+    def _plan(self, args: Sequence[Any], places: dict[int, Place]) -> Plan:
+        key = self._key(args, attrgetter("shape", "dtype")), tuple(places.items())
+        if key in self._plans:
+            return self._plans[key]
+        lowering = Lowering(self._callee)
+        try:
+            with np.errstate(all="ignore"):
+                memories = arguments.bind(lowering, self._function, args, self._planned, places)
+                lowering.body(self._function.body)
+                statements = simplify(lowering.threads.arrange(lowering.statements))
+                step = schedule.plan(statements)
+        except RecursionError:
+            raise fault(
+                "limit", f"`{self._function.name}` nests too deeply to run", self._function.span
+            ) from None
+        stores = [statement for statement in statements if not isinstance(statement.action, Call)]
+        plan = Plan(step, memories, _written(stores, memories), _written(statements, memories))
+        return _remember(self._plans, key, plan)
+
+    def _callee(self, name: str) -> tuple[tir.PrimFunc, Callable[..., Any]]:
+        function = self._module.functions.get(name)
+        if not isinstance(function, tir.PrimFunc):
+            raise fault("cannot-run", f"a kernel can call only a T.prim_func, which `{name}` is not")
+        if name not in self._others:
+            self._others[name] = Kernel(function, self._module, self._others)
+        return function, self._others[name]._nested_call
+
+    def _nested_call(self, *args: Any) -> Any:
+        try:
+            return self.call(*args)
+        except RecursionError:
+            raise fault("limit", f"calls of `{self._function.name}` nest too deeply") from None
+
+
+def _written(statements: list[Statement], memories: list[Memory | None]) -> list[int]:
+    written = frozenset().union(*(statement.written for statement in statements))
+    return [position for position, memory in enumerate(memories) if memory in written]
+
+
+def _remember(cache: dict[Any, _T], key: Any, value: _T) -> _T:
+    if len(cache) >= _PLANS:
+        cache.clear()
+    cache[key] = value
+    return value

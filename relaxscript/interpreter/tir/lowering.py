@@ -1,0 +1,291 @@
+"""From the body of a kernel, once its arguments are known, to a flat list of statements."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.tir import buffers
+from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, variable
+from relaxscript.interpreter.tir.buffers import View
+from relaxscript.interpreter.tir.expressions import Callees, Expressions, element_of, lanes_of
+from relaxscript.interpreter.tir.statements import Fail, Return, Store
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Term
+from relaxscript.ir import PrimExpr, PrimOp, SymVar, tir
+from relaxscript.ir.traversal import walk
+
+# What stands for the extent of a loop that data decides, until it is known.
+_ANY_EXTENT = 2**31
+_WITHOUT_EFFECT = (
+    "assume",
+    "TVMBackendFreeWorkspace",
+    "prefetch",
+    "start_profile_intrinsic",
+    "end_profile_intrinsic",
+)
+
+
+class Lowering(Expressions):
+    def __init__(self, callees: Callees) -> None:
+        super().__init__(callees)
+        self._jumps: dict[str, Load] = {}
+        self._reducer: tir.Reducer | None = None
+
+    def body(self, body: Sequence[tir.Stmt]) -> None:
+        if FALSE in self.guards:
+            return
+        outer = self.span
+        with self.deferring_errors():
+            for statement in body:
+                self.span = statement.span or outer
+                _RULES[type(statement)](self, statement)
+        self.span = outer
+
+    def _store(self, node: tir.Store) -> None:
+        dtype = element_of(node.buffer.dtype)
+
+        def enabled(lane: Linear) -> Term:
+            return TRUE if node.predicate is None else self.term(node.predicate, lane)
+
+        def computed(lane: Linear) -> Term:
+            return self._branch(enabled(lane), node.value, lane)
+
+        value: Callable[[Linear], Term] = partial(self.term, node.value)
+        if lanes_of(node.value.dtype) > 1 and self._reads_other_lanes(node):
+            value = self.kept_vector(
+                node.value.dtype,
+                lambda lane: apply("Select", enabled(lane), computed(lane), number(0, dtype)),
+            )
+        with self.each_lane(node.value.dtype) as lane, self.inside(enabled(lane)):
+            term = cast(value(lane), dtype)
+            self.emit(Store(self.element(node.buffer, node.indices, lane), term))
+
+    def _reads_other_lanes(self, node: tir.Store) -> bool:
+        """Whether one lane of a vector store might read what another writes."""
+        memory = self.lookup(node.buffer).data.memory
+        loads = (n for n in walk(node.value) if isinstance(n, tir.Load))
+        own = [load for load in loads if self.lookup(load.buffer).data.memory is memory]
+        if not own or any(isinstance(n, tir.LetIn) for n in walk(node.value)):
+            return bool(own)
+        count, lane = len(self.statements), Loop(lanes_of(node.value.dtype))
+        target = self.element(node.buffer, node.indices, variable(lane))
+        read = [self.element(load.buffer, load.indices, variable(lane)) for load in own]
+        del self.statements[count:]
+        distinct = target.is_linear and target.offset.is_affine and lane in target.offset.factors
+        return not (distinct and all(load == target for load in read))
+
+    def _for(self, node: tir.For) -> None:
+        count, step = cast(self.term(node.extent), "int64"), number(1)
+        if node.step is not None:
+            step = self.kept(cast(self.term(node.step), "int64"))
+            count = apply("//", apply("+", count, apply("-", step, number(1))), step, span=self.span)
+        start = self.kept(cast(self.term(node.start), "int64"))
+        with self._iterations(count, node.thread, node.body) as index:
+            moved = index if node.step is None else apply("*", index, step)
+            self.bound[node.var] = cast(buffers.total([start, moved], [1, 1]), node.var.dtype)
+            self.body(node.body)
+
+    def _launch(self, node: tir.Launch) -> None:
+        with self._iterations(cast(self.term(node.extent), "int64"), node.thread, node.body) as index:
+            self.bound[node.var] = cast(index, node.var.dtype)
+            self.body(node.body)
+
+    @contextmanager
+    def _iterations(self, count: Term, thread: str | None, body: tir.Body) -> Iterator[Term]:
+        if isinstance(count, Linear) and not any(loop.count for loop in count.loops):
+            loop = Loop(max(count.bounds[1], 1))
+            self.threads.launch(loop, thread)
+        else:
+            cell = self.cell("int64")
+            self.emit(Store(cell, count))
+            loop, count = Loop(_ANY_EXTENT, count=cell.memory), cell
+        with self._jumping(body, loop, apply("<", variable(loop), count)):
+            yield variable(loop)
+
+    @contextmanager
+    def _jumping(self, body: tir.Body, loop: Loop, guard: Term) -> Iterator[None]:
+        """Inside a loop, where `break` and `continue` each set a flag that guards every statement."""
+        kinds, outer = _jumps_in(body), self._jumps
+        self._jumps = {"break": self.cell("bool")} if "break" in kinds else {}
+        try:
+            with self.inside(guard, loop=loop):
+                if "continue" in kinds:
+                    self._jumps["continue"] = self.cell("bool")
+                with self.inside(*(apply("not", flag) for flag in self._jumps.values())):
+                    yield
+        finally:
+            self._jumps = outer
+
+    def _while(self, node: tir.While) -> None:
+        going = self.cell("bool")
+        self.emit(Store(going, cast(self.term(node.condition), "bool")))
+        loop = Loop(2, repeat=going.memory)
+        with self._jumping(node.body, loop, going):
+            self.body(node.body)
+            unbroken = apply("not", self._jumps.get("break", FALSE))
+        with self.inside(going, loop=loop):
+            again = cast(self._branch(unbroken, node.condition, ZERO), "bool")
+            self.emit(Store(going, apply("and", unbroken, again)))
+
+    def _jump(self, node: tir.Jump) -> None:
+        if node.kind not in self._jumps:
+            raise fault("misplaced", f"`{node.kind}` is outside a loop")
+        self.emit(Store(self._jumps[node.kind], TRUE))
+
+    def _if(self, node: tir.If) -> None:
+        condition = self.kept(cast(self.term(node.condition), "bool"))
+        for guard, body in ((condition, node.then), (apply("not", condition), node.otherwise)):
+            with self.inside(guard):
+                self.body(body)
+
+    def _block(self, node: tir.Block) -> None:
+        with self.inside(TRUE if node.where is None else self.kept(self.term(node.where))):
+            if FALSE in self.guards:
+                return
+            for part in (*node.axes, *node.allocations, *node.matches):
+                self.span = part.span or node.span
+                _RULES[type(part)](self, part)
+            if node.init:
+                reduced = (axis for axis in node.axes if axis.kind == "reduce")
+                pairs = ((self.bound[a.var], cast(self.term(a.start), a.var.dtype)) for a in reduced)
+                with self.inside(*[self.kept(apply("==", *pair)) for pair in pairs]):
+                    self.body(node.init)
+            self.body(node.body)
+
+    def _let(self, node: tir.Let | tir.Axis) -> None:
+        self.bind(node.var, node.value)
+
+    def size(self, expr: PrimExpr) -> int:
+        """A dimension or stride. One that changes from iteration to iteration is at its largest."""
+        term = self.term(expr)
+        if not isinstance(term, Linear):
+            raise fault("cannot-run", f"a buffer cannot run with the size {expr}, which data decides")
+        if term.bounds[1] < 0:
+            raise fault("shape-mismatch", f"expected a size of 0 or more, found {term.bounds[1]}")
+        return term.bounds[1]
+
+    def shape(self, buffer: tir.Buffer) -> tuple[int, ...]:
+        lanes = lanes_of(buffer.dtype)
+        return (*map(self.size, buffer.shape), *([lanes] if lanes > 1 else []))
+
+    def define(self, exprs: Sequence[PrimExpr | None], values: Sequence[Term | int]) -> None:
+        """Give its value to each of the expressions that is a variable without one."""
+        for expr, value in zip(exprs, values, strict=False):
+            while isinstance(expr, PrimOp) and expr.op == "Cast":
+                expr = expr.args[0]
+            if isinstance(expr, SymVar) and expr not in self.bound:
+                self.bound[expr] = cast(number(value) if isinstance(value, int) else value, expr.dtype)
+
+    def define_storage(self, buffer: tir.Buffer, strides: Sequence[int], offset: Term) -> None:
+        if buffer.storage:
+            lanes = lanes_of(buffer.dtype)
+            self.define(buffer.storage.strides, [stride // lanes for stride in strides])
+            self.define([buffer.storage.elem_offset], [apply("//", offset, number(lanes))])
+
+    def _layout(self, buffer: tir.Buffer) -> tuple[tuple[int, ...], tuple[int, ...], Term]:
+        """The shape, the strides and the offset, in single elements."""
+        shape, lanes, storage = self.shape(buffer), lanes_of(buffer.dtype), buffer.storage or tir.Storage()
+        strides = buffers.compact_strides(shape)
+        self.define_storage(buffer, strides, ZERO)
+        strides = (*(self.size(k) * lanes for k in storage.strides), *strides[len(storage.strides) :])
+        offset = ZERO if storage.elem_offset is None else self.kept(self.term(storage.elem_offset))
+        return shape, strides, buffers.total([offset], [lanes])
+
+    def _allocate(self, node: tir.Allocate) -> None:
+        buffer, dtype = node.buffer, element_of(node.buffer.dtype)
+        shape, strides, _ = self._layout(buffer)
+        data = self.allocated(dtype, buffers.span_of(shape, strides), buffer.scope)
+        self.bound[buffer] = buffers.declare(buffer.name, dtype, shape, strides, data, ZERO)
+
+    def _declare(self, node: tir.Declare) -> None:
+        buffer, data = node.buffer, self.pointer(node.data)
+        shape, strides, offset = self._layout(buffer)
+        data = data._replace(offset=self.kept(data.offset))
+        self.bound[buffer] = buffers.declare(
+            buffer.name, element_of(buffer.dtype), shape, strides, data, offset
+        )
+
+    def _match(self, node: tir.Match) -> None:
+        buffer, ranges = node.buffer, node.source.ranges
+        source: View = self.lookup(node.source.buffer)
+        starts = [self.kept(self.term(r.start if isinstance(r, tir.Range) else r)) for r in ranges]
+        extents = [self.term(r.extent) if isinstance(r, tir.Range) else number(1) for r in ranges]
+        if len(buffer.shape) > len(ranges) or buffer.dtype != node.source.buffer.dtype:
+            raise fault("shape-mismatch", f"`{buffer.name}` does not fit this region of `{source.name}`")
+        self.define(buffer.shape, extents[len(ranges) - len(buffer.shape) :])
+        starts += [ZERO] * (len(source.shape) - len(starts))
+        view = self.bound[buffer] = buffers.match(buffer.name, self.shape(buffer), source, starts)
+        self.define_storage(buffer, view.strides, view.offset)
+
+    def _evaluate(self, node: tir.Evaluate) -> None:
+        name = node.value.op if isinstance(node.value, PrimOp) else None
+        if name == "tvm_storage_sync":
+            self.threads.synchronise(self.loops)
+        elif isinstance(node.value, PrimOp) and name == "tvm_thread_allreduce" and self._reducer:
+            self._reduce_across_threads(self._reducer, node.value.args)
+        elif isinstance(node.value, PrimOp) and name == "masked_store":
+            buffer, value, *indices, mask = node.value.args
+            self._store(tir.Store(buffer, tuple(indices), value, mask))
+        elif name not in _WITHOUT_EFFECT and not isinstance(node.value, tir.Pointer):
+            self.term(node.value)
+
+    def _reduce_across_threads(self, reducer: tir.Reducer, args: Sequence[Any]) -> None:
+        """The arguments are a count, the value, whether it counts, the result, and the threads' variables."""
+        if len(reducer.results) != 1 or len(args) < 4 or not isinstance(args[3], tir.Load):
+            raise fault("cannot-run", "T.tvm_thread_allreduce runs only with one value")
+        across = frozenset().union(*(self.term(var).loops for var in args[4:]))
+        total = self.cell(args[1].dtype)
+        self.threads.synchronise(self.loops)
+        self.threads.common[total.memory] = across
+        self.emit(Store(total, self.term(reducer.identities[0])))
+        with self.inside(self.term(args[2])):
+            self.bound.update(zip(reducer.params, (total, self.term(args[1])), strict=True))
+            self.emit(Store(total, self.term(reducer.results[0])))
+        self.emit(Store(self.element(args[3].buffer, args[3].indices, ZERO), total))
+
+    def _return(self, node: tir.Return) -> None:
+        self.emit(Return(self.term(node.value)))
+
+    def _assert(self, node: tir.Assert) -> None:
+        error = fault("assertion-failed", f"{node.error}: {''.join(node.message)}", self.span)
+        with self.inside(apply("not", cast(self.term(node.condition), "bool"))):
+            self.emit(Fail(tuple(error.diagnostics)))
+
+    def _attr(self, node: tir.Attr) -> None:
+        if isinstance(node.subject, tir.Reducer):
+            self._reducer = node.subject
+        self.body(node.body)
+
+
+def _jumps_in(body: tir.Body) -> set[str]:
+    """The kinds of jump that leave the loop of this body."""
+    found: set[str] = set()
+    for node in body:
+        if isinstance(node, tir.Jump):
+            found.add(node.kind)
+        elif isinstance(node, tir.If):
+            found |= _jumps_in(node.then + node.otherwise)
+        elif isinstance(node, tir.Attr | tir.Block):
+            found |= _jumps_in(node.body)
+    return found
+
+
+_RULES: dict[type, Callable[[Lowering, Any], None]] = {
+    tir.Store: Lowering._store,
+    tir.Let: Lowering._let,
+    tir.Axis: Lowering._let,
+    tir.For: Lowering._for,
+    tir.Launch: Lowering._launch,
+    tir.While: Lowering._while,
+    tir.Jump: Lowering._jump,
+    tir.If: Lowering._if,
+    tir.Block: Lowering._block,
+    tir.Attr: Lowering._attr,
+    tir.Allocate: Lowering._allocate,
+    tir.Declare: Lowering._declare,
+    tir.Match: Lowering._match,
+    tir.Evaluate: Lowering._evaluate,
+    tir.Return: Lowering._return,
+    tir.Assert: Lowering._assert,
+}

@@ -1,0 +1,54 @@
+"""Running totals: a loop in which each element is the one before it, combined with a term."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.tir import algebra, operations
+from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
+from relaxscript.interpreter.tir.pieces import Pieces
+from relaxscript.interpreter.tir.statements import (
+    REDUCERS,
+    Frame,
+    Statement,
+    Step,
+    Store,
+    is_inside,
+    sequence,
+)
+from relaxscript.interpreter.tir.stores import is_injective
+from relaxscript.interpreter.tir.terms import Load, Loop, Op
+
+
+def plan_scan(statement: Statement, fixed: frozenset[Loop]) -> Step | None:
+    """If the statement's innermost loop is a scan, and the others are fixed or independent."""
+    if statement.guards or not isinstance(statement.action, Store):
+        return None
+    (target, value), loop = statement.action, statement.loops[-1]
+    if not isinstance(value, Op) or value.name not in REDUCERS or value.name in ("and", "or"):
+        return None
+    before, term = sorted(value.args, key=lambda arg: target.memory not in arg.memories)
+    axes = tuple(axis for axis in statement.loops if axis not in fixed)
+    if not (
+        isinstance(before, Load)
+        and target.memory not in term.memories
+        and (before.memory, before.dtype) == (target.memory, target.dtype)
+        and all(map(is_inside, (*before.indices, *target.indices)))
+        and before.offset == target.offset.plus(-target.offset.factors.get(loop, 0))
+        and is_view(target, axes)
+        and is_injective(target, axes)
+    ):
+        return None
+    terms = replace(statement, action=Store(target, term))
+    first = replace(statement, action=Store(target, algebra.apply(value.name, before, target)))
+    view = Address(Evaluator(axes, ()), target).viewer()
+    function, working = operations.ufunc(value.name), working_dtype(target.dtype)
+
+    def accumulate(frame: Frame) -> None:
+        values = view(frame)
+        np.copyto(values, convert(function.accumulate(convert(values, working), -1, working), values.dtype))
+
+    return sequence(
+        [Pieces().plan(terms, fixed), Pieces().plan(first.within({loop: (0, 0)}), fixed), accumulate]
+    )

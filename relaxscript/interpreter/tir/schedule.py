@@ -1,0 +1,209 @@
+"""Deciding, from the outermost loop inwards, which loops run at once and which in order."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import groupby, takewhile
+from typing import Any
+
+from relaxscript.diagnostics import Error
+from relaxscript.interpreter.tir import algebra, dependence, extremes, stores
+from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_strided
+from relaxscript.interpreter.tir.pieces import Pieces
+from relaxscript.interpreter.tir.scans import plan_scan
+from relaxscript.interpreter.tir.statements import (
+    Allocate,
+    Call,
+    Fail,
+    Frame,
+    Statement,
+    Step,
+    Store,
+    is_inside,
+    sequence,
+    serially,
+    tiles,
+)
+from relaxscript.interpreter.tir.terms import Load, Loop, Memory, Term
+from relaxscript.interpreter.values import allocate
+
+# Elements that the iterations which run at once may allocate between them.
+PRIVATE = 2**20
+
+
+class Returned(Exception):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def plan(statements: list[Statement], depth: int = 0, fixed: frozenset[Loop] = frozenset()) -> Step:
+    """Of statements whose first `depth` loops are common: the `fixed` ones serial, the others axes."""
+    steps: list[Step] = []
+    for loops, members in groupby(statements, lambda statement: statement.loops[depth : depth + 1]):
+        if loops:
+            steps += _plan_parts(list(members), depth, fixed)
+        else:
+            steps += [_plan_statement(statement, fixed) for statement in members]
+    return sequence(steps)
+
+
+def _plan_parts(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> Iterator[Step]:
+    parts = list(dependence.distribute(group, depth))[::-1]
+    while parts:
+        part = parts.pop()
+        if parts and len(part) == len(parts[-1]) == 1 and (start := _start(part[0], parts[-1][0], depth)):
+            yield Pieces().plan(parts.pop()[0], fixed, start)
+        else:
+            yield _plan_loop(part, depth, fixed)
+
+
+def _start(init: Statement, update: Statement, depth: int) -> Term | None:
+    """The constant with which `init` starts each element of the reduction `update`, if it does just that."""
+    if not (isinstance(init.action, Store) and isinstance(update.action, Store) and update.reduction):
+        return None
+    target, value = init.action
+    inner = update.loops[depth:]
+    first = {loop: (0, 0) for loop in inner if loop not in target.loops}
+    simple = (
+        algebra.value_of(value) is not None
+        and (target, init.loops, init.box, update.guards) == (update.action.target, update.loops, first, ())
+        and not init.within(first).guards
+        and all(loop.is_plain for loop in inner)
+        and all(map(is_inside, target.indices))
+        and is_strided(target, update.loops)
+        and stores.is_injective(target, target.loops)
+    )
+    return value if simple else None
+
+
+def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> Step:
+    first = group[0]
+    loop = first.loops[depth]
+    if len(group) == 1 and all(inner.is_plain for inner in first.loops[depth:]):
+        independent = isinstance(first.action, Store | Fail) and not first.reads_what_it_writes
+        if independent or first.reduction:
+            return Pieces().plan(first, fixed)
+    axes = tuple(outer for outer in first.loops[:depth] if outer not in fixed)
+    if common := _common_guards(group, depth, axes):
+        evaluator = Evaluator((), common)
+        tests = [evaluator.value(guard) for guard in common]
+        rest = [replace(statement, guards=statement.guards[len(common) :]) for statement in group]
+        return stores.only_if(tests, plan(rest, depth, fixed))
+    if loop.count:
+        return _plan_counted(group, depth, fixed)
+    if loop.repeat:
+        return _repeated(loop.repeat, plan(group, depth + 1, fixed | {loop}))
+    if reductions := extremes.as_reductions(group, depth):
+        return plan(reductions, depth, fixed)
+    if len(group) == 1 and loop is first.loops[-1] and (scan := plan_scan(first, fixed)):
+        return scan
+    private = dependence.private_memories(group)
+    room = PRIVATE // (stores.volume(axes) * sum(private.values()) or 1) if private else loop.extent
+    if loop.serial or room < 2 or not dependence.is_parallel(group, depth):
+        return serially(loop, plan(group, depth + 1, fixed | {loop}))
+    if room < loop.extent:
+        return sequence([plan(tile, depth, fixed) for tile in tiles(group, loop, room)])
+    copies = [statement.with_copies(private, algebra.variable(loop), loop.extent) for statement in group]
+    return plan(copies, depth + 1, fixed)
+
+
+def _common_guards(group: list[Statement], depth: int, axes: tuple[Loop, ...]) -> list[Term]:
+    """The first guards of all the statements, if one test before the loop can stand for them."""
+    written = frozenset().union(*(statement.written for statement in group))
+    outer = set(group[0].loops[:depth]).difference(axes)
+
+    def is_invariant(guards: tuple[Term, ...]) -> bool:
+        guard = guards[0]
+        return len(set(guards)) == 1 and guard.loops <= outer and written.isdisjoint(guard.memories)
+
+    columns = zip(*(statement.guards for statement in group), strict=False)
+    return [guards[0] for guards in takewhile(is_invariant, columns)]
+
+
+def _repeated(flags: Memory, body: Step) -> Step:
+    def run(frame: Frame) -> None:
+        going = frame[flags]
+        while going[0] or going.any():
+            body(frame)
+
+    return run
+
+
+def _plan_counted(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> Step:
+    """A loop whose extent is data. It is planned for each extent that it has."""
+    loop = group[0].loops[depth]
+    counts = loop.count
+    # Where there is one count, it is the extent, and no guard need compare with it.
+    settled = {guard for guard in group[0].guards if counts in guard.memories and guard.loops <= {loop}}
+    group = [replace(s, guards=tuple(guard for guard in s.guards if guard not in settled)) for s in group]
+
+    @lru_cache(maxsize=256)
+    def plan_for(extent: int) -> Step:
+        known = Loop(extent)
+        return plan([s.with_loop(loop, (known,), algebra.variable(known)) for s in group], depth, fixed)
+
+    def run(frame: Frame) -> None:
+        if (extent := int(frame[counts].max())) > 0:
+            plan_for(extent)(frame)
+
+    return run
+
+
+def _plan_statement(statement: Statement, fixed: frozenset[Loop]) -> Step:
+    action = statement.action
+    if isinstance(action, Store | Fail):
+        return Pieces().plan(statement, fixed)
+    if isinstance(action, Allocate):
+        return _located(statement, _allocation(action))
+
+    def make(evaluator: Evaluator, mask: Step | None) -> Step:
+        if isinstance(action, Call):
+            return _call(action, evaluator)
+        return _return(evaluator.value(action.value))
+
+    return _located(statement, stores.guarded(statement, (), make))
+
+
+def _located(statement: Statement, step: Step) -> Step:
+    def run(frame: Frame) -> None:
+        try:
+            step(frame)
+        except Error as error:
+            raise error.at(statement.span) from None
+
+    return run
+
+
+def _allocation(action: Allocate) -> Step:
+    memory, shape = action.memory, (action.size,)
+
+    def run(frame: Frame) -> None:
+        frame[memory] = allocate(shape, memory.dtype)
+
+    return run
+
+
+def _return(value: Step) -> Step:
+    def run(frame: Frame) -> None:
+        raise Returned(value(frame).item())
+
+    return run
+
+
+def _call(action: Call, evaluator: Evaluator) -> Step:
+    def argument(term: Term, view: Any) -> Step:
+        if isinstance(term, Load) and view:
+            address = Address(evaluator, term)
+            return lambda frame: view(address.elements(frame), address.offset(frame))
+        value = evaluator.value(term)
+        return lambda frame: value(frame).item()
+
+    args = list(map(argument, action.args, action.views))
+    write = action.result and Address(evaluator, action.result).scalar_writer()
+
+    def run(frame: Frame) -> None:
+        result = action.function(*[arg(frame) for arg in args])
+        if write and result is not None:
+            write(frame, result)
+
+    return run

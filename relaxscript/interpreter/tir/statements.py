@@ -1,0 +1,263 @@
+"""A kernel as a flat list of statements, each with the loops around it and the conditions for it to run.
+
+Neighbours that have the same `Loop` are in one loop's body. A branch is a guard on each statement in
+it. An `Allocate` is private to each iteration of its loops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from relaxscript.diagnostics import Diagnostic, Span
+from relaxscript.interpreter.tir import algebra
+from relaxscript.interpreter.tir.terms import (
+    Index,
+    Linear,
+    Load,
+    Loop,
+    Memory,
+    Op,
+    Term,
+    atom_bounds,
+    itemsize,
+)
+
+# While a kernel runs: the array of each `Memory`, the value of each serial `Loop`, and shared results.
+Frame: TypeAlias = dict[Any, Any]
+Step: TypeAlias = Callable[[Frame], Any]
+Box: TypeAlias = dict[Loop, tuple[int, int]]
+
+# The operators whose operands may be taken in any order.
+REDUCERS = ("+", "*", "min", "max", "and", "or", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+class Store(NamedTuple):
+    target: Load
+    value: Term
+
+
+class Allocate(NamedTuple):
+    """New zeros. They are made whatever the guards say."""
+
+    memory: Memory
+    size: int
+
+
+class Fail(NamedTuple):
+    diagnostics: tuple[Diagnostic, ...]
+
+
+class Return(NamedTuple):
+    value: Term
+
+
+class Call(NamedTuple):
+    """A call of another kernel. A buffer or pointer is passed as its first element."""
+
+    function: Callable[..., Any]
+    args: tuple[Term, ...]
+    # For each argument that is an element, what makes the array to pass from a memory and an offset.
+    views: tuple[Callable[[Any, int], Any] | None, ...]
+    result: Load | None
+
+
+Action: TypeAlias = Store | Allocate | Fail | Return | Call
+
+
+class Reduction(NamedTuple):
+    """`target = name(target, term)`, where the term does not read what is written."""
+
+    name: str
+    term: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    action: Action
+    loops: tuple[Loop, ...]
+    # Each is evaluated only where those before it hold.
+    guards: tuple[Term, ...]
+    span: Span | None
+
+    @cached_property
+    def operands(self) -> tuple[Term, ...]:
+        """All that it evaluates, which of a store's target is the indices."""
+        action = self.action
+        if isinstance(action, Store):
+            return (*self.guards, action.value, *action.target.parts)
+        if isinstance(action, Call):
+            return (*self.guards, *action.args)
+        return (*self.guards, action.value) if isinstance(action, Return) else self.guards
+
+    @cached_property
+    def reads(self) -> frozenset[Load]:
+        parts = (part for term in self.operands if term.memories for part in term.walk())
+        return frozenset(part for part in parts if isinstance(part, Load))
+
+    @cached_property
+    def written(self) -> frozenset[Memory]:
+        action = self.action
+        if isinstance(action, Call):
+            return frozenset(m for term in (*action.args, action.result) if term for m in term.memories)
+        if isinstance(action, Store):
+            return frozenset((action.target.memory,))
+        return frozenset((action.memory,) if isinstance(action, Allocate) else ())
+
+    @cached_property
+    def memories(self) -> frozenset[Memory]:
+        return self.written | {load.memory for load in self.reads}
+
+    @property
+    def reads_what_it_writes(self) -> bool:
+        return any(load.memory in self.written for load in self.reads)
+
+    @cached_property
+    def reduction(self) -> Reduction | None:
+        if not isinstance(self.action, Store) or not isinstance(value := self.action.value, Op):
+            return None
+        target = self.action.target
+        if value.name == "-" and value.args[0] == target and value.dtype != "bool":
+            zero = algebra.number(0, value.dtype)
+            name, operands = "+", [target, algebra.apply("-", zero, value.args[1])]
+        else:
+            name, operands = value.name, algebra.operands_of(value.name, value)
+        if name not in REDUCERS or target not in operands:
+            return None
+        operands.remove(target)
+        if any(target.memory in term.memories for term in (*operands, *self.guards, *target.parts)):
+            return None
+        # The target's value would guard these, and no longer could.
+        if name in ("and", "or") and not all(map(_cannot_fail, operands)):
+            return None
+        term = operands[0]
+        for operand in operands[1:]:
+            term = algebra.apply(name, term, operand)
+        return Reduction(name, term)
+
+    @cached_property
+    def box(self) -> Box | None:
+        """The first and last value that the guards leave to the loops that they narrow; None if none."""
+        box: Box = {}
+        margins = [gap for gap in map(algebra.margin, self.guards) if gap is not None]
+        for gap in margins * 2:
+            ends = {atom: box.get(atom) or atom_bounds(atom) for atom in gap.factors}  # type: ignore[arg-type]
+            best = gap.constant + sum(k * ends[atom][k > 0] for atom, k in gap.factors.items())
+            if best < 0:
+                return None
+            for atom, k in gap.factors.items():
+                first, last = ends[atom]
+                slack = best // abs(k)
+                if isinstance(atom, Loop) and slack < last - first:
+                    box[atom] = (last - slack, last) if k > 0 else (first, first + slack)
+        return None if algebra.FALSE in self.guards else box
+
+    def rewritten(self, change: Callable[[Term], Any]) -> Statement:
+        action = self.action
+        if isinstance(action, Store):
+            action = Store(change(action.target), change(action.value))
+        elif isinstance(action, Return):
+            action = Return(change(action.value))
+        elif isinstance(action, Call):
+            result = action.result and change(action.result)
+            action = action._replace(args=tuple(map(change, action.args)), result=result)
+        return Statement(action, self.loops, flatten(map(change, self.guards)), self.span)
+
+    def with_loop(self, loop: Loop, loops: tuple[Loop, ...], value: Linear) -> Statement:
+        """With one of its loops replaced by any number, in whose terms `value` gives the old variable."""
+        return self.with_loops({loop: loops}, {loop: value})
+
+    def with_loops(self, loops: Mapping[Loop, tuple[Loop, ...]], values: Mapping[Loop, Linear]) -> Statement:
+        nest = tuple(new for old in self.loops for new in loops.get(old, (old,)) if new.extent != 1)
+        return replace(self.rewritten(lambda term: algebra.substitute(term, values)), loops=nest)
+
+    def apart(self, loops: Iterable[Loop]) -> Statement:
+        """In loops of its own, in place of these."""
+        own = {loop: (Loop(loop.extent),) for loop in loops}
+        return self.with_loops(own, {old: algebra.variable(new) for old, (new,) in own.items()})
+
+    def with_copies(self, sizes: Mapping[Memory, int], copy: Linear, count: int) -> Statement:
+        """With `count` copies of each of these memories, of which it uses the one numbered `copy`."""
+        # A multiple of eight elements leaves each copy aligned for a view in any dtype.
+        padded = {memory: size if size == 1 else -(-size // 8) * 8 for memory, size in sizes.items()}
+
+        def own(part: Term) -> Term:
+            if not isinstance(part, Load) or part.memory not in sizes:
+                return part
+            stride = padded[part.memory] * itemsize(part.memory.dtype) // itemsize(part.dtype)
+            return Load(part.memory, (*part.indices, Index(copy, count, stride)), part.dtype, part.span)
+
+        if self.memories.isdisjoint(sizes):
+            return self
+        changed = self.rewritten(lambda term: algebra.rewrite(term, own, lambda t: t.memories & sizes.keys()))
+        if isinstance(action := self.action, Allocate) and action.memory in sizes:
+            return replace(changed, action=action._replace(size=padded[action.memory] * count))
+        return changed
+
+    def within(self, box: Box) -> Statement:
+        """Only the iterations in the box."""
+        loops = {loop: (Loop(last - first + 1),) for loop, (first, last) in box.items()}
+        values = {loop: algebra.variable(new).plus(box[loop][0]) for loop, (new,) in loops.items()}
+        return self.with_loops(loops, values)
+
+
+def _cannot_fail(term: Term) -> bool:
+    for part in term.walk():
+        if isinstance(part, Load) and not all(map(is_inside, part.indices)):
+            return False
+        if isinstance(part, Op) and not part.safe and part.name in ("/", "//", "%", "truncmod"):
+            return False
+    return True
+
+
+def is_inside(index: Index) -> bool:
+    """Whether an index is in bounds in every iteration, whatever the guards say."""
+    value = index.value
+    return isinstance(value, Linear) and value.bounds[0] >= 0 and value.bounds[1] < index.extent
+
+
+def flatten(guards: Iterable[Term]) -> tuple[Term, ...]:
+    parts = (part for guard in guards for part in algebra.operands_of("and", guard))
+    return tuple(dict.fromkeys(part for part in parts if part != algebra.TRUE))
+
+
+def tiles(statements: list[Statement], loop: Loop, size: int) -> Iterator[list[Statement]]:
+    """A loop's statements as a serial loop over tiles of a size, and then what is left over."""
+    whole = loop.extent // size
+    outer, inner = Loop(whole, serial=True), Loop(size)
+    value = algebra.variable(outer).times(size).plus(algebra.variable(inner))
+    yield [statement.with_loop(loop, (outer, inner), value) for statement in statements]
+    if loop.extent % size:
+        rest = Loop(loop.extent % size)
+        value = algebra.variable(rest).plus(whole * size)
+        yield [statement.with_loop(loop, (rest,), value) for statement in statements]
+
+
+def sequence(steps: Iterable[Step]) -> Step:
+    chosen = tuple(step for step in steps if step is not nothing)
+    if len(chosen) <= 1:
+        return chosen[0] if chosen else nothing
+
+    def run(frame: Frame) -> None:
+        for step in chosen:
+            step(frame)
+
+    return run
+
+
+def nothing(frame: Frame) -> None:
+    """The step of statements that never run."""
+
+
+def serially(loop: Loop, body: Step) -> Step:
+    if body is nothing or loop.extent == 1:
+        return body
+    iterations = range(loop.extent)
+
+    def run(frame: Frame) -> None:
+        for frame[loop] in iterations:
+            body(frame)
+
+    return run

@@ -1,0 +1,253 @@
+"""One store, over all the iterations of its axes at once."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import reduce
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.tir import algebra, arrays, operations
+from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
+from relaxscript.interpreter.tir.statements import Frame, Reduction, Statement, Step, Store
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Term, itemsize, never_overlap
+from relaxscript.ir import dtypes
+from relaxscript.ir.constants import numpy_dtype
+
+Axes = tuple[Loop, ...]
+# The most factors whose every division into two operands is tried.
+_FACTORS = 6
+
+
+def volume(axes: Iterable[Loop]) -> int:
+    return math.prod(axis.extent for axis in axes)
+
+
+def is_injective(target: Load, axes: Iterable[Loop]) -> bool:
+    """Whether the iterations of these axes go to different elements, where they are in bounds."""
+    axes = frozenset(axes)
+
+    def decided_by(term: Term) -> frozenset[Loop]:
+        if isinstance(term, Linear):
+            steps = [(term.factors.get(axis, 0), axis.extent) for axis in term.loops & axes]
+            regular = all(isinstance(a, Loop) or a.numerator.loops.isdisjoint(axes) for a in term.factors)
+            if regular and never_overlap(steps):
+                return term.loops & axes
+        return frozenset()
+
+    irregular = (part.loops for part in target.parts if not isinstance(part, Linear))
+    if decided_by(target.offset) == axes and all(map(axes.isdisjoint, irregular)):
+        return True
+    indices = [index for index in target.indices if index.stride]
+    decided = frozenset().union(*(decided_by(index.value) for index in indices))
+    return decided == axes and never_overlap([(index.stride, index.extent) for index in indices])
+
+
+def factors_of(reduction: Reduction) -> list[Term]:
+    """What the term is the product of, in the dtype that the reduction accumulates in."""
+    term = reduction.term
+    factors = algebra.operands_of("*", term) if reduction.name == "+" and term.dtype != "bool" else [term]
+    return [algebra.cast(factor, accumulator(term.dtype)) for factor in factors]
+
+
+def accumulator(dtype: str) -> str:
+    return working_dtype(dtype).name
+
+
+def _product(factors: Iterable[Term]) -> Term:
+    return reduce(lambda a, b: algebra.apply("*", a, b), factors)
+
+
+def matrix_operands(reduction: Reduction, target: Load, axes: Axes) -> tuple[Term, Term] | None:
+    """The two smallest operands of which a reduction is the matrix product, if it is one."""
+    factors, summed = factors_of(reduction), frozenset(axes) - target.loops
+    if not summed or not 2 <= len(factors) <= _FACTORS:
+        return None
+    candidates = []
+    for count in range(1, len(factors) // 2 + 1):
+        for chosen in combinations(range(len(factors)), count):
+            left = _product(factor for i, factor in enumerate(factors) if i in chosen)
+            right = _product(factor for i, factor in enumerate(factors) if i not in chosen)
+            if summed <= left.loops & right.loops:
+                candidates.append((left, right))
+    return min(candidates, key=lambda pair: sum(volume(x.loops & set(axes)) for x in pair), default=None)
+
+
+def guarded(statement: Statement, axes: Axes, make: Callable[[Evaluator, Step | None], Step]) -> Step:
+    """The step that `make` gives, run if the guards hold anywhere. It is told where, unless everywhere."""
+    evaluator = Evaluator(axes, statement.operands)
+    guards = statement.guards
+    # A guard that cannot fail may be evaluated before its turn.
+    early = [guard for guard in guards if guard.safe and not evaluator.varies(guard)]
+    rest = [guard for guard in guards if guard not in early]
+    while rest and not evaluator.varies(rest[0]):
+        early.append(rest.pop(0))
+    tests = [evaluator.value(guard) for guard in early]
+    mask = None
+    if rest:
+        somewhere = evaluator.condition(algebra.conjunction(rest))
+        tests.append(lambda frame: somewhere(frame).any())
+        mask = evaluator.conditions[-1]
+    return only_if(tests, make(evaluator, mask))
+
+
+def only_if(tests: list[Step], step: Step) -> Step:
+    def run(frame: Frame) -> None:
+        for test in tests:
+            if not test(frame):
+                return
+        step(frame)
+
+    return run if tests else step
+
+
+def plan_assignment(statement: Statement, axes: Axes) -> Step:
+    """Every value is computed before any is stored, and the last one for an element stays."""
+    assert isinstance(statement.action, Store)
+    target, term = statement.action
+
+    def make(evaluator: Evaluator, mask: Step | None) -> Step:
+        if not axes:
+            scalar, write = evaluator.value(term), Address(evaluator, target).scalar_writer()
+            return lambda frame: write(frame, scalar(frame))
+        distinct = is_injective(target, axes)
+        if distinct and mask is None and target.is_linear and (plain := Address(evaluator, target)).is_view:
+            return _plain_assignment(evaluator, target, term, plain.viewer())
+        value, address = evaluator.value(term), Address(evaluator, target)
+        shape = tuple(axis.extent for axis in axes)
+
+        def assign(frame: Frame) -> None:
+            values, (moved, inside) = value(frame), address.check(frame)
+            chosen = True if mask is None else mask(frame)
+            if distinct and (view := address.view(frame, moved, inside)) is not None:
+                np.copyto(view, values, where=chosen)
+            else:
+                offsets, values = _listed(shape, chosen, address.offsets(frame, moved), values)
+                address.elements(frame)[offsets] = values
+
+        return assign
+
+    return guarded(statement, axes, make)
+
+
+def _plain_assignment(evaluator: Evaluator, target: Load, term: Term, view: Step) -> Step:
+    if term.loops.issuperset(evaluator.axes) and (direct := evaluator.value_into(term, view)):
+        return direct
+    value = evaluator.value(term)
+
+    blocks = None
+    if isinstance(term, Load) and is_view(term, evaluator.axes):
+        axes, shape = evaluator.axes, evaluator.shape(target)
+        blocks = arrays.transposition_blocks(
+            shape, term.strides(axes), target.strides(axes), itemsize(term.dtype)
+        )
+
+    def assign(frame: Frame) -> None:
+        view(frame)[...] = value(frame)
+
+    def assign_in_blocks(frame: Frame) -> None:
+        source, whole = value(frame), view(frame)
+        for block in blocks or ():
+            whole[block] = source[block]
+
+    return assign_in_blocks if blocks else assign
+
+
+def _listed(shape: tuple[int, ...], chosen: Any, *values: Any) -> list[Array]:
+    """A copy of each array's elements in the chosen iterations, in order."""
+    spread = [np.broadcast_to(x, shape) for x in values]
+    return [x.flatten() if chosen is True else x[np.broadcast_to(chosen, shape)] for x in spread]
+
+
+def _identity(name: str, dtype: str) -> Any:
+    """The value that leaves a reduction as it is."""
+    if name in ("min", "max") and dtypes.is_float(dtype):
+        value: Any = math.inf if name == "min" else -math.inf
+    elif name in ("min", "max"):
+        value = dtypes.integer_range(dtype)[-1 if name == "min" else 0]
+    else:
+        value = {"+": -0.0, "*": 1, "and": 1, "bitwise_and": -1}.get(name, 0)
+    return np.array(value).astype(dtype)
+
+
+def plan_reduction(statement: Statement, axes: Axes, start: Term | None) -> Step:
+    """With a `start`, the reduction is unguarded and begins with it, not with what the target holds."""
+    assert isinstance(statement.action, Store) and statement.reduction
+    target, reduction = statement.action.target, statement.reduction
+    working, stored = accumulator(target.dtype), numpy_dtype(target.dtype)
+    function: Any = operations.ufunc(reduction.name)
+    kept = tuple(axis.extent if axis in target.loops else 1 for axis in axes)
+    summed = tuple(i for i, axis in enumerate(axes) if axis not in target.loops)
+    distinct = is_injective(target, target.loops.intersection(axes))
+    native = working == target.dtype
+
+    def make(evaluator: Evaluator, mask: Step | None) -> Step:
+        operands = None if mask else matrix_operands(reduction, target, axes)
+        if operands:
+            like = target.strides(axes)
+            total = _matrix_product(evaluator.value(operands[0]), evaluator.value(operands[1]), summed, like)
+        else:
+            total = _reduced(evaluator, reduction, summed, mask)
+        address = Address(evaluator, target)
+        if start is not None:
+            first, whole = algebra.value_of(algebra.cast(start, working)), address.viewer()
+            if not native:
+                return lambda frame: np.copyto(whole(frame), convert(function(first, total(frame)), stored))
+            if operands and first == 0 and operands[0].loops | operands[1].loops >= set(axes):
+                return lambda frame: total(frame, whole(frame))
+            return lambda frame: function(first, total(frame), out=whole(frame))
+
+        def accumulate(frame: Frame) -> None:
+            totals, (moved, inside) = total(frame), address.check(frame)
+            view = address.view(frame, moved, inside) if distinct else None
+            if view is None:
+                chosen = True if mask is None else mask(frame).any(summed, keepdims=True)
+                offsets, totals = _listed(kept, chosen, address.offsets(frame, moved), totals)
+                _accumulate_at(function, address.elements(frame), offsets, totals)
+            elif native:
+                function(view, totals, out=view)
+            else:
+                view[...] = convert(function(convert(view, totals.dtype), totals), stored)
+
+        return accumulate
+
+    return guarded(statement, axes, make)
+
+
+def _accumulate_at(function: np.ufunc, elements: Array, offsets: Array, values: Array) -> None:
+    if values.dtype == elements.dtype:
+        function.at(elements, offsets, values)
+        return
+    touched, places = np.unique(offsets, return_inverse=True)
+    totals = convert(elements[touched], values.dtype)
+    function.at(totals, places, values)
+    elements[touched] = convert(totals, elements.dtype)
+
+
+def _reduced(evaluator: Evaluator, reduction: Reduction, summed: tuple[int, ...], mask: Step | None) -> Any:
+    term = _product(factors_of(reduction))
+    value, identity = evaluator.value(term), _identity(reduction.name, term.dtype)
+    shape = tuple(axis.extent for axis in evaluator.axes)
+    collapse = arrays.reducer(operations.ufunc(reduction.name), shape, summed)
+
+    def total(frame: Frame) -> Array:
+        values = value(frame) if mask is None else np.where(mask(frame), value(frame), identity)
+        return collapse(values if values.shape == shape else np.broadcast_to(values, shape))
+
+    return total
+
+
+def _matrix_product(left: Step, right: Step, summed: tuple[int, ...], like: list[int]) -> Any:
+    contract: Callable[..., Array] | None = None
+
+    def total(frame: Frame, out: Array | None = None) -> Array:
+        nonlocal contract
+        a, b = left(frame), right(frame)
+        # The first operands show how all later ones lie in memory.
+        contract = contract or arrays.contraction(a, b, summed, like)
+        return contract(a, b, out)
+
+    return total

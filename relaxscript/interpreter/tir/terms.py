@@ -1,0 +1,247 @@
+"""The expressions of a kernel whose extents are known. `algebra` makes them.
+
+A term has one lane and concrete bounds, and equals any other that is spelled the same. Every loop
+counts from zero, so narrowing a loop is a substitution.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from math import ceil, floor
+from typing import Any, NamedTuple
+
+from relaxscript.diagnostics import Span
+from relaxscript.ir.constants import numpy_dtype
+
+_NONE: frozenset[Any] = frozenset()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Memory:
+    """An argument's elements, or an allocation's."""
+
+    dtype: str
+    # Written by one statement, before any read: the value of a `let` or of a condition.
+    temporary: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Loop:
+    """A loop, and its variable, which stays below `extent`."""
+
+    extent: int
+    # Holds the real extent of each instance, if that is known only when running.
+    count: Memory | None = None
+    # For a `while`: holds whether each instance goes on.
+    repeat: Memory | None = None
+    serial: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.count or self.repeat or self.serial)
+
+
+class Term:
+    __slots__ = ("_hash", "_key", "dtype", "loops", "memories", "safe", "size")
+
+    def __init__(self, key: Any, dtype: str, parts: tuple[Term, ...] = ()) -> None:
+        self._key, self._hash, self.dtype = key, hash(key), dtype
+        self.loops: frozenset[Loop] = _NONE
+        self.memories: frozenset[Memory] = _NONE
+        # Whether it can be computed anywhere: it reads nothing, and cannot fail.
+        self.safe = True
+        self.size = 1
+        for part in parts:
+            self.loops |= part.loops
+            self.memories |= part.memories
+            self.safe &= part.safe
+            self.size += part.size
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Term) and self._hash == other._hash and self._key == other._key
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return ()
+
+    def walk(self) -> Iterator[Term]:
+        stack = [self]
+        while stack:
+            term = stack.pop()
+            yield term
+            stack.extend(reversed(term.parts))
+
+
+class Quotient(NamedTuple):
+    """`numerator // divisor`. A remainder is written with it, so that `x // 4 * 4 + x % 4` is `x`."""
+
+    numerator: Linear
+    divisor: int
+
+
+class Linear(Term):
+    """An integer: a constant, plus multiples of loop variables and quotients. It never wraps around."""
+
+    __slots__ = ("_bounds", "constant", "factors")
+
+    def __init__(self, factors: Mapping[Any, int], constant: int = 0, dtype: str = "int64") -> None:
+        self.factors: dict[Loop | Quotient, int] = {atom: k for atom, k in factors.items() if k}
+        self.constant = constant
+        self._bounds: tuple[int, int] | None = None
+        super().__init__((frozenset(self.factors.items()), constant, dtype), dtype)
+        for atom in self.factors:
+            self.loops |= loops_of(atom)
+            self.size += 0 if isinstance(atom, Loop) else atom.numerator.size
+
+    def plus(self, other: Linear | int, scale: int = 1) -> Linear:
+        if isinstance(other, int):
+            return Linear(self.factors, self.constant + other * scale)
+        factors = dict(self.factors)
+        for atom, k in other.factors.items():
+            factors[atom] = factors.get(atom, 0) + k * scale
+        return Linear(factors, self.constant + other.constant * scale)
+
+    def times(self, scale: int) -> Linear:
+        return Linear({atom: k * scale for atom, k in self.factors.items()}, self.constant * scale)
+
+    @property
+    def is_affine(self) -> bool:
+        return all(isinstance(atom, Loop) for atom in self.factors)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """Values that it stays between, which it reaches if it is affine."""
+        if self._bounds is None:
+            low, high = _interval(self.factors, self.constant)
+            if not self.is_affine:
+                relaxed = self._relaxed_bounds()
+                low, high = max(low, relaxed[0]), min(high, relaxed[1])
+            self._bounds = low, high
+        return self._bounds
+
+    def _relaxed_bounds(self) -> tuple[int, int]:
+        """With `x // d` as `(x - r) / d`, which lets the two uses of `x` in a remainder cancel."""
+        factors: dict[Any, Any] = {}
+        constant: Any = self.constant
+        for atom, k in self.factors.items():
+            others = (loops_of(other) for other in self.factors if other is not atom)
+            if isinstance(atom, Loop) or all(map(atom.numerator.loops.isdisjoint, others)):
+                factors[atom] = factors.get(atom, 0) + k
+                continue
+            scale = Fraction(k, atom.divisor)
+            constant += atom.numerator.constant * scale
+            factors[Loop(atom.divisor)] = -scale
+            for inner, factor in atom.numerator.factors.items():
+                factors[inner] = factors.get(inner, 0) + factor * scale
+        low, high = _interval(factors, constant)
+        return ceil(low), floor(high)
+
+
+def loops_of(atom: Loop | Quotient) -> frozenset[Loop]:
+    return frozenset((atom,)) if isinstance(atom, Loop) else atom.numerator.loops
+
+
+def atom_bounds(atom: Loop | Quotient) -> tuple[int, int]:
+    if isinstance(atom, Loop):
+        return 0, atom.extent - 1
+    low, high = atom.numerator.bounds
+    return low // atom.divisor, high // atom.divisor
+
+
+def _interval(factors: Mapping[Any, int], constant: int) -> tuple[int, int]:
+    low = high = constant
+    for atom, k in factors.items():
+        first, last = atom_bounds(atom)
+        low += k * (first if k > 0 else last)
+        high += k * (last if k > 0 else first)
+    return low, high
+
+
+class Const(Term):
+    """A float or a bool, as a NumPy scalar. Integers are `Linear`."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any, dtype: str) -> None:
+        super().__init__((value.tobytes(), dtype), dtype)
+        self.value = value
+
+
+class Op(Term):
+    """A function of `operations`; or "Select", "and" or "or", which guard their later arguments.
+
+    "nonnegative" takes a `Linear`, and stands for every comparison of two.
+    """
+
+    __slots__ = ("args", "name", "span")
+
+    def __init__(self, name: str, args: tuple[Term, ...], dtype: str, span: Span | None, safe: bool) -> None:
+        super().__init__((name, args, dtype), dtype, args)
+        self.name, self.args, self.span = name, args, span
+        self.safe &= safe
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return self.args
+
+
+class Index(NamedTuple):
+    """An index that must be below `extent`, and moves the address by `stride` elements for each step."""
+
+    value: Term
+    extent: int
+    stride: int
+    # What an error calls it: "axis 1 of `A`".
+    subject: str = ""
+
+
+class Load(Term):
+    """An element of a memory, as `dtype`. It is also what a store writes to."""
+
+    __slots__ = ("indices", "memory", "offset", "span")
+
+    def __init__(self, memory: Memory, indices: tuple[Index, ...], dtype: str, span: Span | None) -> None:
+        self.memory, self.indices, self.span = memory, indices, span
+        super().__init__((memory, tuple(index[:3] for index in indices), dtype), dtype, self.parts)
+        self.memories |= {memory}
+        self.safe = False
+        factors: dict[Any, int] = {}
+        constant = 0
+        for value, _, stride, _ in indices:
+            if isinstance(value, Linear):
+                constant += value.constant * stride
+                for atom, k in value.factors.items():
+                    factors[atom] = factors.get(atom, 0) + k * stride
+        # What the linear indices add up to, in elements.
+        self.offset = Linear(factors, constant)
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return tuple(index.value for index in self.indices)
+
+    def strides(self, axes: Iterable[Loop]) -> list[int]:
+        """In elements."""
+        return [self.offset.factors.get(axis, 0) for axis in axes]
+
+    @property
+    def is_linear(self) -> bool:
+        return all(isinstance(index.value, Linear) for index in self.indices)
+
+
+def itemsize(dtype: str) -> int:
+    return numpy_dtype(dtype).itemsize
+
+
+def never_overlap(steps: list[tuple[int, int]]) -> bool:
+    """Whether indices with these (stride, extent) pairs reach each address in one way only."""
+    reach = 0
+    for stride, extent in sorted((abs(stride), extent) for stride, extent in steps if extent > 1):
+        if stride <= reach:
+            return False
+        reach += stride * (extent - 1)
+    return True
