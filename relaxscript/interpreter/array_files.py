@@ -60,7 +60,7 @@ def _open_safetensors(path: Path) -> dict[str, Callable[[], Any]]:
     def read(key: str) -> Any:
         dtype = opened.get_slice(key).get_dtype()
         if dtype in _FLOAT8:
-            raw = dict(safetensors.deserialize(path.read_bytes()))[key]
+            raw = dict(safetensors.deserialize(path.read_bytes()))[key]  # type: ignore[no-untyped-call]
             return np.frombuffer(raw["data"], numpy_dtype(_FLOAT8[dtype])).reshape(raw["shape"])
         if dtype == "BF16":
             numpy_dtype("bfloat16")  # NumPy knows the name only once it is loaded.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.ir.text import quote
+from relaxscript.ir.traversal import walk
 
 if TYPE_CHECKING:
     from relaxscript.ir.tir import PrimFunc
@@ -58,6 +59,21 @@ class LoopNest:
         from relaxscript.interpreter.tir import compile_kernel
 
         return compile_kernel(self.function, self.module)
+
+    @cached_property
+    def written(self) -> list[int]:
+        """The positions of the parameters that it stores to, directly or through a view."""
+        from relaxscript.ir import tir
+
+        stored: set[Any] = set()
+        for node in reversed(list(walk(self.function.body))):
+            if isinstance(node, tir.Store):
+                stored.add(node.buffer)
+            elif isinstance(node, tir.Match) and node.buffer in stored:
+                stored.add(node.source.buffer)
+            elif isinstance(node, tir.Declare) and node.buffer in stored:
+                stored.update(walk(node.data))
+        return [position for position, param in enumerate(self.function.params) if param in stored]
 
     def __call__(self, *args: Any) -> Any:
         return self.compiled(*args)

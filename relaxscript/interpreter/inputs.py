@@ -1,4 +1,4 @@
-"""Gathering a function's arguments from files, from given values and at random; and naming results to save."""
+"""Gathering a function's arguments from files and at random, and naming its results to save them."""
 
 import math
 import re

@@ -199,7 +199,7 @@ def _invoke(call: Instruction, registers: list[Any]) -> tuple[Code, list[Any]] |
     """Call a kernel or a host function, or else give the code and frame of the Relax function to enter."""
     function, args = (registers[source] for source in call.sources)
     while isinstance(function, Partial):
-        function, args = function.function, args + function.trailing
+        args, function = args + function.trailing, function.function
     try:
         if isinstance(function, Closure):
             return function.code, function.frame(args)

@@ -112,7 +112,7 @@ class Usage:
             self._call(value.callee, value.args, roles, needs)
         elif isinstance(value, Call) and value.op.name.startswith("call_tir"):
             args = getattr(value.args[1], "fields", ())
-            outputs = {(len(args) + sum(path[:1]),): role for path, role in roles.items()}
+            outputs: Roles = {(len(args) + sum(path[:1]),): role for path, role in roles.items()}
             self._call(value.args[0], args, outputs, needs)
         elif isinstance(value, Call):
             for operand, role in self._operands(value, _merged(roles.values())):

@@ -46,11 +46,6 @@ def _callable(function: Expr) -> Expr:
     return function
 
 
-def _to_packed(value: Any) -> Expr:
-    """As in TVM, a bare True or False is passed as an integer."""
-    return to_expr(int(value) if isinstance(value, bool) else value)
-
-
 def _to_outputs(value: Any) -> tuple[Type, ...]:
     return sequence(instance(Type))(value.fields if isinstance(value, TupleType) else value)
 
@@ -72,7 +67,6 @@ Kernel = Annotated[GlobalVar, Kind("a T.prim_func of the module", instance(Globa
 Callee = Annotated[
     Expr, Kind("a function or its name", _to_function, True, _callable, lambda f: getattr(f, "symbol", f))
 ]
-Packed = Annotated[Expr, Kind("any value", _to_packed, True)]
 Outputs = Annotated[
     tuple[Type, ...],
     Kind("a type or a list of types", _to_outputs, written=lambda t: t[0] if len(t) == 1 else list(t)),
@@ -183,19 +177,19 @@ def _drop_default_key(stored: dict[str, Any]) -> None:
 
 
 @op("call_packed", pure=False, places=False, complete=_drop_default_key)
-def call_packed(func: Callee, *args: Packed, ty_args: Types = (), **attrs: Setting) -> Type:
+def call_packed(func: Callee, *args: Value, ty_args: Types = (), **attrs: Setting) -> Type:
     """Calls a host function that may have effects; `ty_args` is the type of what it returns."""
     return _result(ty_args)
 
 
 @op("call_pure_packed", places=False, complete=_state_types)
-def call_pure_packed(func: Callee, *args: Packed, ty_args: Types | None = None) -> Type:
+def call_pure_packed(func: Callee, *args: Value, ty_args: Types | None = None) -> Type:
     """Calls a host function that has no effects; `ty_args` is the type of what it returns."""
     return _result(ty_args)
 
 
 @op("call_inplace_packed", places=False)
-def call_inplace_packed(func: Callee, *args: Packed, inplace_indices: Ints, ty_args: Types) -> Type:
+def call_inplace_packed(func: Callee, *args: Value, inplace_indices: Ints, ty_args: Types) -> Type:
     """Calls a host function whose only effect is to overwrite, and return, the arguments at the indices."""
     result = _result(ty_args)
     outputs = result.fields if isinstance(result, TupleType) and len(inplace_indices) > 1 else (result,)
@@ -214,7 +208,7 @@ def _read_dumped_form(stored: dict[str, Any]) -> None:
 
 @op("call_py_func", places=False, complete=_read_dumped_form)
 def call_py_func(
-    py_func_name: Callee, *args: Packed, out_ty: Outputs | None = None, ty_args: Outputs | None = None
+    py_func_name: Callee, *args: Value, out_ty: Outputs | None = None, ty_args: Outputs | None = None
 ) -> Type:
     """Calls a Python function that returns tensors of the types `out_ty`."""
     outputs = ty_args if out_ty is None else out_ty

@@ -1,12 +1,19 @@
 """Printing and asserting."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import VOID, PrimType, StringImm, TensorType, Tuple, Type
+from relaxscript.ir import VOID, Expr, PrimType, StringImm, TensorType, Tuple, Type, scalar
 from relaxscript.ir.text import describe
-from relaxscript.ops.kinds import Str, Value
+from relaxscript.ops.kinds import Kind, Str, Value, to_expr
 from relaxscript.ops.record import op
+
+
+def _to_condition(value: Any) -> Expr:
+    return scalar.convert(value) if isinstance(value, bool) else to_expr(value)
+
+
+Condition = Annotated[Expr, Kind("a bool scalar", _to_condition, True)]
 
 
 @op("print", pure=False, places=False)
@@ -25,11 +32,11 @@ def _gather_format_args(stored: dict[str, Any]) -> None:
 
 
 @op("assert_op", pure=False, places=False, complete=_gather_format_args)
-def assert_op(condition: Value, format_args: Value | None = None, *more: Value, format: Str = "") -> Type:
+def assert_op(condition: Condition, format_args: Value | None = None, *more: Value, format: Str = "") -> Type:
     """Stops the program with the formatted message unless the condition holds."""
     ty = condition.ty
-    scalar = isinstance(ty, PrimType) or (isinstance(ty, TensorType) and ty.ndim <= 0)
-    if not scalar or getattr(ty, "dtype", None) not in ("bool", None):
+    single = isinstance(ty, PrimType) or (isinstance(ty, TensorType) and ty.ndim <= 0)
+    if not single or getattr(ty, "dtype", None) not in ("bool", None):
         message = f"expected a bool scalar for `condition`, found {describe(condition)}"
         raise fault("type-mismatch", message, blame=["condition"])
     return VOID

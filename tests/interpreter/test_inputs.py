@@ -8,7 +8,8 @@ from relaxscript.interpreter.inputs import flatten, gather
 
 MODEL = rx.parse("""
 @R.function
-def main(ids: R.Tensor(("n",), "int64"), p: R.Tuple(R.Tensor((3, 400), "float32"), R.Tensor((400, 50), "float32")),
+def main(ids: R.Tensor(("n",), "int64"),
+         p: R.Tuple(R.Tensor((3, 400), "float32"), R.Tensor((400, 50), "float32")),
          layers_0_var: R.Tensor((50,), "float32")):
     return R.matmul(R.take(p[0], ids, axis=0), p[1]) / R.sqrt(layers_0_var + R.const(1e-5))
 """)

@@ -92,3 +92,36 @@ def test_types(call, expected):
 )
 def test_refusals(call, message):
     refuse(call, message, x=T)
+
+
+KERNELS = f"""
+@I.ir_module
+class Module:
+    @T.prim_func
+    def double(a: T.Buffer((2, 3), "int32"), b: T.Buffer((2, 3), "int32")):
+        for i, j in T.grid(2, 3):
+            b[i, j] = a[i, j] * 2
+            a[i, j] = 0
+
+    @R.function(pure=False)
+    def main(x: {T}, y: {T}):
+        z = CALL
+        return z
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "in_place"),
+    [
+        (f"R.call_tir(Module.double, x, {T})", False),
+        (f'R.call_tir_with_grad(Module.double, x, {T}, "gradient")', False),
+        (f"R.call_tir_inplace(Module.double, (x, y), 1, {T})", True),
+        ("R.vm.call_tir_dyn(Module.double, (x, y, R.shape([])))", True),
+        ("Module.double(x, y)", True),
+    ],
+)
+def test_kernel_calls(call, in_place):
+    x, y = X.copy(), np.zeros_like(X)
+    result = rx.run(rx.parse(KERNELS.replace("CALL", call)), "main", x, y)
+    assert np.array_equal(y if in_place else result, 2 * X)
+    assert in_place or np.array_equal(x, X)

@@ -7,7 +7,7 @@ import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter import values
-from relaxscript.interpreter.functions import Partial
+from relaxscript.interpreter.functions import LoopNest, Partial
 from relaxscript.interpreter.kernels.registry import kernel, planner
 from relaxscript.ir import TensorType, Type
 from relaxscript.ir.constants import numpy_dtype
@@ -35,6 +35,11 @@ def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
 
     def run(function: Function, args: tuple[Any, ...], scalars: tuple[int, ...] | None = None) -> Any:
         outputs = [np.zeros(shape, dtype) for shape, dtype in layouts]
+        if isinstance(function, LoopNest):
+            # The call is pure, even if the kernel uses an input as scratch.
+            if (written := function.written) and written[0] < len(args):
+                args = tuple(values.copied(arg) if i in written else arg for i, arg in enumerate(args))
+            function = function.compiled
         function(*args, *outputs, *scalars or ())
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
