@@ -5,6 +5,7 @@ from relaxscript.diagnostics import Error, Span, fault
 FILE_CHARACTERS = 256 * 2**20
 BRACKET_DEPTH = 60
 INDENT_DEPTH = 60
+KERNEL_DEPTH = 100
 RANK = 64
 TYPE_DEPTH = 40
 TYPE_NODES = 1_000_000

@@ -109,6 +109,11 @@ class PrimOp(PrimExpr):
 
 def make(op: str, args: tuple[Any, ...], dtype: str) -> PrimOp:
     """The node exactly as given, with nothing converted or folded."""
+    return PrimOp(op, args, dtype, *measure(args))
+
+
+def measure(args: tuple[Any, ...]) -> tuple[int, int]:
+    """The size and the depth of a node with these parts, which must be within the limits."""
     size, depth = 1, 0
     for arg in args:
         size += getattr(arg, "size", 1)
@@ -117,7 +122,7 @@ def make(op: str, args: tuple[Any, ...], dtype: str) -> PrimOp:
         raise limits.exceeded("the size of this expression", limits.EXPRESSION_NODES)
     if depth >= limits.EXPRESSION_DEPTH:
         raise limits.exceeded("the depth of this expression", limits.EXPRESSION_DEPTH)
-    return PrimOp(op, args, dtype, size, depth + 1)
+    return size, depth + 1
 
 
 def literal(value: float, dtype: str) -> IntImm | FloatImm:

@@ -218,6 +218,15 @@ class Declare(Stmt):
 
 
 @node
+class Describe(Stmt):
+    """`A = T.Buffer(...)`: a buffer without memory, as dumps name one before or outside its definition."""
+
+    buffer: Binder[Buffer]
+    span: Trivia[Span | None] = None
+    comments: Trivia[Comments | None] = None
+
+
+@node
 class Match(Stmt):
     """`T.match_buffer` in a block: a view of a region, whose leading dimensions of extent one may go."""
 
@@ -241,6 +250,10 @@ class Return(Stmt):
     value: PrimExpr
     span: Trivia[Span | None] = None
     comments: Trivia[Comments | None] = None
+
+
+class OmittedText(str):
+    """`metadata[...][0]` as a part of a message, in a dump that was printed without its metadata block."""
 
 
 @node

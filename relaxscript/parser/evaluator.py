@@ -46,6 +46,7 @@ class Context:
         self.namespaces = dict(spellings.NAMESPACES)
         self.names: dict[str, Any] = {"True": True, "False": False, "None": None}
         self.module = ModuleReference()
+        self.definitions: dict[str, s.Definition] = {}
         # Without a class, functions are called by their bare names.
         self.bare = True
         self.global_infos: dict[str, tuple[Any, ...]] = {}
@@ -219,6 +220,7 @@ class Evaluator:
                 raise fault("undefined-function", f"the module has no function `{name}`", help=hint)
             if base.functions[name] is POISON:
                 raise Poisoned
+            base.used_early |= base.functions[name] in base.provisional
             return base.functions[name]
         if name == "dtype" and hasattr(base, "dtype"):
             return base.dtype

@@ -6,9 +6,11 @@ from typing import Any
 
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Span, fault
-from relaxscript.ir import Comments, ExternFunc, FuncType, GlobalVar, Layout, Module, SymVar
+from relaxscript.ir import Apply, Binding, Comments, ExternFunc, FuncType, GlobalVar, Layout, Module, SymVar
 from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
+from relaxscript.ir.subtyping import Fit
+from relaxscript.ir.traversal import walk
 from relaxscript.ir.text import describe
 from relaxscript.parser import spellings
 from relaxscript.parser import syntax as s
@@ -157,7 +159,8 @@ class ModuleReader(RelaxEvaluator):
             name = self._claim(node.target)
             self.functions[name] = value
             self._place(f"={name}", node.end)
-            return self._announce(name, FuncType())
+            self._announce(name, FuncType())
+            return None
         call = node.value if isinstance(node, s.Simple) else None
         kind = callee_name(self, call)
         if isinstance(call, s.Call) and kind in ("I.module_attrs", "I.module_global_infos"):
@@ -208,12 +211,14 @@ class ModuleReader(RelaxEvaluator):
             raise fault("missing-decorator", message, self.span(node.name))
         if self.class_name is None and not self.definitions:
             self.header += self.comments.lines(node.decorators[0].start)
+        self.context.definitions[name] = node
         self.definitions[name] = node, self.comments.split(s.block_end(node))
 
-    def _announce(self, name: str, ty: FuncType) -> None:
+    def _announce(self, name: str, ty: FuncType) -> GlobalVar:
         self.context.module.functions[name] = reference = GlobalVar(name, ty, self.spans[name])
         if self.context.mentions is not None:
             self.context.mentions.append((self.spans[name], reference))
+        return reference
 
     def _read_functions(self) -> None:
         """Kernels first, whose buffers the calls are checked against; then signatures; then bodies.
@@ -228,6 +233,21 @@ class ModuleReader(RelaxEvaluator):
             for node, is_kernel in zip(nodes, kernels, strict=True):
                 if is_kernel == wanted:
                     self.attempt(step, node)
+        if self.context.module.used_early and not self.context.errors:
+            self._check_early_calls()
+
+    def _check_early_calls(self) -> None:
+        """Hold the calls that saw only a signature against the result that has been inferred since."""
+        module = self.context.module
+        for binding in walk(self.functions):
+            if isinstance(binding, Binding) and isinstance(call := binding.value, Apply):
+                callee = call.callee
+                if isinstance(callee, GlobalVar) and isinstance(final := module.functions[callee.name], GlobalVar):
+                    found = self.typer.apply(final, call.args, call.span).ty
+                    if self.typer.fit(binding.var.ty, found) is Fit.NEVER:
+                        message = f"the annotation says {binding.var.ty}, but `{callee.name}` returns {found}"
+                        error = fault("annotation-mismatch", message, binding.var.span, labels=[(final.span, "defined here")])
+                        self.context.errors += error.diagnostics
 
     def _kernel(self, node: s.Definition) -> None:
         from relaxscript.parser.tir import read_kernel
@@ -241,7 +261,7 @@ class ModuleReader(RelaxEvaluator):
         reader = FunctionReader(self.context, self.definitions[name][1], self.typer)
         self.pending[name] = reader, reader.signature(node)
         if not reader.failed:
-            self._announce(name, self.pending[name][1].ty)
+            self.context.module.provisional.add(self._announce(name, self.pending[name][1].ty))
 
     def _body(self, node: s.Definition) -> None:
         name = self.target_name(node.name)

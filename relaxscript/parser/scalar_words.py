@@ -114,6 +114,7 @@ def _if_then_else(reader: Evaluator, cond: Any, t: Any, f: Any, dtype: Any = Non
 
 @word(WORDS, "T.Select")
 def _select(reader: Evaluator, condition: Any, true_value: Any, false_value: Any) -> PrimExpr:
+    _check_alike("Select", true_value, false_value)
     return scalar.select(condition, true_value, false_value, "Select")
 
 
@@ -134,7 +135,7 @@ def _abs(reader: Evaluator, x: Any) -> PrimExpr:
         return scalar.make("fabs", (value,), value.dtype)
     if isinstance(value, IntImm):
         return scalar.literal(abs(value.value), value.dtype)
-    return scalar.select(scalar.apply(">=", value, 0), value, -value, "Select")
+    return scalar.select(scalar.apply(">=", value, 0), value, 0 - value, "Select")
 
 
 @word(WORDS, "T.target")
@@ -142,11 +143,18 @@ def _target(reader: Evaluator, target: Any, host: Any = None) -> Opaque:
     return Opaque("T.target", attribute_value((target,) if host is None else (target, host)))
 
 
+def _check_alike(name: str, a: Any, b: Any) -> None:
+    """A node's constructor converts Python numbers only."""
+    if isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype != b.dtype:
+        raise fault("dtype-mismatch", f"T.{name} expects values of one dtype, found {a.dtype} and {b.dtype}")
+
+
 def _folded(op: str, reader: Evaluator, a: Any, b: Any) -> PrimExpr:
     return scalar.apply(op, a, b)
 
 
 def _unfolded(op: str, reader: Evaluator, a: Any, b: Any) -> PrimExpr:
+    _check_alike(UNFOLDED[op], a, b)
     x, y = scalar.unify(a, b)
     return scalar.make(op, (x, y), scalar.result_dtype(op, x.dtype))
 

@@ -1,7 +1,7 @@
 """Every older or alternative spelling, and what it is today. Nothing else knows of them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from relaxscript import ops
 from relaxscript.ir import Constant
@@ -29,6 +29,49 @@ NAMES = {
     "T.block": "T.sblock",
     "T.block_attr": "T.sblock_attr",
 }
+# Within a kernel.
+KERNEL_NAMES = {
+    f"T.{other}": f"T.{name}"
+    for name, others in {
+        "Buffer": "buffer_decl buffer", "handle": "Ptr ptr buffer_var", "bool": "boolean", "pow": "power",
+        "Ramp": "ramp", "Broadcast": "broadcast", "Bind": "bind LetStmt", "alloc_shared": "smem",
+        "axis.spatial": "axis.S", "axis.reduce": "axis.R", "break_loop": "Break", "continue_loop": "Continue",
+        "bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr", "bitwise_xor": "BitwiseXor",
+        "bitwise_not": "BitwiseNot", "shift_left": "LShift", "shift_right": "RShift",
+        "call_packed": "tvm_call_packed", "call_packed_lowered": "tvm_call_packed_lowered",
+        "call_cpacked": "tvm_call_cpacked", "call_cpacked_lowered": "tvm_call_cpacked_lowered",
+        "float16": "f16", "float32": "f32", "float64": "f64", "bfloat16": "bf16",
+        **{f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+        **{f"metal.{name}": name for name in ("make_filled_simdgroup_matrix", "simdgroup_load")},
+        **{f"metal.{name}": name for name in ("simdgroup_store", "simdgroup_multiply_accumulate")},
+    }.items()
+    for other in others.split()
+}  # fmt: skip
+
+
+class KernelEra(NamedTuple):
+    """What a kernel's text means, where that has changed between releases."""
+
+    s_tir: bool
+    # `x = value` binds a name once; today it makes a variable that can be assigned again.
+    binds_names: bool = False
+    # `T.alloc_buffer` is today's `T.sblock_alloc_buffer`.
+    allocates_in_blocks: bool = False
+    # `T.bool(True)` among attributes is a scalar expression, and not just how `True` was printed.
+    typed_attributes: bool = True
+
+
+def kernel_era(s_tir: bool, landmarks: Iterable[str]) -> KernelEra:
+    """A kernel is old if it has blocks without `s_tir=True`, or has what only old kernels have.
+
+    `landmarks` are the builtins that it calls and the keys of its attributes.
+    """
+    found = set() if s_tir else set(landmarks)
+    blocks = not found.isdisjoint(("T.sblock", "T.sblock_alloc_buffer"))
+    if not (blocks or "T.allocate" in found or any(key.startswith("tir.") for key in found)):
+        return KernelEra(s_tir)
+    return KernelEra(blocks, True, blocks and "T.sblock_alloc_buffer" not in found, False)
+
 
 KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args"}
 DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}

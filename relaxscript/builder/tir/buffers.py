@@ -1,0 +1,180 @@
+"""Buffers, and checked accesses to them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from relaxscript import limits
+from relaxscript.builder.tir.algebra import extent_between, is_constant, simplify
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, dtypes, scalar
+from relaxscript.ir.text import describe
+from relaxscript.ir.tir import Buffer, Load, Range, Region, Storage
+
+INDEX_DTYPES = ("int64", "int32")
+_DEFAULT_ALIGNMENT = 64
+
+
+def integer(value: Any, what: str) -> PrimExpr:
+    """A scalar that must be of an integer dtype, such as "an extent"."""
+    expr = scalar.convert(value)
+    if expr.dtype not in INDEX_DTYPES and kind_of(expr) not in ("int", "uint"):
+        raise fault("dtype-mismatch", f"expected an integer as {what}, found {expr.dtype}")
+    return expr
+
+
+def kind_of(expr: PrimExpr) -> str:
+    """As `dtypes.info` has it, or "void" for a call without a result."""
+    return "void" if expr.dtype == "void" else dtypes.info(expr.dtype).kind
+
+
+def index_dtype(shape: Sequence[PrimExpr]) -> str:
+    return shape[0].dtype if shape else "int32"
+
+
+def new_buffer(
+    name: str,
+    shape: Sequence[Any],
+    dtype: str = "float32",
+    *,
+    scope: str = "global",
+    strides: Sequence[Any] = (),
+    elem_offset: Any = None,
+    align: int = 0,
+    offset_factor: int = 0,
+    layout: str = "",
+    span: Span | None = None,
+) -> Buffer:
+    """With an `offset_factor` and no `elem_offset`, the offset is a new variable.
+
+    `layout` is "none" or "scalar" where it is not what the function's dialect gives by default.
+    """
+    if len(shape) > limits.RANK:
+        raise limits.exceeded("the rank of this buffer", limits.RANK)
+    sizes = tuple([integer(size, "a buffer's dimension") for size in shape])
+    if any(type(size) is IntImm and size.value < 0 for size in sizes):
+        raise fault("bad-type", f"a buffer's dimensions cannot be negative, found {sizes}")
+    if strides and len(strides) != len(sizes):
+        raise fault("rank-mismatch", f"expected {len(sizes)} strides, one a dimension, found {len(strides)}")
+    offset = None if elem_offset is None else integer(elem_offset, "`elem_offset`")
+    if offset is None and offset_factor:
+        offset = SymVar("elem_offset", index_dtype(sizes), span)
+    elif offset is not None and is_constant(offset, 0) and offset.dtype == index_dtype(sizes):
+        offset = None
+    hints: dict[str, Any] = {"layout": layout} if layout else {}
+    if align > 0 and align != _DEFAULT_ALIGNMENT:
+        hints["align"] = align
+    if offset_factor > 1:
+        hints["offset_factor"] = offset_factor
+    if not (hints or strides or offset or scope not in ("global", "")):
+        return Buffer(name, sizes, dtype, None, span)
+    steps = tuple(integer(stride, "a stride") for stride in strides)
+    return Buffer(name, sizes, dtype, Storage(scope or "global", steps, offset, hints), span)
+
+
+def data_of(buffer: Buffer) -> PrimOp:
+    return scalar.make("buffer_data", (buffer,), "handle")
+
+
+def owner_of(data: Any) -> Buffer | None:
+    """The buffer whose `.data` this is."""
+    return data.args[0] if type(data) is PrimOp and data.op == "buffer_data" else None
+
+
+def strides_of(buffer: Buffer) -> tuple[PrimExpr, ...]:
+    return buffer.storage.strides if buffer.storage else ()
+
+
+def offset_of(buffer: Buffer) -> PrimExpr:
+    return (buffer.storage and buffer.storage.elem_offset) or IntImm(0, index_dtype(buffer.shape))
+
+
+def _wrong_count(buffer: Buffer, count: int) -> Error:
+    rank = len(buffer.shape)
+    message = f"`{buffer.name}` takes {rank} {'index' if rank == 1 else 'indices'}, found {count}"
+    return fault("index-count", message, labels=[(buffer.span, f"has shape {buffer.shape}")])
+
+
+def checked_indices(buffer: Buffer, indices: Sequence[Any]) -> tuple[tuple[PrimExpr, ...], str]:
+    """The indices as scalars, with slices as ramps, and the dtype of what they select."""
+    if len(indices) != len(buffer.shape):
+        raise _wrong_count(buffer, len(indices))
+    for index in indices:
+        if getattr(index, "dtype", None) not in INDEX_DTYPES:
+            break
+    else:
+        return tuple(indices), buffer.dtype
+    converted = tuple(
+        _ramp_of(index, size) if type(index) is slice else integer(index, "an index")
+        for index, size in zip(indices, buffer.shape, strict=True)
+    )
+    *leading, lanes = (dtypes.info(index.dtype).lanes for index in converted)
+    if any(count != 1 for count in leading):
+        raise fault("bad-index", f"only the last index of `{buffer.name}` can be a vector or a slice")
+    return converted, dtypes.with_lanes(buffer.dtype, lanes * dtypes.info(buffer.dtype).lanes)
+
+
+def load(buffer: Buffer, indices: Sequence[Any], predicate: PrimExpr | None = None) -> Load:
+    checked, dtype = checked_indices(buffer, indices)
+    return Load(buffer, checked, dtype, predicate, *scalar.measure(checked))
+
+
+def vector_dtype(element: PrimExpr, lanes: PrimExpr) -> str:
+    """`lanes` is a number, or a multiple of `T.vscale()`."""
+    factors = lanes.args if isinstance(lanes, PrimOp) and lanes.op == "*" else (lanes,)
+    counts = [factor.value for factor in factors if isinstance(factor, IntImm)]
+    scalable = any(isinstance(factor, PrimOp) and factor.op == "vscale" for factor in factors)
+    if len(counts) != 1 or len(factors) != 1 + scalable or not 1 - scalable < counts[0] < 2**15:
+        raise fault("bad-argument", f"expected a constant number of lanes above 1, found {lanes}")
+    if dtypes.info(element.dtype).lanes != 1:
+        raise fault("dtype-mismatch", f"expected a scalar for each lane, found {element.dtype}")
+    return dtypes.with_lanes(element.dtype, -counts[0] if scalable else counts[0])
+
+
+def ramp(base: Any, stride: Any, lanes: Any) -> PrimOp:
+    first, count = integer(base, "a ramp's base"), scalar.cast(lanes, "int32")
+    step = scalar.cast(integer(stride, "a ramp's stride"), first.dtype)
+    return scalar.make("Ramp", (first, step, count), vector_dtype(first, count))
+
+
+def _bounds(index: slice, size: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
+    """The start and the extent of a slice."""
+    stop = size if index.stop is None else integer(index.stop, "a slice's end")
+    start = IntImm(0, stop.dtype) if index.start is None else integer(index.start, "a slice's start")
+    return start, extent_between(start, stop)
+
+
+def _ramp_of(index: slice, size: PrimExpr) -> PrimExpr:
+    start, extent = _bounds(index, size)
+    step = integer(1 if index.step is None else index.step, "a slice's step")
+    lanes = extent if is_constant(step, 1) else simplify((extent + step - 1) // step)
+    return start if is_constant(lanes, 1) else ramp(start, step, lanes)
+
+
+def interval(start: PrimExpr, extent: PrimExpr) -> PrimExpr | Range:
+    return start if is_constant(extent, 1) else Range(start, extent)
+
+
+def region(buffer: Buffer, indices: Sequence[Any]) -> Region:
+    """The part of a buffer that indices and slices select."""
+    if len(indices) != len(buffer.shape):
+        raise _wrong_count(buffer, len(indices))
+    ranges: list[PrimExpr | Range] = []
+    for index, size in zip(indices, buffer.shape, strict=True):
+        if getattr(index, "dtype", None) in INDEX_DTYPES:
+            ranges.append(index)
+        elif type(index) is slice:
+            if index.step not in (None, 1):
+                raise fault("bad-index", f"a region has no step, found {describe(index.step)}")
+            ranges.append(interval(*_bounds(index, size)))
+        elif isinstance(index, PrimOp) and index.op == "Ramp":
+            base, stride, lanes = index.args
+            ranges.append(Range(base, stride * lanes))
+        else:
+            ranges.append(integer(index, "an index"))
+    return Region(buffer, tuple(ranges))
+
+
+def extent_of(part: PrimExpr | Range) -> PrimExpr:
+    return part.extent if isinstance(part, Range) else IntImm(1, part.dtype)

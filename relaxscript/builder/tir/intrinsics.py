@@ -1,0 +1,241 @@
+"""The functions that a kernel can call as `T.name(...)`: their arguments, and the dtype that they give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from relaxscript.builder.tir import buffers
+from relaxscript.diagnostics import fault
+from relaxscript.ir import FloatImm, IntImm, Opaque, PrimExpr, dtypes, scalar
+from relaxscript.ir.text import describe
+from relaxscript.ir.tir import Buffer
+
+
+class Intrinsic(NamedTuple):
+    # A dtype; or the position of the argument that has it, or that names it.
+    result: str | int
+    # None for any number.
+    arguments: int | None = None
+    named: bool = False
+
+
+def _family(names: str, *record: Any, prefix: str = "") -> dict[str, Intrinsic]:
+    return dict.fromkeys((prefix + name for name in names.split()), Intrinsic(*record))
+
+
+INTRINSICS = {
+    **_family("exp exp2 exp10 log log2 log10 log1p sqrt rsqrt erf sigmoid popcount", 0, 1),
+    **_family("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh", 0, 1),
+    **_family("likely tvm_thread_invariant", 0, 1),
+    **_family("atan2 hypot copysign nextafter ldexp fmod pow selector", 0, 2),
+    **_family("fma", 0, 3),
+    **_family("isnan isnullptr assume ignore_loop_partition", "bool", 1),
+    **_family("filter", "bool", 2),
+    **_family("clz", "int32", 1),
+    **_family("vscale undef", "int32", 0),
+    **_family("q_multiply_shift tvm_struct_set", "int32", 4),
+    **_family("q_multiply_shift_per_axis", "int32", 7),
+    **_family("call_packed call_cpacked call_packed_lowered call_cpacked_lowered call_ffi_kernel", "int32"),
+    **_family("anylist_resetitem anylist_setitem_call_packed anylist_setitem_call_cpacked", "int32"),
+    **_family("dp4a TVMBackendFreeWorkspace tensormap_encode_tiled", "int32"),
+    **_family("address_of lookup_param", "handle", 1),
+    **_family("handle_add_byte_offset tvm_stack_alloca anylist_getitem", "handle", 2),
+    **_family("ptr_byte_offset", "handle", 3),
+    **_family("tvm_access_ptr TVMBackendAllocWorkspace", "handle", 5),
+    **_family("tvm_stack_make_array", "handle", 6),
+    **_family("tvm_stack_make_shape", "handle"),
+    **_family("type_annotation", 0, 1, True),
+    **_family("reinterpret vectorlow vectorhigh", 0, 2, True),
+    **_family("vectorcombine get_active_lane_mask", 0, 3, True),
+    **_family("tvm_struct_get", 3, 4, True),
+    **_family("call_extern call_pure_extern call_intrin masked_load", 0, None, True),
+    **_family("call_llvm_intrin call_llvm_pure_intrin", 0, None, True),
+    **_family("tvm_warp_shuffle tvm_warp_shuffle_up tvm_warp_shuffle_down tvm_warp_shuffle_xor", 1, 5),
+    **_family("tvm_warp_activemask cuda.__activemask", "uint32", 0),
+    **_family("tvm_load_matrix_sync tvm_store_matrix_sync tvm_mma_sync tvm_bmma_sync", "void", 8),
+    **_family("tvm_fill_fragment", "void", 6),
+    **_family("tvm_storage_sync tvm_thread_allreduce tvm_tuple masked_store print_buffer", "void"),
+    **_family("tvm_throw_last_error tvm_kernel_replace_point tvm_global_barrier_kinit", "void", 0),
+    **_family("thread_return break_loop continue_loop", "void", 0),
+    **_family("start_profile_intrinsic end_profile_intrinsic ret", "void", 1),
+    **_family("fill load store multiply_accumulate", "void", prefix="cooperative_tensor_"),
+    **_family("sync up_sync down_sync xor_sync", 1, 4, prefix="cuda.__shfl_"),
+    **_family("atomic_add atomic_cas", 1, prefix="cuda."),
+    **_family("mma_fill mma_store mma_fill_legacy mma_store_legacy printf", "void", prefix="cuda."),
+    **_family("cta_sync warp_sync cluster_sync grid_sync thread_fence func_call", "void", prefix="cuda."),
+    **_family("mma ldmatrix", "void", prefix="ptx_legacy."),
+    **_family("simd_shuffle simd_shuffle_up simd_shuffle_down", 0, 2, prefix="metal."),
+    **_family("load store multiply_accumulate", "void", prefix="metal.simdgroup_"),
+    **_family("metal.make_filled_simdgroup_matrix", "void"),
+    **_family("shuffle shuffle_up shuffle_down", 0, 2, prefix="webgpu.subgroup_"),
+    # Of earlier releases. Their successors take other arguments, so these keep their names.
+    **_family("mma_fill mma_store ptx_mma ptx_mma_sp ptx_ldmatrix ptx_ldg32", 0, None, True),
+    **_family("ptx_cp_async ptx_cp_async_bulk", 0, None, True),
+    **_family("commit_group wait_group cp_async_barrier init_barrier_thread_count", "void", prefix="ptx_"),
+    **_family("arrive_barrier arrive_barrier_expect_tx wait_barrier", "void", prefix="ptx_"),
+    **_family("create_barriers tvm_check_return", "void"),
+}
+
+
+def intrinsic(name: str, *args: Any, **keywords: Any) -> PrimExpr:
+    """A call of one of `INTRINSICS`. Keywords are kept as a last argument, which is a dict."""
+    result, count, named = INTRINSICS[name]
+    dtype = keywords.pop("dtype", None)
+    if named and dtype is not None:
+        args = (*args, dtype) if result else (dtype, *args)
+    if len(args) != count and (count is not None or (isinstance(result, int) and len(args) <= result)):
+        wanted = f"{count} argument{'' if count == 1 else 's'}" if count is not None else "more arguments"
+        raise fault("bad-argument", f"T.{name} takes {wanted}, found {len(args)}")
+    if keywords and count is not None:
+        raise fault("bad-argument", f"T.{name} takes no keyword `{min(keywords)}`")
+    values = tuple(map(_argument, args))
+    if name in _ADAPTERS:
+        adapted = _ADAPTERS[name](*values)
+        if isinstance(adapted, PrimExpr):
+            return adapted
+        values = adapted
+    if isinstance(result, int):
+        result = _named_dtype(values[result]) if named else scalar.convert(values[result]).dtype
+    elif name == "isnan":
+        result = scalar.result_dtype("!=", values[0].dtype)
+    if keywords:
+        values = (*values, {word: _argument(value) for word, value in keywords.items()})
+    return scalar.make(name, values, result)
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return tuple(map(_argument, value))
+    return value if isinstance(value, str | Buffer | Opaque) else scalar.convert(value)
+
+
+def _named_dtype(value: Any) -> str:
+    if isinstance(value, Opaque) and value.callee == "T.handle":
+        return "handle"
+    if not isinstance(value, str):
+        raise fault("type-mismatch", f"expected a dtype, found {describe(value)}")
+    return dtypes.canonical(value) or "void"
+
+
+def _pow(x: Any, y: Any) -> tuple[PrimExpr, PrimExpr]:
+    base, exponent = scalar.unify(x, y)
+    if not dtypes.is_float(base.dtype):
+        raise fault("dtype-mismatch", f"T.pow expects floats, found {base.dtype}")
+    return base, exponent
+
+
+def _isnan(x: Any) -> Any:
+    value = scalar.convert(x)
+    if isinstance(value, FloatImm):
+        return IntImm(int(value.value != value.value), "bool")
+    if not dtypes.is_float(value.dtype):
+        return scalar.cast(False, scalar.result_dtype("!=", value.dtype))
+    return (scalar.cast(value, "float32") if value.dtype == "float16" else value,)
+
+
+def _reinterpret(target: Any, x: Any) -> Any:
+    value, dtype = scalar.convert(x), _named_dtype(target)
+    if dtype == "handle":
+        return Opaque("T.handle") if isinstance(target, str) else target, value
+    old, new = dtypes.info(value.dtype), dtypes.info(dtype)
+    if old.bits * old.lanes != new.bits * new.lanes and "float4_e2m1fn" not in (old.element, new.element):
+        raise fault("dtype-mismatch", f"T.reinterpret cannot read {value.dtype} as {dtype}: the sizes differ")
+    return value if dtype == value.dtype else (dtype, value)
+
+
+def _address_of(target: Any) -> tuple[Any]:
+    return (buffers.load(target, [0] * len(target.shape)) if isinstance(target, Buffer) else target,)
+
+
+def _access_ptr(element: Any, *rest: Any) -> tuple[Any, ...]:
+    return intrinsic("type_annotation", element) if isinstance(element, str) else element, *rest
+
+
+def _packed(*args: Any) -> tuple[Any, ...]:
+    return tuple(_as_array(arg) if isinstance(arg, Buffer) else arg for arg in args)
+
+
+def _as_array(buffer: Buffer) -> PrimExpr:
+    strides = buffers.strides_of(buffer)
+    return intrinsic(
+        "tvm_stack_make_array",
+        buffers.data_of(buffer),
+        intrinsic("tvm_stack_make_shape", *buffer.shape),
+        intrinsic("tvm_stack_make_shape", *strides) if strides else 0,
+        len(buffer.shape),
+        scalar.cast(0, buffer.dtype),
+        buffers.offset_of(buffer),
+    )
+
+
+# Each gives the arguments to keep, or the expression that replaces the call.
+_ADAPTERS: dict[str, Callable[..., Any]] = {
+    "pow": _pow,
+    "isnan": _isnan,
+    "likely": lambda condition: condition if isinstance(condition, IntImm) else (condition,),
+    "reinterpret": _reinterpret,
+    "address_of": _address_of,
+    "tvm_access_ptr": _access_ptr,
+    **dict.fromkeys(("call_packed", "call_cpacked", "call_packed_lowered", "call_cpacked_lowered"), _packed),
+}
+
+
+def isinf(x: Any) -> PrimExpr:
+    value = scalar.convert(x)
+    if not dtypes.is_float(value.dtype):
+        return IntImm(0, "bool")
+    infinite = scalar.apply(
+        "==", scalar.make("fabs", (value,), value.dtype), extreme(value.dtype, "infinity")
+    )
+    return scalar.apply("and", infinite, scalar.logical_not(intrinsic("isnan", value)))
+
+
+def isfinite(x: Any) -> PrimExpr:
+    return scalar.apply("and", scalar.logical_not(isinf(x)), scalar.logical_not(intrinsic("isnan", x)))
+
+
+_LARGEST = {
+    "float64": 1.7976931348623157e308, "float32": 3.4028234663852886e38, "float16": 65504.0,
+    "bfloat16": 3.3895313892515355e38, "float8_e5m2": 57344.0, "float8_e4m3fn": 448.0, "float4_e2m1fn": 6.0,
+}  # fmt: skip
+
+
+def extreme(dtype: str, which: str) -> PrimExpr:
+    """A dtype's "min_value", "max_value" or "infinity"."""
+    element = dtypes.info(dtype).element
+    value: float
+    if which == "infinity" and dtypes.is_float(dtype):
+        value = float("inf")
+    elif which != "infinity" and element in _LARGEST:
+        value = _LARGEST[element] * (1 if which == "max_value" else -1)
+    elif which != "infinity" and dtypes.info(dtype).kind in ("int", "uint", "bool"):
+        value = dtypes.integer_range(dtype)[-1 if which == "max_value" else 0]
+    else:
+        raise fault("dtype-mismatch", f"T.{which} is not known for {dtype}")
+    return scalar.cast(scalar.literal(value, element), dtype)
+
+
+def access_pointer(buffer: Buffer, mask: int, offset: Any = 0, extent: Any = None) -> PrimExpr:
+    """`buffer.access_ptr(...)`. Bit 0 of the mask is for reading and bit 1 for writing."""
+    strides, shape = buffers.strides_of(buffer), buffer.shape
+    if extent is None:
+        size: Any = strides[0] * shape[0] if strides else IntImm(1, buffers.index_dtype(shape))
+        for dim in () if strides else shape:
+            size = size * dim
+        extent = size - offset
+    start = scalar.apply("+", buffers.offset_of(buffer), offset)
+    return intrinsic("tvm_access_ptr", buffer.dtype, buffers.data_of(buffer), start, extent, mask)
+
+
+def shuffle(vectors: Any, indices: Any) -> PrimExpr:
+    if not (vectors and indices and isinstance(vectors, tuple | list) and isinstance(indices, tuple | list)):
+        raise fault("bad-argument", "T.Shuffle takes a list of vectors and a list of indices")
+    sources = tuple(map(scalar.convert, vectors))
+    picks = tuple(buffers.integer(index, "an index") for index in indices)
+    return scalar.make("Shuffle", (sources, picks), dtypes.with_lanes(sources[0].dtype, len(picks)))
+
+
+def broadcast(value: Any, lanes: Any) -> PrimExpr:
+    element, count = scalar.convert(value), scalar.cast(lanes, "int32")
+    return scalar.make("Broadcast", (element, count), buffers.vector_dtype(element, count))

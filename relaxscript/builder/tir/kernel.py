@@ -1,0 +1,402 @@
+"""Collects a kernel's statements, checking each, into a `PrimFunc`.
+
+    builder = KernelBuilder()
+    a = builder.parameter(new_buffer("A", [8]))
+    with builder.nest():
+        i = builder.loop("i", 0, 8)
+        builder.block("fill")
+        builder.store(a, [builder.remap("vi", "spatial", i)], 1.0)
+    kernel = builder.finish("fill")
+
+A method that starts a loop, a block or the like makes what follows its body, up to the end of the
+innermost `nest`. Each takes the statement's `place`: its span and its comments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from relaxscript import limits
+from relaxscript.builder.tir import buffers, regions
+from relaxscript.builder.tir.algebra import extent_between, gap, is_constant
+from relaxscript.diagnostics import Span, fault
+from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, Variable, dtypes, scalar, tir
+from relaxscript.ir.node import merge_comments
+from relaxscript.ir.traversal import variables_in, walk
+
+Place = tuple[Span | None, Comments | None]
+NOWHERE: Place = None, None
+_Parameter = TypeVar("_Parameter", bound=tir.Buffer | SymVar | tir.Pointer)
+_NOTHING = IntImm(0, "int32")
+
+
+class _Header:
+    """What a block says of itself before its body."""
+
+    def __init__(self) -> None:
+        self.axes: list[tir.Axis] = []
+        self.allocations: list[tir.Allocate] = []
+        self.matches: list[tir.Match] = []
+        # "where", "reads", "writes", "annotations" and "init".
+        self.parts: dict[str, Any] = {}
+        self.notes: dict[str, Comments] = {}
+
+
+class _Frame:
+    """A body that is still open, and how to make the statement that holds it."""
+
+    __slots__ = ("close", "header", "is_loop", "statements", "var")
+
+    def __init__(
+        self,
+        close: Callable[[tir.Body], tir.Stmt | None],
+        var: SymVar | None = None,
+        is_loop: bool = False,
+        header: _Header | None = None,
+    ) -> None:
+        self.close = close
+        self.var = var
+        self.is_loop = is_loop
+        self.header = header
+        self.statements: list[tir.Stmt] = []
+
+
+class KernelBuilder:
+    def __init__(self) -> None:
+        self.params: list[tir.Buffer | SymVar | tir.Pointer] = []
+        self.attrs: dict[str, Any] = {}
+        self.has_blocks = False
+        self._root = _Header()
+        # The first block, as it is if it turns out to be the whole body: a root's regions are not deduced.
+        self._as_root: tir.Block | None = None
+        self._frames = [_Frame(lambda body: None, header=self._root)]
+        self._domains: dict[PrimExpr, tuple[PrimExpr, PrimExpr]] = {}
+        # Variables that have a name but, so far, nothing that gives them a value.
+        self._unbound: set[Variable] = set()
+
+    def parameter(self, param: _Parameter) -> _Parameter:
+        self.params.append(param)
+        return param
+
+    def declare(self, var: SymVar | tir.Pointer) -> None:
+        """Note a variable that a buffer's shape, a thread or a `T.Let` is still to bind."""
+        self._unbound.add(var)
+
+    def match_parameter(self, handle: tir.Pointer, buffer: tir.Buffer) -> int:
+        """Make a `T.handle` parameter a buffer, and give its position."""
+        if handle not in self.params:
+            raise fault("bad-argument", f"T.match_buffer expects a parameter, but `{handle.name}` is none")
+        position = self.params.index(handle)
+        self.params[position] = buffer
+        if any(frame.statements for frame in self._frames):
+            self._unbound.add(handle)
+        return position
+
+    @contextmanager
+    def nest(self) -> Iterator[None]:
+        depth = len(self._frames)
+        try:
+            yield
+        finally:
+            self._close(depth)
+
+    def _open(self, frame: _Frame) -> None:
+        if len(self._frames) > limits.KERNEL_DEPTH:
+            raise limits.exceeded("the nesting of loops and blocks", limits.KERNEL_DEPTH)
+        self._frames.append(frame)
+
+    def _close(self, depth: int) -> None:
+        frames = self._frames
+        while len(frames) > depth:
+            frame = frames.pop()
+            if statement := frame.close(tuple(frame.statements) or (tir.Evaluate(_NOTHING),)):
+                frames[-1].statements.append(statement)
+
+    def add(self, statement: tir.Stmt) -> None:
+        self._frames[-1].statements.append(statement)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the innermost body has no statement yet."""
+        return not self._frames[-1].statements
+
+    def store(
+        self,
+        buffer: tir.Buffer,
+        indices: Sequence[Any],
+        value: Any,
+        predicate: PrimExpr | None = None,
+        place: Place = NOWHERE,
+    ) -> None:
+        """A number is converted to the buffer's dtype."""
+        checked, dtype = buffers.checked_indices(buffer, indices)
+        expr = scalar.convert(value)
+        if expr.dtype not in (dtype, "void"):
+            given, wanted = dtypes.info(expr.dtype), dtypes.info(dtype)
+            if "handle" in (given.kind, wanted.kind) or given.lanes != wanted.lanes:
+                labels = [(buffer.span, f"holds {buffer.dtype}")]
+                message = f"expected {dtype} to store in `{buffer.name}`, found {expr.dtype}"
+                raise fault("dtype-mismatch", message, labels=labels)
+            expr = scalar.cast(expr, dtype)
+        self.add(tir.Store(buffer, checked, expr, predicate, *place))
+
+    def let(self, var: SymVar | tir.Pointer, value: Any, place: Place = NOWHERE) -> None:
+        expr = scalar.cast(value, var.dtype) if isinstance(value, int | float) else scalar.convert(value)
+        if expr.dtype not in (var.dtype, "void"):
+            raise fault("dtype-mismatch", f"`{var.name}` is {var.dtype}, but its value is {expr.dtype}")
+        self._unbound.discard(var)
+        self.add(tir.Let(expr, var, *place))
+
+    def evaluate(self, value: Any, place: Place = NOWHERE) -> None:
+        expr = scalar.convert(value)
+        op = expr.op if isinstance(expr, PrimOp) else ""
+        if isinstance(expr, PrimOp) and op == "ret":
+            self.add(tir.Return(scalar.convert(expr.args[0]), *place))
+        elif op in ("break_loop", "continue_loop"):
+            kind: Any = op.removesuffix("_loop")
+            if not any(frame.is_loop for frame in self._frames):
+                raise fault("misplaced", f"`{kind}` stands outside any loop")
+            self.add(tir.Jump(kind, *place))
+        else:
+            self.add(tir.Evaluate(expr, *place))
+
+    def loop(
+        self,
+        name: str,
+        start: Any,
+        stop: Any,
+        kind: tir.LoopKind = "serial",
+        *,
+        thread: str | None = None,
+        step: Any = None,
+        annotations: Mapping[str, Any] | None = None,
+        dtype: str | None = None,
+        name_span: Span | None = None,
+        place: Place = NOWHERE,
+    ) -> SymVar:
+        """The variable takes the wider dtype of the two bounds."""
+        last = buffers.integer(stop, "a loop's end")
+        if type(start) is int and start == 0 and dtype is None and last.dtype in buffers.INDEX_DTYPES:
+            first, extent = _ZEROS[last.dtype], last
+        else:
+            first, last = scalar.unify(buffers.integer(start, "a loop's start"), last)
+            first, last = scalar.cast(first, dtype or first.dtype), scalar.cast(last, dtype or last.dtype)
+            extent = extent_between(first, last)
+        var = SymVar(name, extent.dtype, name_span)
+        stride = None if step is None else scalar.cast(buffers.integer(step, "a loop's step"), var.dtype)
+        if is_constant(stride, 0):
+            raise fault("bad-argument", "a loop's step cannot be 0")
+        rest = kind, thread, None if is_constant(stride, 1) else stride, annotations or None, *place
+        self._domains[var] = first, extent
+        self._open(_Frame(lambda body: tir.For(first, extent, var, body, *rest), var, True))
+        return var
+
+    def while_(self, condition: Any, place: Place = NOWHERE) -> None:
+        test = _condition(condition)
+        self._open(_Frame(lambda body: tir.While(test, body, *place), is_loop=True))
+
+    def if_(self, condition: Any, place: Place = NOWHERE) -> None:
+        test = _condition(condition)
+        self._open(_Frame(lambda body: tir.If(test, body, (), *place)))
+
+    def else_(self, comments: Comments | None = None) -> None:
+        """The other branch of the `if` that has just ended."""
+        statements = self._frames[-1].statements
+        branch: Any = statements.pop()
+        self._open(_Frame(lambda body: replace(branch, otherwise=body, else_comments=comments)))
+
+    def assert_(self, condition: Any, error: str, message: Sequence[str], place: Place = NOWHERE) -> None:
+        self.add(tir.Assert(_condition(condition), error, tuple(message), *place))
+
+    def attr(self, subject: Any, key: str, value: Any, place: Place = NOWHERE) -> None:
+        note = value if isinstance(value, str) else scalar.convert(value)
+        self._open(_Frame(lambda body: tir.Attr(subject, key, note, body, *place)))
+
+    def launch(self, var: SymVar, thread: str, extent: Any, place: Place = NOWHERE) -> None:
+        count = scalar.cast(buffers.integer(extent, "the number of threads"), var.dtype)
+        self._open(_Frame(lambda body: tir.Launch(thread, count, var, body, *place), var))
+
+    def block(self, name: str, place: Place = NOWHERE) -> None:
+        header = _Header()
+        self.has_blocks = True
+        first = len(self._frames) == 1 and self.is_empty
+
+        def close(body: tir.Body) -> tir.Block:
+            if first and not header.axes:
+                self._as_root = _block(name, header, body, place, deduce=False)
+            return _block(name, header, body, place, deduce=True)
+
+        self._open(_Frame(close, header=header))
+
+    def _header(self, what: str, *mentioned: Any, root: bool = False) -> _Header:
+        """The innermost block's header. It comes first, so it cannot mention what the body defines."""
+        frames = self._frames
+        depth = len(frames) - 1
+        while (header := frames[depth].header) is None:
+            depth -= 1
+        if not root and (depth == 0 or depth < len(frames) - 1):
+            raise fault("misplaced", f"{what} must stand directly in a `with T.sblock(...)`")
+        if depth < len(frames) - 1 or frames[depth].statements:
+            inner = {frame.var for frame in frames[depth:]} | {
+                getattr(statement, part, None)
+                for frame in frames[depth:]
+                for statement in frame.statements
+                for part in ("var", "buffer")
+                if not isinstance(statement, tir.Store)
+            }
+            for item in walk(mentioned):
+                if isinstance(item, Variable) and item in inner:
+                    message = f"{what} takes effect where its block starts, before `{item.name}` is defined"
+                    raise fault("misplaced", message, labels=[(item.span, "defined here")])
+        return header
+
+    def axis(
+        self,
+        name: str,
+        kind: tir.AxisKind,
+        start: Any,
+        stop: Any,
+        value: Any,
+        dtype: str = "int32",
+        name_span: Span | None = None,
+        place: Place = NOWHERE,
+    ) -> SymVar:
+        last = buffers.integer(stop, "an axis's end")
+        first = IntImm(0, last.dtype) if start is None else buffers.integer(start, "an axis's start")
+        extent = extent_between(first, last)
+        if dtypes.info(dtype).bits > dtypes.info(extent.dtype).bits:
+            first, extent = scalar.cast(first, dtype), scalar.cast(extent, dtype)
+        var = SymVar(name, extent.dtype, name_span)
+        binding = buffers.integer(value, "an axis's value")
+        header = self._header("an axis", first, extent, binding)
+        header.axes.append(tir.Axis(kind, first, extent, binding, var, *place))
+        return var
+
+    def remap(
+        self, name: str, kind: tir.AxisKind, loop: Any, name_span: Span | None = None, place: Place = NOWHERE
+    ) -> SymVar:
+        """An axis that follows a loop, over the loop's own range."""
+        if type(loop) is not SymVar or loop not in self._domains:
+            raise fault("bad-argument", f"T.axis.remap expects the variables of loops, found `{loop}`")
+        var = SymVar(name, loop.dtype, name_span)
+        self._header("an axis", loop).axes.append(tir.Axis(kind, *self._domains[loop], loop, var, *place))
+        return var
+
+    def _set(self, part: str, word: str, value: Any, comments: Comments | None) -> None:
+        header = self._header(word, value)
+        if part == "annotations":
+            value = header.parts.pop(part, {}) | value
+        if part in header.parts:
+            raise fault("duplicate-name", f"this block has {word} already")
+        header.parts[part] = value
+        if merged := merge_comments(header.notes.get(part), comments):
+            header.notes[part] = merged
+
+    def where(self, condition: Any, comments: Comments | None = None) -> None:
+        test = scalar.cast(condition, "bool") if isinstance(condition, int) else _condition(condition)
+        self._set("where", "T.where", test, comments)
+
+    def reads(self, parts: Sequence[tir.Region], comments: Comments | None = None) -> None:
+        self._set("reads", "T.reads", tuple(parts), comments)
+
+    def writes(self, parts: Sequence[tir.Region], comments: Comments | None = None) -> None:
+        self._set("writes", "T.writes", tuple(parts), comments)
+
+    def annotate(self, annotations: Mapping[str, Any], comments: Comments | None = None) -> None:
+        self._set("annotations", "T.sblock_attr", dict(annotations), comments)
+
+    def init(self, comments: Comments | None = None) -> None:
+        self._set("init", "T.init", None, comments)
+        header = self._header("T.init")
+
+        def close(body: tir.Body) -> None:
+            header.parts["init"] = body
+
+        self._open(_Frame(close))
+
+    def allocate_in_block(self, buffer: tir.Buffer, place: Place = NOWHERE) -> tir.Buffer:
+        """Memory that lasts as long as the innermost block, or the root block."""
+        header = self._header("T.sblock_alloc_buffer", buffer.shape, buffer.storage, root=True)
+        header.allocations.append(tir.Allocate(buffer, None, *place))
+        return buffer
+
+    def match(self, source: tir.Region, buffer: tir.Buffer, place: Place = NOWHERE) -> None:
+        labels = [(source.buffer.span, "the buffer that is matched")]
+        if buffer.dtype != source.buffer.dtype:
+            message = (
+                f"`{buffer.name}` is {buffer.dtype}, but `{source.buffer.name}` is {source.buffer.dtype}"
+            )
+            raise fault("dtype-mismatch", message, labels=labels)
+        extents = tuple(map(buffers.extent_of, source.ranges))
+        padded = (IntImm(1, "int32"),) * (len(extents) - len(buffer.shape)) + buffer.shape
+        if len(padded) != len(extents) or any(map(gap, padded, extents)):
+            message = f"`{buffer.name}` has shape {buffer.shape}, but the region has shape {extents}"
+            raise fault("shape-mismatch", message, labels=labels)
+        self._header("T.match_buffer of a region", source).matches.append(tir.Match(source, buffer, *place))
+        self._bind_sizes(buffer)
+
+    def _bind_sizes(self, buffer: tir.Buffer) -> None:
+        if self._unbound:
+            self._unbound.difference_update(variables_in((buffer.shape, buffer.storage)))
+
+    def finish(self, name: str, **fields: Any) -> tir.PrimFunc:
+        """The kernel. `fields` are the other fields of `PrimFunc`."""
+        self._close(1)
+        body = tuple(self._frames[0].statements) or (tir.Evaluate(_NOTHING),)
+        if self._as_root and len(body) == 1 and not self._root.allocations:
+            body = (self._as_root,)
+        elif self.has_blocks or self._root.allocations:
+            body = (_block("root", self._root, body, (fields.get("span"), None), deduce=False),)
+        self._check_bound(body)
+        return tir.PrimFunc(name, tuple(self.params), body, attrs=self.attrs, **fields)
+
+    def _check_bound(self, body: tir.Body) -> None:
+        for param in self.params:
+            if isinstance(param, tir.Buffer):
+                self._bind_sizes(param)
+        if not self._unbound:
+            return
+        nodes = list(walk(body))
+        self._unbound -= {item.var for item in nodes if isinstance(item, tir.LetIn | tir.Launch)}
+        # Dumps name a loop's variable in an attribute above the loop.
+        self._unbound -= {
+            var for item in nodes if isinstance(item, tir.Attr) for var in variables_in(item.subject)
+        }
+        place = None
+        for item in nodes:
+            place = item.span or place if isinstance(item, tir.Stmt) else place
+            if isinstance(item, Variable) and item in self._unbound:
+                raise fault(
+                    "undefined-variable",
+                    f"`{item.name}` is declared, but nothing gives it a value",
+                    place,
+                    labels=[(item.span, "declared here")],
+                    help="make it a parameter, or use it in the shape of one",
+                )
+
+
+_ZEROS = {dtype: IntImm(0, dtype) for dtype in buffers.INDEX_DTYPES}
+
+
+def _condition(value: Any) -> PrimExpr:
+    expr = scalar.convert(value)
+    if buffers.kind_of(expr) in ("float", "handle"):
+        raise fault("dtype-mismatch", f"expected a bool as the condition, found {expr.dtype}")
+    return expr
+
+
+def _block(name: str, header: _Header, body: tir.Body, place: Place, deduce: bool) -> tir.Block:
+    part = header.parts.get
+    reads, writes, init, where = part("reads"), part("writes"), part("init"), part("where")
+    if deduce and (reads is None or writes is None):
+        read, written = regions.deduce(header.allocations, header.matches, init, body)
+        reads, writes = read if reads is None else reads, written if writes is None else writes
+    if is_constant(where, 1):
+        where = None
+    return tir.Block(
+        name, tuple(header.axes), where, tuple(header.allocations), tuple(header.matches), init, body,
+        reads or (), writes or (), part("annotations") or None, *place, header.notes or None,
+    )  # fmt: skip

@@ -1,0 +1,278 @@
+"""Deduces the regions that a block reads and writes, as TVM does where a script leaves them out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from relaxscript.builder.tir import buffers
+from relaxscript.builder.tir.algebra import gap, same, simplify
+from relaxscript.ir import IntImm, Node, PrimExpr, PrimOp, SymVar, scalar, tir
+from relaxscript.ir.traversal import rewrite, variables_in
+
+
+class Interval(NamedTuple):
+    """Both ends are included. None in place of one stands for the whole dimension."""
+
+    low: PrimExpr
+    high: PrimExpr
+
+
+Accesses = dict[tir.Buffer, list[Sequence[Interval | None]]]
+_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
+
+
+def deduce(
+    allocations: Iterable[tir.Allocate], matches: Iterable[tir.Match], init: tir.Body | None, body: tir.Body
+) -> tuple[tuple[tir.Region, ...], tuple[tir.Region, ...]]:
+    """What a block with these parts reads, and what it writes."""
+    finder = _Finder({match.buffer: match.source for match in matches})
+    finder.local.update(allocation.buffer for allocation in allocations)
+    finder.statements((*(init or ()), *body))
+    # A reduction does not read what it sets up itself.
+    reads = {
+        buffer: found for buffer, found in finder.reads.items() if init is None or buffer not in finder.writes
+    }
+    return finder.regions(reads), finder.regions(finder.writes)
+
+
+class _Finder:
+    def __init__(self, matches: dict[tir.Buffer, tir.Region]) -> None:
+        self.matches = matches
+        self.reads: Accesses = {}
+        self.writes: Accesses = {}
+        self.local: set[tir.Buffer] = set()
+        # The loops inside the block, and its other variables with the values that they stand for.
+        self.loops: dict[Any, Interval | None] = {}
+        self.values: dict[Any, PrimExpr] = {}
+
+    def statements(self, body: tir.Body) -> None:
+        for statement in body:
+            if isinstance(statement, tir.Store):
+                self.access(self.writes, statement.buffer, statement.indices)
+                self.expressions((statement.value, *statement.indices))
+            elif isinstance(statement, tir.For):
+                self.expressions((statement.start, statement.extent))
+                self.loop(statement.var, tir.Range(statement.start, statement.extent), statement.body)
+            elif isinstance(statement, tir.Block):
+                self.block(statement)
+            elif isinstance(statement, tir.If):
+                self.branches(statement.condition, self.statements, statement.then, statement.otherwise)
+            else:
+                self.other(statement)
+
+    def other(self, statement: Any) -> None:
+        self.expressions(
+            [getattr(statement, part, None) for part in ("value", "condition", "extent", "data")]
+        )
+        if isinstance(statement, tir.Launch):
+            zero = IntImm(0, statement.extent.dtype)
+            self.loop(statement.var, tir.Range(zero, statement.extent), statement.body)
+        elif isinstance(statement, tir.Let):
+            self.values[statement.var] = self.substituted(statement.value)
+        elif isinstance(statement, tir.Allocate | tir.Declare | tir.Describe):
+            self.local.add(statement.buffer)
+        else:
+            self.statements(getattr(statement, "body", ()))
+
+    def loop(self, var: SymVar, domain: tir.Range, body: tir.Body) -> None:
+        self.loops[var] = self.covered(domain)
+        self.statements(body)
+
+    def block(self, block: tir.Block) -> None:
+        self.values |= {axis.var: self.substituted(axis.value) for axis in block.axes}
+        for accesses, regions in ((self.reads, block.reads), (self.writes, block.writes)):
+            for region in regions:
+                self.access(accesses, region.buffer, region.ranges)
+        self.local.update(part.buffer for part in (*block.allocations, *block.matches))  # type: ignore[attr-defined]
+
+    def expressions(self, exprs: Iterable[Any]) -> None:
+        for expr in exprs:
+            if type(expr) is tir.Load:
+                self.access(self.reads, expr.buffer, expr.indices)
+                self.expressions(expr.indices)
+            elif type(expr) is PrimOp:
+                self.call(expr)
+            elif type(expr) is tuple:
+                self.expressions(expr)
+            elif type(expr) is tir.LetIn:
+                self.values[expr.var] = self.substituted(expr.value)
+                self.expressions((expr.value, expr.body))
+
+    def call(self, expr: PrimOp) -> None:
+        if expr.op == "if_then_else":
+            self.branches(expr.args[0], self.expressions, expr.args[1:2], expr.args[2:])
+        elif expr.op == "buffer_data":
+            self.whole(expr.args[0], 3)
+        elif expr.op == "tvm_access_ptr" and (buffer := buffers.owner_of(expr.args[1])):
+            self.whole(buffer, getattr(expr.args[4], "value", 3))
+        else:
+            self.expressions(expr.args)
+
+    def whole(self, buffer: tir.Buffer, mask: int) -> None:
+        """Whoever is handed a pointer may touch all of the buffer."""
+        ranges = buffers.region(buffer, [slice(None)] * len(buffer.shape)).ranges
+        for bit, accesses in ((1, self.reads), (2, self.writes)):
+            if mask & bit:
+                self.access(accesses, buffer, ranges)
+
+    def branches(self, condition: PrimExpr, visit: Any, then: Any, otherwise: Any) -> None:
+        self.expressions((condition,))
+        for holds, branch in ((True, then), (False, otherwise)):
+            outer = self.loops
+            if outer:
+                self.loops = dict(outer)
+                self.assume(self.substituted(condition), holds)
+            visit(branch)
+            self.loops = outer
+
+    def assume(self, condition: PrimExpr, holds: bool) -> None:
+        """Narrow the loops that a condition bounds."""
+        if not isinstance(condition, PrimOp):
+            return
+        if condition.op in ("not", "likely", "and" if holds else "or"):
+            for part in condition.args:
+                self.assume(part, holds != (condition.op == "not"))
+        op = condition.op if holds else _NEGATED.get(condition.op, "")
+        if op in _MIRRORED and buffers.kind_of(condition.args[0]) == "int":
+            left, right = condition.args
+            self.bound(left - right, op)
+            self.bound(right - left, _MIRRORED[op])
+
+    def bound(self, excess: PrimExpr, op: str) -> None:
+        """Use `excess op 0`, if `excess` is a loop's variable plus something that no loop changes."""
+        varying = [var for var in variables_in(excess) if var in self.loops]
+        if len(varying) != 1 or not isinstance(var := varying[0], SymVar) or not (known := self.loops[var]):
+            return
+        limit = simplify(var - excess)
+        if var not in variables_in(limit):
+            low = known.low if op in ("<", "<=") else _extreme("max", [known.low, limit + int(op == ">")])
+            high = known.high if op in (">", ">=") else _extreme("min", [known.high, limit - int(op == "<")])
+            self.loops[var] = Interval(low, high)
+
+    def access(self, accesses: Accesses, buffer: tir.Buffer, parts: Sequence[PrimExpr | tir.Range]) -> None:
+        if buffer in self.matches:
+            source = self.matches[buffer]
+            dropped = len(source.ranges) - len(parts)
+            shifted = [_shifted(*pair) for pair in zip(source.ranges[dropped:], parts, strict=True)]
+            buffer, parts = source.buffer, (*source.ranges[:dropped], *shifted)
+        accesses.setdefault(buffer, []).append([self.covered(part) for part in parts])
+
+    def substituted(self, expr: PrimExpr) -> PrimExpr:
+        def value_of(node: Node) -> Node | None:
+            value = self.values.get(node)
+            return value and scalar.cast(value, node.dtype)  # type: ignore[attr-defined]
+
+        return rewrite(expr, value_of) if self.values else expr  # type: ignore[no-any-return]
+
+    def covered(self, part: PrimExpr | tir.Range) -> Interval | None:
+        if type(part) is SymVar and not self.loops and not self.values:
+            return Interval(part, part)
+        if not isinstance(part, tir.Range):
+            return self.interval(self.substituted(part))
+        first, last = self.covered(part.start), self.covered(simplify(part.start + part.extent - 1))
+        return first and last and Interval(first.low, last.high)
+
+    def interval(self, expr: PrimExpr) -> Interval | None:
+        """The values that an index takes as the loops run."""
+        if expr in self.loops:
+            return self.loops[expr]
+        if isinstance(expr, tir.Load):
+            varies = expr.buffer in self.local or any(map(self.varies, expr.indices))
+            return None if varies else Interval(expr, expr)
+        if isinstance(expr, tir.LetIn) or buffers.kind_of(expr) == "float":
+            return None if self.varies(expr) else Interval(expr, expr)
+        if not isinstance(expr, PrimOp):
+            return Interval(expr, expr)
+        if expr.op == "Ramp":
+            base, stride, lanes = expr.args
+            return _union([self.interval(base), self.interval(base + stride * (lanes - 1))])
+        if expr.op == "Broadcast":
+            return self.interval(expr.args[0])
+        if expr.op == "Select":
+            return _union([self.interval(arg) for arg in expr.args[1:]])
+        if expr.op not in scalar.BINARY and expr.op != "Cast":
+            return None
+        operands = [self.interval(arg) for arg in expr.args]
+        if all(each and each.low is each.high is arg for each, arg in zip(operands, expr.args, strict=True)):
+            return Interval(expr, expr)
+        return _combine(expr, operands)
+
+    def varies(self, expr: PrimExpr) -> bool:
+        return any(var in self.loops for var in variables_in(expr))
+
+    def regions(self, accesses: Accesses) -> tuple[tir.Region, ...]:
+        return tuple(
+            tir.Region(buffer, tuple(map(_range, map(_union, zip(*found, strict=True)), buffer.shape)))
+            for buffer, found in accesses.items()
+            if buffer not in self.local
+        )
+
+
+def _shifted(outer: PrimExpr | tir.Range, inner: PrimExpr | tir.Range) -> PrimExpr | tir.Range:
+    start = outer.start if isinstance(outer, tir.Range) else outer
+    return tir.Range(start + inner.start, inner.extent) if isinstance(inner, tir.Range) else start + inner
+
+
+def _combine(expr: PrimOp, operands: list[Interval | None]) -> Interval | None:
+    op, a, b = expr.op, operands[0], operands[-1]
+    constant = b.low.value if b and b.low is b.high and isinstance(b.low, IntImm) else None
+    if op in ("%", "truncmod") and b and b.low is b.high and (constant is None or constant > 0):
+        if a and constant and gap(a.low // b.low, a.high // b.low) == 0:
+            return Interval(a.low % b.low, a.high % b.low)
+        return Interval(IntImm(0, expr.dtype), b.low - 1)
+    if a is None or b is None:
+        return None
+    if op == "Cast":
+        return Interval(scalar.cast(a.low, expr.dtype), scalar.cast(a.high, expr.dtype))
+    if op == "*" and a.low is a.high and b.low is not b.high:
+        return _combine(expr, [b, a])
+    # A symbolic factor is taken for a size, which is not negative.
+    scaled = op in ("*", "//", "/") and b.low is b.high
+    if op == "-" or (scaled and (constant or 0) < 0):
+        low, high = (a.low, a.high) if op == "-" else (a.high, a.low)
+        return Interval(scalar.apply(op, low, b.high), scalar.apply(op, high, b.low))
+    if scaled or op in ("+", "min", "max"):
+        return Interval(scalar.apply(op, a.low, b.low), scalar.apply(op, a.high, b.high))
+    return None
+
+
+def _extreme(op: str, candidates: Iterable[PrimExpr]) -> PrimExpr:
+    """The "min" or the "max", without the candidates that are certain to lose, and constants last."""
+    kept: list[PrimExpr] = []
+    for candidate in candidates:
+        for position, other in enumerate(kept):
+            if (lead := gap(candidate, other)) is not None:
+                kept[position] = scalar.unify(candidate, other)[lead == 0 or (lead < 0) != (op == "min")]
+                break
+        else:
+            kept.append(candidate)
+    kept.sort(key=lambda expr: isinstance(expr, IntImm))
+    return reduce(lambda a, b: scalar.apply(op, a, b), map(simplify, kept))
+
+
+def _union(intervals: Sequence[Interval | None]) -> Interval | None:
+    first = intervals[0]
+    known = [each for each in intervals if each]
+    if first is None or len(known) < len(intervals):
+        return None
+    if all(same(each.low, first.low) and same(each.high, first.high) for each in known):
+        return first
+    return Interval(_extreme("min", (each.low for each in known)), _extreme("max", (e.high for e in known)))
+
+
+def _range(interval: Interval | None, size: PrimExpr) -> PrimExpr | tir.Range:
+    if interval is None:
+        return buffers.interval(IntImm(0, "int32"), size)
+    low, high = interval
+    if low is high:
+        return low
+    low, high = scalar.unify(low, high)
+    count = gap(high, low)
+    if count is not None:
+        return buffers.interval(simplify(low), scalar.literal(count + 1, low.dtype))
+    low, stop = simplify(low), simplify(high + 1)
+    bounded = isinstance(low, PrimOp) and low.op in ("min", "max")
+    return tir.Range(low, stop - low if bounded else simplify(stop - low))

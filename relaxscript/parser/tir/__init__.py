@@ -1,0 +1,12 @@
+"""Reads `@T.prim_func` functions."""
+
+from relaxscript.ir.tir import PrimFunc
+from relaxscript.parser import syntax as s
+from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.evaluator import Context
+from relaxscript.parser.tir.statements import KernelReader
+
+
+def read_kernel(definition: s.Definition, context: Context, comments: CommentQueue) -> PrimFunc:
+    """The kernel; if errors were added to the context, as much of it as could be read."""
+    return KernelReader(context, comments, definition).kernel()

@@ -1,0 +1,203 @@
+"""Works out the expressions of a kernel: loads, regions, operators, and the members of buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from relaxscript.builder.tir import buffers, intrinsics
+from relaxscript.diagnostics import Error, fault
+from relaxscript.ir import FuncType, GlobalVar, Opaque, PrimExpr, PrimOp, SymVar, dtypes, scalar, tir
+from relaxscript.ir.text import describe
+from relaxscript.parser import arithmetic, spellings
+from relaxscript.parser import syntax as s
+from relaxscript.parser.evaluator import Builtin, Evaluator
+from relaxscript.parser.relax_words import Metadata
+from relaxscript.parser.scalar_words import DTypeWord, dtype_word
+from relaxscript.parser.scope import ModuleReference
+from relaxscript.parser.syntax import Token
+from relaxscript.parser.tir import scalars, words
+from relaxscript.parser.tir.values import Deferred, LetType
+
+WORDS = scalars.WORDS | words.WORDS
+# Their arguments are regions, where a slice is a range rather than a vector.
+_TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
+_MATCH_BUFFER = WORDS["T.match_buffer"]
+_NEVER_FOLDED = frozenset((*scalar.COMPARISONS, "and", "or"))
+
+
+class KernelEvaluator(Evaluator):
+    builtins = WORDS
+
+    def builtin(self, name: str) -> Any:
+        name = spellings.KERNEL_NAMES.get(name, name)
+        return LetType() if name == "T.let" else WORDS.get(name) or dtype_word(name)
+
+    def builtin_names(self) -> Iterable[str]:
+        return [*WORDS, "T.let", *(f"T.{dtype}" for dtype in dtypes.COMMON)]
+
+    def undefined(self, name: str, node: Token) -> Any:
+        return Metadata() if name == "metadata" else super().undefined(name, node)
+
+    def member(self, base: Any, name: str) -> Any:
+        if isinstance(base, tir.Buffer):
+            if name in _BUFFER_FIELDS:
+                return _BUFFER_FIELDS[name](base)
+            if name in words.METHODS:
+                return _bound(words.METHODS[name], base)
+        elif isinstance(base, tir.Load) and name in ("source", "buffer"):
+            return base.buffer
+        elif isinstance(base, tir.Pointer) and name == "ty":
+            return Opaque("T.handle", (base.element, base.scope) if base.element else ())
+        elif isinstance(base, PrimExpr) and name in ("astype", "ty"):
+            return base.dtype if name == "ty" else _bound(WORDS["T.cast"], base)
+        elif isinstance(base, ModuleReference) and name in self.context.definitions:
+            # Kernels may call those below them, which have not been read yet.
+            return GlobalVar(name, FuncType(), self.span(self.context.definitions[name].name))
+        return super().member(base, name)
+
+    def call(self, node: s.Call) -> Any:
+        callee = self.value(node.callee)
+        if type(callee) is Builtin and callee in _TAKE_REGIONS:
+            return self.invoke(callee, self._regions(node.items), {}, node)
+        if callee is _MATCH_BUFFER and node.items and type(node.items[0]) is s.Subscript:
+            args, keywords = self.arguments(node.items[1:])
+            return self.invoke(callee, self._regions(node.items[:1]) + args, keywords, node)
+        args, keywords = self.arguments(node.items)
+        if isinstance(callee, GlobalVar) and not keywords:
+            return self._call_kernel(callee, args)
+        return self.invoke(callee, args, keywords, node)
+
+    def _call_kernel(self, callee: GlobalVar, args: list[Any]) -> PrimOp:
+        definition = self.context.definitions[callee.name]
+        if len(args) != len(definition.parameters):
+            message = f"`{callee.name}` takes {len(definition.parameters)} arguments, found {len(args)}"
+            raise fault("bad-argument", message, labels=[(callee.span, "defined here")])
+        operands = (arg if isinstance(arg, tir.Buffer | str) else scalar.convert(arg) for arg in args)
+        return scalar.make("call", (callee, *operands), self.result_dtype(definition) or "void")
+
+    def result_dtype(self, definition: s.Definition) -> str | None:
+        written = definition.returns and self.value(definition.returns)
+        if written is not None and not isinstance(written, DTypeWord | tir.Pointer):
+            message = f"expected a kernel to return a scalar or None, found {describe(written)}"
+            raise fault("bad-type", message, self.span(definition.returns))
+        return None if written is None else written.dtype
+
+    def _regions(self, items: Iterable[s.Expression]) -> list[tir.Region]:
+        found: list[tir.Region] = []
+        for item in items:
+            try:
+                if type(item) is s.Subscript and isinstance(base := self.value(item.base), tir.Buffer):
+                    found.append(buffers.region(base, self.indices(item)))
+                elif type(item) is s.Display:
+                    found += self._regions(item.items)
+                elif type(item) is s.Grouped:
+                    found += self._regions([item.inner])
+                else:
+                    value = self.value(item.value if type(item) is s.Starred else item)
+                    found += map(_as_region, value if isinstance(value, tuple | list) else [value])
+            except Error as error:
+                raise error.at(self.span(item)) from None
+        return found
+
+    def indices(self, node: s.Subscript) -> list[Any]:
+        index = node.subscript
+        parts = index.items if type(index) is s.Display else [index]
+        if self.context.mentions is None and self._looked_up is None:
+            # Nearly every index is a plain variable.
+            known = self.names.get
+            found = [known(part.text) if type(part) is Token else None for part in parts]
+            if all(type(item) is SymVar for item in found):
+                return found
+        found = list(self._indices(parts))
+        return list(found[0]) if len(found) == 1 and isinstance(found[0], tuple | list) else found
+
+    def subscript(self, node: s.Subscript) -> Any:
+        base = self.value(node.base)
+        if type(base) is tir.Buffer:
+            return buffers.load(base, self.indices(node))
+        parts = node.subscript.items if type(node.subscript) is s.Display else None
+        index = self._index(node.subscript) if parts is None else tuple(self._indices(parts))
+        if isinstance(base, LetType):
+            return LetType(index)
+        if base is WORDS["T.Buffer"]:
+            return self.invoke(base, list(index) if _names_dtype(index) else [index], {}, node)
+        if isinstance(base, Metadata):
+            return base.item(index, self, node)
+        if (
+            isinstance(base, PrimExpr)
+            and buffers.kind_of(base) != "void"
+            and dtypes.info(base.dtype).lanes > 1
+        ):
+            return intrinsics.shuffle([base], [index])
+        return self.index(base, index, node)
+
+    def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
+        if op in _NEVER_FOLDED and (isinstance(left, PrimExpr) or isinstance(right, PrimExpr)):
+            return _relation(op, left, right)
+        if isinstance(left, PrimExpr) and isinstance(right, PrimExpr) and op in scalar.BINARY:
+            return scalar.apply(op, left, right)
+        if op in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
+            return (left == right) == (op == "==")
+        return arithmetic.binary(op, left, right)
+
+    def prefix(self, op: str, operand: Any, node: s.Unary) -> Any:
+        if op == "not" and isinstance(operand, PrimExpr):
+            return WORDS["T.Not"].function(self, operand)
+        return arithmetic.unary(op, operand)
+
+    def _entry(self, item: s.Expression) -> tuple[Any, Any]:
+        """`T.Let` has a dict whose key is a variable."""
+        key, value = item.parts if type(item) is s.Slice and len(item.parts) == 2 else (None, None)
+        if type(key) is Token and value and isinstance(var := self.value(key), SymVar | tir.Pointer):
+            return var, self.value(value)
+        return super()._entry(item)
+
+    def lambda_(self, node: s.Lambda) -> Deferred:
+        return Deferred(node)
+
+
+_BUFFER_FIELDS: dict[str, Any] = {
+    "data": buffers.data_of,
+    "shape": lambda buffer: buffer.shape,
+    "strides": buffers.strides_of,
+    "elem_offset": buffers.offset_of,
+}
+
+
+def _bound(method: Builtin, owner: Any) -> Builtin:
+    def call(reader: Evaluator, *args: Any, **keywords: Any) -> Any:
+        return reader.invoke(method, [owner, *args], keywords, reader.current)
+
+    return Builtin(method.name, call)
+
+
+def _names_dtype(index: Any) -> bool:
+    return isinstance(index, tuple) and len(index) == 2 and isinstance(index[1], str)
+
+
+def _as_region(value: Any) -> tir.Region:
+    if not isinstance(value, tir.Load):
+        raise fault("type-mismatch", f"expected a region such as `A[i, 0:4]`, found {describe(value)}")
+    return buffers.region(value.buffer, value.indices)
+
+
+def _relation(op: str, left: Any, right: Any) -> PrimExpr:
+    """In a kernel these are built as written, and a Python number takes the other side's dtype."""
+    a, b = _like(left, right), _like(right, left)
+    if a.dtype != b.dtype:
+        if dtypes.info(a.dtype).element != dtypes.info(b.dtype).element:
+            message = f"`{op}` expects operands of one dtype, found {a.dtype} and {b.dtype}"
+            raise fault("dtype-mismatch", message, help="convert one with T.Cast")
+        a, b = scalar.unify(a, b)
+    if op in ("and", "or") and buffers.kind_of(a) != "bool":
+        raise fault("dtype-mismatch", f"`{op}` expects bool operands, found {a.dtype}")
+    return scalar.make(op, (a, b), scalar.result_dtype(op, a.dtype))
+
+
+def _like(value: Any, other: Any) -> PrimExpr:
+    if isinstance(value, PrimExpr):
+        return value
+    if isinstance(value, int) or (isinstance(value, float) and buffers.kind_of(other) == "float"):
+        return scalar.literal(value, dtypes.info(other.dtype).element)
+    return scalar.convert(value)

@@ -1,0 +1,167 @@
+"""The builtins that make scalars in a kernel, beyond those that it shares with Relax."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from relaxscript.builder.tir import buffers, intrinsics
+from relaxscript.diagnostics import fault
+from relaxscript.ir import Opaque, PrimExpr, SymVar, dtypes, scalar, tir
+from relaxscript.ir.attributes import attribute_value
+from relaxscript.ir.text import describe
+from relaxscript.ops.kinds import expected
+from relaxscript.parser import arithmetic, scalar_words
+from relaxscript.parser.evaluator import Builtin, Evaluator
+from relaxscript.parser.scalar_words import DTypeWord, as_dtype, word
+from relaxscript.parser.tir.values import Deferred
+
+WORDS: dict[str, Builtin] = dict(scalar_words.WORDS)
+
+
+class HandleWord(DTypeWord):
+    """`T.handle`: a type, or with a call a new pointer, which also serves as its type."""
+
+    def _make(self, reader: Evaluator, dtype: Any = None, storage_scope: Any = "global") -> tir.Pointer:
+        element = None if dtype in (None, "", "void") else as_dtype(dtype)
+        return tir.Pointer("", element, text(storage_scope, "a scope") or "global")
+
+
+WORDS["T.handle"] = HandleWord("handle")
+
+
+def text(value: Any, what: str) -> str:
+    if not isinstance(value, str):
+        raise expected(f"{what} in quotes", value)
+    return value
+
+
+def _intrinsic(name: str, reader: Evaluator, /, *args: Any, **keywords: Any) -> PrimExpr:
+    if "dtype" in keywords:
+        keywords["dtype"] = _dtype_text(keywords["dtype"])
+    return intrinsics.intrinsic(name, *map(_dtype_text, args), **keywords)
+
+
+def _dtype_text(value: Any) -> Any:
+    return value.dtype if isinstance(value, DTypeWord) else value
+
+
+def _extreme(which: str, reader: Evaluator, dtype: Any) -> PrimExpr:
+    return intrinsics.extreme(as_dtype(dtype), which)
+
+
+def _without_dtype(
+    builtin: Builtin, reader: Evaluator, /, *args: Any, dtype: Any = None, **keywords: Any
+) -> Any:
+    """Until 2023 every intrinsic was printed with its `dtype=`, which says nothing new."""
+    return reader.invoke(builtin, list(args), keywords, reader.current)
+
+
+for _name in intrinsics.INTRINSICS:
+    word(WORDS, f"T.{_name}")(partial(_intrinsic, _name))
+for _name in ("min_value", "max_value", "infinity"):
+    word(WORDS, f"T.{_name}")(partial(_extreme, _name))
+word(WORDS, "T.isinf")(lambda reader, x: intrinsics.isinf(x))
+word(WORDS, "T.isfinite")(lambda reader, x: intrinsics.isfinite(x))
+word(WORDS, "T.bitwise_not")(lambda reader, x: arithmetic.unary("~", scalar.convert(x)))
+word(WORDS, "T.Ramp")(lambda reader, base, stride, lanes: buffers.ramp(base, stride, lanes))
+word(WORDS, "T.Broadcast")(lambda reader, value, lanes: intrinsics.broadcast(value, lanes))
+word(WORDS, "T.Shuffle")(lambda reader, vectors, indices: intrinsics.shuffle(vectors, indices))
+for _name in (
+    "isinf",
+    "isfinite",
+    "bitwise_not",
+    "abs",
+    "truncdiv",
+    "truncmod",
+    *arithmetic.BITWISE.values(),
+):
+    word(WORDS, f"T.{_name}")(partial(_without_dtype, WORDS[f"T.{_name}"]))
+
+
+@word(WORDS, "T.const")
+def _constant(reader: Evaluator, value: Any, dtype: Any = None) -> PrimExpr:
+    return scalar.convert(value) if dtype is None else DTypeWord(as_dtype(dtype)).function(reader, value)
+
+
+def _chain(op: str, reader: Evaluator, first: Any, *rest: Any) -> PrimExpr:
+    result = scalar.convert(first)
+    for operand in rest:
+        result = scalar.apply(op, result, operand)
+    return result
+
+
+word(WORDS, "T.all")(partial(_chain, "and"))
+word(WORDS, "T.any")(partial(_chain, "or"))
+
+
+@word(WORDS, "T.Let")
+def _let_in(reader: Evaluator, expr: Any, where: Any) -> tir.LetIn:
+    pairs = list(where.items()) if isinstance(where, dict) else []
+    if len(pairs) != 1 or isinstance(pairs[0][0], str):
+        raise expected("`where={variable: value}`", where)
+    var, value, body = pairs[0][0], scalar.convert(pairs[0][1]), scalar.convert(expr)
+    if value.dtype != var.dtype:
+        raise fault("dtype-mismatch", f"`{var.name}` is {var.dtype}, but its value is {value.dtype}")
+    return tir.LetIn(value, var, body, *scalar.measure((value, body)))
+
+
+@word(WORDS, "T.comm_reducer")
+def _reducer(reader: Evaluator, combiner: Any, identity: Any) -> tir.Reducer:
+    if not isinstance(combiner, Deferred) or not isinstance(identity, tuple | list):
+        raise fault("bad-argument", "T.comm_reducer takes a lambda and a list of identities")
+    identities, names = tuple(map(scalar.convert, identity)), combiner.node.names
+    if len(names) != 2 * len(identities):
+        raise fault(
+            "bad-argument", f"expected a lambda of {2 * len(identities)} parameters, found {len(names)}"
+        )
+    params = tuple(
+        SymVar(reader.target_name(name), like.dtype, reader.span(name))
+        for name, like in zip(names, identities * 2, strict=True)
+    )
+    with reader.scope.nested():
+        for name, param in zip(names, params, strict=True):
+            reader.define(name, param)
+        result = reader.value(combiner.node.body)
+    results = result if isinstance(result, tuple | list) else (result,)
+    return tir.Reducer(params, tuple(map(scalar.convert, results)), identities)
+
+
+@word(WORDS, "T.Range")
+def _range(reader: Evaluator, begin: Any, end: Any) -> Opaque:
+    return Opaque("T.Range", (buffers.integer(begin, "a start"), buffers.integer(end, "an end")))
+
+
+@word(WORDS, "T.iter_var")
+def _iter_var(reader: Evaluator, v: Any, dom: Any, iter_type: Any, thread_tag: Any) -> Opaque:
+    if not isinstance(v, SymVar | str):
+        raise expected("a variable", v)
+    return Opaque(
+        "T.iter_var", (v, attribute_value(dom), text(iter_type, "a kind"), text(thread_tag, "a thread"))
+    )
+
+
+def kept_attributes(value: Any, typed: bool) -> dict[str, Any]:
+    """Attributes or annotations. With `typed`, `T.int64(1)` stays distinct from `1`, as it does in TVM."""
+
+    def kept(item: Any) -> Any:
+        if isinstance(item, tuple | list):
+            return tuple(map(kept, item))
+        if isinstance(item, dict) and all(isinstance(key, str) for key in item):
+            return {key: kept(part) for key, part in item.items()}
+        return item if typed and isinstance(item, PrimExpr) else attribute_value(item)
+
+    if not isinstance(value, dict):
+        raise fault("bad-argument", f"expected a dict of attributes, found {describe(value)}")
+    return dict(kept(value))
+
+
+def scalar_dtype(value: Any) -> str:
+    """The dtype that an annotation such as `T.int32` or `T.int32()` names."""
+    if isinstance(value, DTypeWord) or (isinstance(value, SymVar | tir.Pointer) and not value.name):
+        return value.dtype
+    if isinstance(value, str) and dtypes.lookup(value):
+        return value
+    raise fault(
+        "bad-type", f"expected a type such as T.int32, T.handle or T.Buffer(...), found {describe(value)}"
+    )

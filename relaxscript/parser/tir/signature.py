@@ -1,0 +1,167 @@
+"""Reads a kernel's decorator and parameters, and makes the buffers and variables that a script names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from relaxscript.builder.tir import KernelBuilder, buffers
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.ir import SymVar, tir
+from relaxscript.parser import spellings
+from relaxscript.parser import syntax as s
+from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.evaluator import Context
+from relaxscript.parser.functions import callee_name, decorator_options
+from relaxscript.parser.scalar_words import dtype_word
+from relaxscript.parser.scope import POISON, Poisoned, TypeVariable
+from relaxscript.parser.syntax import Token
+from relaxscript.parser.tir.expressions import KernelEvaluator
+from relaxscript.parser.tir.scalars import scalar_dtype
+from relaxscript.parser.tir.values import BufferType
+
+_BARE_NAME = re.compile(r"(?<![\w.\"'])[^\W\d]\w*+(?![.(\"'])")
+
+
+class SignatureReader(KernelEvaluator):
+    era: spellings.KernelEra
+
+    def __init__(self, context: Context, comments: CommentQueue, definition: s.Definition) -> None:
+        super().__init__(context, comments)
+        self.definition = definition
+        self.builder = KernelBuilder()
+        # The names that the current statement assigns and that nothing has taken yet, last first.
+        self.targets: list[s.Expression] = []
+        # The dimension variables that the signature has mentioned, until a declaration claims each.
+        self._dimensions: dict[str, SymVar] = {}
+
+    def signature(self) -> bool:
+        """Declare the parameters, and tell whether the kernel is private."""
+        node = self.definition
+        options = decorator_options(self, node, private=False, s_tir=False)
+        self.era = spellings.kernel_era(options["s_tir"], self._landmarks(node.body))
+        for param in node.type_parameters:
+            self.define(param.name, TypeVariable())
+        seen: set[str] = set()
+        for param in node.parameters:
+            try:
+                self._parameter(param, seen)
+                continue
+            except Error as error:
+                self.context.errors += error.at(self.span(param.annotation or param.name)).diagnostics
+            except Poisoned:
+                pass
+            self.scope.define(param.name.text, POISON)
+            self.failed = True
+        return options["private"]
+
+    def _landmarks(self, body: list[s.Statement]) -> Iterator[str]:
+        """The builtins that the statements call, and the keys of the function's attributes."""
+        for node in body:
+            calls = (
+                [item.value for item in node.items]
+                if type(node) is s.With
+                else [getattr(node, "value", None)]
+            )
+            for call in calls:
+                name = callee_name(self, call) or ""
+                yield name
+                if name == "T.func_attr":
+                    yield from re.findall(r"[\"']([\w.]+)[\"']\s*:", self.span(call).text)
+            if isinstance(node, s.With | s.Loop | s.If):
+                yield from self._landmarks(node.body)
+            if isinstance(node, s.If) and node.otherwise:
+                yield from self._landmarks(node.otherwise.body)
+
+    def _parameter(self, param: s.Parameter, seen: set[str]) -> None:
+        name, span = self.target_name(param.name), self.span(param.name)
+        if name in seen:
+            raise fault("duplicate-name", f"the parameter `{name}` is repeated", span)
+        seen.add(name)
+        if param.annotation is None:
+            raise fault(
+                "missing-annotation", f"the parameter `{name}` needs a type, such as T.Buffer or T.handle"
+            )
+        written = self.value(param.annotation)
+        self.targets = [param.name]
+        if isinstance(written, BufferType):
+            value: Any = self.buffer(written)
+        else:
+            dtype = scalar_dtype(written)
+            like = written if isinstance(written, tir.Pointer) else tir.Pointer("")
+            value = self._variable(like if dtype == "handle" else SymVar("", dtype))[0]
+        self.define(param.name, self.builder.parameter(value))
+
+    def expect_names(self, target: s.Expression | None) -> None:
+        """The variables that are made next take their names from this target."""
+        self.targets = target.items[::-1] if type(target) is s.Display else [target] if target else []
+
+    def next_name(self) -> tuple[str, Span | None]:
+        target = self.targets.pop() if self.targets else None
+        if type(target) is Token and target.type == "NAME":
+            return target.text, Span(self.source, target.start, target.end)
+        return "v", self.span(self.current)
+
+    def _variable(self, like: SymVar | tir.Pointer) -> tuple[SymVar | tir.Pointer, bool]:
+        """A variable of the next name, and whether it is new rather than a dimension of the signature."""
+        name, span = self.next_name()
+        if isinstance(like, tir.Pointer):
+            return tir.Pointer(name, like.element, like.scope, span), True
+        meaning = self.names.get(name)
+        known = (
+            self.symbols.get(meaning)
+            if isinstance(meaning, TypeVariable)
+            else self._dimensions.pop(name, None)
+        )
+        if known is None:
+            return SymVar(name, like.dtype, span), True
+        if known.dtype != like.dtype:
+            message = f"`{name}` is {known.dtype} in the signature, but {like.dtype} here"
+            raise fault("dtype-mismatch", message, span, labels=[(known.span, "first used here")])
+        return known, False
+
+    def declare_variable(self, like: SymVar | tir.Pointer) -> SymVar | tir.Pointer:
+        """`n = T.int64()`."""
+        var, is_new = self._variable(like)
+        if is_new:
+            self.builder.declare(var)
+        return var
+
+    def buffer(self, ty: BufferType) -> tir.Buffer:
+        """A buffer of the next name."""
+        name, span = self.next_name()
+        shape = [self._quoted_size(size, span) if type(size) is str else size for size in ty.shape]
+        options = dict(ty.options)
+        if options["strides"]:
+            index = getattr(shape[0], "dtype", "int32") if shape else "int32"
+            options["strides"] = [SymVar(x, index, span) if type(x) is str else x for x in options["strides"]]
+        if self.era.s_tir:
+            options.pop("layout", None)
+        return buffers.new_buffer(name, shape, ty.dtype, span=span, **options)
+
+    def _quoted_size(self, size: str, span: Span | None) -> Any:
+        """A name in quotes is a new variable, unless it is one already."""
+        for name in _BARE_NAME.findall(size):
+            meaning, dtype = self.names.get(name), self._declared_dtypes.get(name)
+            if meaning is None or (isinstance(meaning, TypeVariable) and dtype not in (None, meaning.dtype)):
+                self._dimensions[name] = var = SymVar(name, dtype or "int32", span)
+                self.scope.define(name, var)
+        return self.quoted(size, span or self.span(self.definition.name))
+
+    @cached_property
+    def _declared_dtypes(self) -> dict[str, str]:
+        """The dtype of each scalar parameter, and of each name that the body declares."""
+        pairs: list[tuple[Any, Any]] = [(p.name, p.annotation) for p in self.definition.parameters]
+        for node in self.definition.body:
+            if type(node) is s.Assign and type(node.target) is type(node.value) is s.Display:
+                pairs += zip(node.target.items, node.value.items, strict=False)  # type: ignore[union-attr]
+            elif type(node) is s.Assign:
+                pairs.append((node.target, node.value))
+        found = {}
+        for target, value in reversed(pairs):
+            name = s.dotted_name(target)
+            if name and (word := dtype_word(callee_name(self, self.opened(value)) or "")):
+                found[name] = word.dtype
+        return found

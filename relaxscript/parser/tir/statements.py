@@ -1,0 +1,308 @@
+"""Reads a kernel's signature and statements into the builder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from relaxscript.builder.tir import buffers
+from relaxscript.builder.tir.algebra import is_constant
+from relaxscript.builder.tir.kernel import Place
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.ir import Comments, PrimExpr, SymVar, scalar, tir
+from relaxscript.ir.node import merge_comments
+from relaxscript.ir.text import describe
+from relaxscript.parser import spellings
+from relaxscript.parser import syntax as s
+from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.evaluator import Context
+from relaxscript.parser.functions import callee_name, docstring, header_comments
+from relaxscript.parser.scalar_words import as_dtype
+from relaxscript.parser.scope import MetaValue, Poisoned
+from relaxscript.parser.tir import words
+from relaxscript.parser.tir.scalars import scalar_dtype
+from relaxscript.parser.tir.signature import SignatureReader
+from relaxscript.parser.tir.values import BufferType, LetType, Loops
+
+
+class KernelReader(SignatureReader):
+    def __init__(self, context: Context, comments: CommentQueue, definition: s.Definition) -> None:
+        super().__init__(context, comments, definition)
+        self.threads: dict[SymVar, str] = {}
+        self._statement: Any = definition
+        # Strings that stand as statements become comments, and wait here for the next statement.
+        self._waiting: Comments | None = None
+        self._kept: dict[str | int, Comments] = {}
+
+    def kernel(self) -> tir.PrimFunc:
+        node = self.definition
+        private = self.signature()
+        complete = not self.failed
+        self._kept = header_comments(self, node)
+        text = docstring(self, node.body)
+        self._body(node.body[bool(text) :])
+        if not complete:
+            raise Poisoned
+        for var in self.symbols.values():
+            self.builder.declare(var)
+        name, attrs = self.target_name(node.name), self.builder.attrs
+        if attrs.get("global_symbol") == name and not private:
+            del attrs["global_symbol"]
+        self._statement = s.Broken(node.start, s.block_end(node))
+        above = merge_comments(None if attrs else self._kept.pop("attrs", None), self.place()[1])
+        if above:
+            self._kept["def"] = merge_comments(above, self._kept.get("def", Comments())) or above
+        try:
+            return self.builder.finish(
+                name,
+                ret=self.result_dtype(node),
+                private=private,
+                s_tir=self.era.s_tir,
+                span=self.span(node.name),
+                comments=self._kept,
+                docstring=text,
+            )
+        except Error:
+            if self.failed:
+                raise Poisoned from None
+            raise
+
+    def place(self) -> Place:
+        """The current statement's span and comments. Only the first to ask gets the comments."""
+        node = self._statement
+        comments = self.comments.take(node.end)
+        if self._waiting:
+            comments, self._waiting = merge_comments(self._waiting, comments), None
+        return Span(self.source, node.start, node.end), comments
+
+    def keep_comments(self, key: str | int) -> None:
+        """Keep the current statement's comments with the function's header."""
+        if comments := merge_comments(self._kept.get(key), self.place()[1]):
+            self._kept[key] = comments
+
+    def _body(self, body: list[s.Statement]) -> None:
+        self._statements(body)
+        if self.builder.is_empty:
+            self.builder.evaluate(0, self.place())
+
+    def _statements(self, body: list[s.Statement]) -> None:
+        for statement in body:
+            self._statement = statement
+            self.attempt(getattr(self, _READERS.get(type(statement), "_unsupported")), statement)
+
+    def _unsupported(self, node: s.Statement) -> None:
+        if isinstance(node, s.Broken):
+            raise Poisoned
+        raise fault("unsupported", f"`{self.span(node).text.split()[0]}` cannot stand in a kernel")
+
+    def _simple(self, node: s.Simple) -> None:
+        keyword = node.keyword
+        if not keyword and type(node.value) is s.String:
+            lines = (f"# {line.strip()}".rstrip() for line in self.string(node.value).strip().splitlines())
+            self._waiting = merge_comments(self.place()[1], Comments(tuple(lines)))
+        elif not keyword and node.value:
+            self.targets = []
+            value = self.value(node.value)
+            opened = isinstance(value, SymVar) and callee_name(self, node.value) in words.SCOPED
+            if not (value is None or opened or isinstance(value, tir.Buffer)):
+                self.evaluate(value)
+        elif keyword == "return" and node.value:
+            self.builder.add(tir.Return(scalar.convert(self.value(node.value)), *self.place()))
+        elif keyword == "assert" and node.value:
+            parts = node.value.items if type(node.value) is s.Display else [node.value]
+            self.invoke(words.WORDS["T.Assert"], [self.value(part) for part in parts], {}, node)
+        elif keyword in ("break", "continue"):
+            self.evaluate(scalar.make(f"{keyword}_loop", (), "void"))
+        elif keyword == "return":
+            raise fault("syntax", "a kernel's `return` needs a value")
+        elif keyword != "pass":
+            self._unsupported(node)
+
+    def evaluate(self, value: Any) -> None:
+        """Beside other statements, `T.evaluate(0)` is nothing at all."""
+        if not is_constant(expr := scalar.convert(value), 0):
+            self.builder.evaluate(expr, self.place())
+
+    def _loop(self, node: s.Loop) -> None:
+        with self.scope.nested(), self.builder.nest():
+            if node.target is None:
+                self.builder.while_(self.value(node.value), self.place())
+            else:
+                self._start_loops(node.target, node.value)
+            self._body(node.body)
+
+    def _start_loops(self, target: s.Expression, over: s.Expression) -> None:
+        loops = self.value(over)
+        if not isinstance(loops, Loops):
+            message = f"expected range, T.grid, T.serial or another kind of loop, found {describe(loops)}"
+            raise fault("type-mismatch", message, self.span(over))
+        self.expect_names(target)
+        variables, place = [], self.place()
+        for start, stop in loops.bounds:
+            name, span = self.next_name()
+            try:
+                variables.append(
+                    self.builder.loop(name, start, stop, name_span=span, place=place, **loops.options)
+                )
+            except Error as error:
+                raise error.at(self.span(over)) from None
+            place = place[0], None
+        lone = len(variables) == 1 and type(target) is not s.Display
+        self._unpack(target, variables[0] if lone else variables, self.define)
+
+    def _with(self, node: s.With) -> None:
+        with self.scope.nested(), self.builder.nest():
+            for item in node.items:
+                self.expect_names(item.name)
+                value = self.value(item.value)
+                name = callee_name(self, item.value) or ""
+                if (
+                    spellings.KERNEL_NAMES.get(name, name) not in words.SCOPED
+                    or type(item.value) is not s.Call
+                ):
+                    message = "expected T.sblock(...), T.init(), T.attr(...) or T.launch_thread(...)"
+                    raise fault("misplaced", message, self.span(item.value))
+                if item.name:
+                    self.define(item.name, value)
+            self._body(node.body)
+
+    def _if(self, node: s.If) -> None:
+        condition, otherwise = self.value(node.condition), node.otherwise
+        if isinstance(condition, bool):
+            self._statements(node.body if condition else otherwise.body if otherwise else [])
+            return
+        with self.scope.nested(), self.builder.nest():
+            self.builder.if_(condition, self.place())
+            self._body(node.body)
+        if otherwise:
+            with self.scope.nested(), self.builder.nest():
+                is_elif = otherwise.start == otherwise.end
+                self.builder.else_(None if is_elif else self.comments.take(otherwise.end))
+                self._body(otherwise.body)
+
+    def _augmented(self, node: s.AugmentedAssign) -> None:
+        value = s.Binary(node.op, node.target, node.value, node.start, node.value.end)
+        self._assign(s.Assign(node.target, None, value, node.start, node.end))
+
+    def _assign(self, node: s.Assign) -> None:
+        target = node.target
+        if type(target) is s.Subscript:
+            return self._store(target, self.value(node.value))
+        if node.annotation is not None:
+            return self._annotated(target, node.annotation, self.value(node.value))
+        self.expect_names(target)
+        return self._unpack(target, self.value(node.value), self._bind)
+
+    def _store(self, target: s.Subscript, value: Any) -> None:
+        buffer = self.value(target.base)
+        try:
+            if type(buffer) is not tir.Buffer:
+                raise fault("type-mismatch", f"expected a buffer to store in, found {describe(buffer)}")
+            indices = buffers.checked_indices(buffer, self.indices(target))[0]
+        except Error as error:
+            raise error.at(self.span(target)) from None
+        self.builder.store(buffer, indices, value, None, self.place())
+
+    def _annotated(self, target: s.Expression, annotation: s.Expression, value: Any) -> None:
+        written = self.value(annotation)
+        self.expect_names(target)
+        if isinstance(written, LetType):
+            result = self.let(value, written.of)
+        elif self.era.binds_names or scalar_dtype(written) == "handle":
+            result = self.let(value, written)
+        else:
+            result = self.new_scalar(scalar_dtype(written))
+            self.builder.store(result.buffer, [0], value, None, self.place())
+        self.define(target, result)
+
+    def _unpack(self, target: s.Expression, value: Any, bind: Callable[[s.Expression, Any], None]) -> None:
+        if type(target) is s.Grouped:
+            return self._unpack(target.inner, value, bind)
+        if type(target) is not s.Display:
+            return bind(target, value)
+        value = value.value if isinstance(value, MetaValue) else value
+        parts, items = list(value) if isinstance(value, tuple | list) else None, target.items
+        star = next((index for index, item in enumerate(items) if type(item) is s.Starred), None)
+        if parts is not None and star is not None and len(parts) >= len(items) - 1:
+            end = len(parts) - (len(items) - star - 1)
+            parts[star:end] = [parts[star:end]]
+        if parts is None or len(parts) != len(items):
+            found = describe(value) if parts is None else len(parts)
+            raise fault("unpack-mismatch", f"expected {len(items)} values, found {found}", self.span(target))
+        for item, part in zip(items, parts, strict=True):
+            self._unpack(item.value if type(item) is s.Starred else item, part, bind)
+        return None
+
+    def _bind(self, target: s.Expression, value: Any) -> None:
+        """`target = value`, which names, declares, stores or binds according to the value."""
+        if isinstance(value, SymVar | tir.Pointer | tir.Buffer | tir.Load) and self._is_new(value):
+            return self.define(target, value)
+        name = self.target_name(target)
+        self.expect_names(target)
+        if isinstance(value, SymVar | tir.Pointer) and not value.name:
+            value = self.declare_variable(value)
+        elif isinstance(value, BufferType):
+            value = self.declare_buffer(value)
+        elif isinstance(value, MetaValue):
+            value = value.value
+        elif isinstance(value, PrimExpr | int | float) and not self._is_new(buffers.owner_of(value)):
+            held = self.names.get(name)
+            cell = held.buffer if isinstance(held, tir.Load) else held
+            dtype = scalar.convert(value).dtype
+            if self.era.binds_names or dtype == "handle":
+                value = self.let(value, None)
+            elif isinstance(cell, tir.Buffer) and len(cell.shape) == 1 and is_constant(cell.shape[0], 1):
+                return self.builder.store(cell, [0], value, None, self.place())
+            else:
+                stored, value = value, self.new_scalar(dtype)
+                self.builder.store(value.buffer, [0], stored, None, self.place())
+        elif value is None:
+            raise fault("type-mismatch", f"expected a value for `{name}`, found a statement")
+        return self.define(target, value)
+
+    def _is_new(self, value: Any) -> bool:
+        """Whether the current statement made this variable, and did not just mention it."""
+        var = value.buffer if isinstance(value, tir.Load) else value
+        return var is not None and var.span is not None and var.span.start >= self._statement.start
+
+    def let(self, value: Any, written: Any) -> SymVar | tir.Pointer:
+        name, span = self.next_name()
+        dtype = scalar.convert(value).dtype if written is None else scalar_dtype(written)
+        owner = buffers.owner_of(value)
+        var: SymVar | tir.Pointer
+        if dtype == "void":
+            raise fault("type-mismatch", f"expected a value for `{name}`, found a call that gives none")
+        if dtype != "handle":
+            var = SymVar(name, dtype, span)
+        elif written is None and owner:
+            var = tir.Pointer(name, owner.dtype, owner.scope, span)
+        else:
+            like = value if written is None else written
+            var = tir.Pointer(name, getattr(like, "element", None), getattr(like, "scope", "global"), span)
+        self.builder.let(var, value, self.place())
+        return var
+
+    def new_scalar(self, dtype: str) -> tir.Load:
+        """A variable that can be assigned again, which is a local buffer of one element."""
+        name, span = self.next_name()
+        layout = "scalar" if self.era.s_tir else ""
+        buffer = buffers.new_buffer(name, [1], as_dtype(dtype), scope="local", layout=layout, span=span)
+        self.builder.add(tir.Allocate(buffer, None, *self.place()))
+        return buffers.load(buffer, [0])
+
+    def declare_buffer(self, ty: BufferType) -> tir.Buffer:
+        """A view of the memory at `data`, whose scope it shares."""
+        owner = buffers.owner_of(ty.data) or ty.data
+        if isinstance(owner, tir.Buffer | tir.Pointer) and owner.scope != "global":
+            ty = BufferType(ty.shape, ty.dtype, ty.data, {**ty.options, "scope": owner.scope})
+        buffer, place = self.buffer(ty), self.place()
+        self.builder.add(
+            tir.Describe(buffer, *place) if ty.data is None else tir.Declare(ty.data, buffer, *place)
+        )
+        return buffer
+
+
+_READERS: dict[type, str] = {
+    s.Assign: "_assign", s.AugmentedAssign: "_augmented", s.Simple: "_simple",
+    s.Loop: "_loop", s.With: "_with", s.If: "_if",
+}  # fmt: skip
