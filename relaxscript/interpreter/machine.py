@@ -18,6 +18,7 @@ from relaxscript.interpreter.planning import Plan, Planner
 from relaxscript.interpreter.schedule import fetcher
 from relaxscript.interpreter.specialise import Specialised
 from relaxscript.ir import Apply, Binding, Body, Call, ExternFunc, Function, GlobalVar, If, Module
+from relaxscript.ir.bulk import bulk_allocation
 
 Callback = Callable[[Binding, Any, float], object]
 # How many plans are kept for each stretch of code.
@@ -39,7 +40,8 @@ class Closure:
     def code(self) -> Code:
         if isinstance(self.source, Code):
             return self.source
-        return Code(self.source, self.machine.resolve, self.machine.callback is not None)
+        with bulk_allocation():
+            return Code(self.source, self.machine.resolve, self.machine.callback is not None)
 
     def frame(self, args: Sequence[Any]) -> list[Any]:
         code = self.code
@@ -154,7 +156,8 @@ class Machine:
                 return plan
         started = perf_counter()
         planner = Planner(self, code, registers)
-        plan = planner.plan(position)
+        with bulk_allocation():
+            plan = planner.plan(position)
         reads = tuple(planner.reads)
         fetch, plans = variants.get(reads) or variants.setdefault(reads, (fetcher(reads), {}))
         if len(plans) >= _PLANS_KEPT:
@@ -168,8 +171,15 @@ def _execute(plan: Plan, registers: list[Any]) -> None:
     for target, value in plan.presets:
         registers[target] = value
     try:
-        for function, fetch, target, out, dead in plan.actions:
-            if out:
+        for function, fetch, a, b, target, out, dead in plan.actions:
+            if fetch is None:
+                if not b:
+                    registers[target] = function(registers[a])
+                elif out:
+                    registers[target] = function(registers[a], registers[b], out=registers[out])
+                else:
+                    registers[target] = function(registers[a], registers[b])
+            elif out:
                 registers[target] = function(*fetch(registers), out=registers[out])
             else:
                 registers[target] = function(*fetch(registers))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass
 from enum import Enum, auto
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from relaxscript.interpreter.code import NOTHING
 
@@ -32,16 +32,16 @@ class Step:
     outs: tuple[int, ...] = ()
 
 
-class Action(NamedTuple):
-    """A step as the machine runs it."""
+def _action(step: Step, out: int, dead: tuple[int, ...]) -> tuple[Any, ...]:
+    """A step as the machine runs it: a plain tuple, which unpacks fastest.
 
-    function: Callable[..., Any]
-    # Gives the operands from the registers.
-    fetch: Callable[[list[Any]], Any]
-    target: int
-    # The register of the array to pass as `out=`, or NOTHING.
-    out: int
-    dead: tuple[int, ...]
+    One or two operands are named by their registers, and any others are given by a function. `out` is the
+    register of the array to pass as `out=`, or NOTHING.
+    """
+    sources = step.sources
+    if NOTHING not in sources and (len(sources) == 2 or (len(sources) == 1 and not out)):
+        return step.function, None, *(*sources, NOTHING)[:2], step.target, out, dead
+    return step.function, fetcher(sources), NOTHING, NOTHING, step.target, out, dead
 
 
 def fetcher(registers: tuple[int, ...]) -> Callable[[list[Any]], Any]:
@@ -53,7 +53,7 @@ def fetcher(registers: tuple[int, ...]) -> Callable[[list[Any]], Any]:
 def schedule(
     steps: list[Step], outlives: Callable[[int], bool], literals: Container[int]
 ) -> tuple[list[tuple[Any, ...]], set[int]]:
-    """The actions, as plain tuples, which unpack fastest; and the registers that they read."""
+    """The actions, and the registers that they read."""
     read: set[int] = set()
     kept = []
     for step in reversed(steps):
@@ -68,10 +68,7 @@ def schedule(
                     dead.append(source)
         kept.append((step, tuple(dead)))
     buffers = _Buffers()
-    actions = [
-        tuple(Action(step.function, fetcher(step.sources), step.target, buffers.advance(step, dead), dead))
-        for step, dead in reversed(kept)
-    ]
+    actions = [_action(step, buffers.advance(step, dead), dead) for step, dead in reversed(kept)]
     return actions, read
 
 
