@@ -20,13 +20,13 @@ def truncated_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
     return np.asarray(np.floor_divide(a - np.fmod(a, b), b, out))
 
 
-def _floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
+def floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
     """As TVM, from the rounded quotient: 1.0 over 0.1 is 10, where NumPy's `//` gives 9."""
     return np.floor(a / b, out)
 
 
-def _floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
-    return np.asarray(np.subtract(a, _floored_quotient(a, b) * b, out))
+def floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
+    return np.asarray(np.subtract(a, floored_quotient(a, b) * b, out))
 
 
 def _power(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -62,8 +62,8 @@ for _name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
 
 elementwise("divide", np.divide, integer=_dividing(truncated_quotient))
 elementwise("ewise_fma", _fused_multiply_add)
-elementwise("floor_divide", _floored_quotient, integer=_dividing(np.floor_divide))
-elementwise("floor_mod", _floored_remainder, integer=_dividing(np.mod))
+elementwise("floor_divide", floored_quotient, integer=_dividing(np.floor_divide))
+elementwise("floor_mod", floored_remainder, integer=_dividing(np.mod))
 elementwise("left_shift", None, integer=np.left_shift)
 elementwise("log_add_exp", np.logaddexp)
 elementwise("mod", np.fmod, integer=_dividing(np.fmod))
