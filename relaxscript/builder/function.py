@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from relaxscript import limits
+from relaxscript.builder.frame import Frame
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Diagnostic, Error, Span, fault
 from relaxscript.ir import (
     ANY,
     Apply,
     Binding,
-    Block,
     Body,
     Call,
     Comments,
@@ -48,35 +48,6 @@ def _raise(diagnostics: Iterable[Diagnostic]) -> None:
     raise Error(diagnostics)
 
 
-class _Frame:
-    """A function's body or a branch, while it is being built."""
-
-    def __init__(self) -> None:
-        self.blocks: list[tuple[list[Binding], list[Var] | None, Comments | None, Comments | None]] = []
-        self.bindings: list[Binding] = []
-        self.defined: list[Var] = []
-
-    def close_block(self, outputs: list[Var] | None, above: Comments | None, below: Comments | None) -> None:
-        """End the current block, which joins the one before if that is of its kind."""
-        if self.blocks and (self.blocks[-1][1] is None) == (outputs is None):
-            bindings, earlier, first, between = self.blocks[-1]
-            bindings += self.bindings
-            if earlier is not None:
-                earlier += outputs or ()
-            self.blocks[-1] = bindings, earlier, first, merge_comments(merge_comments(between, above), below)
-        else:
-            self.blocks.append((self.bindings, outputs, above, below))
-        self.bindings = []
-
-    def finished(self) -> tuple[Block, ...]:
-        if self.bindings:
-            self.close_block(None, None, None)
-        return tuple(
-            Block(out is not None, tuple(bindings), tuple(out or ()), *comments)
-            for bindings, out, *comments in self.blocks
-        )
-
-
 class FunctionBuilder:
     """`report` gets the faults that leave the function usable; by default they are raised like the rest."""
 
@@ -91,14 +62,14 @@ class FunctionBuilder:
         self.visible: set[Var] = outer.visible if outer else set()
         self.params: tuple[Var, ...] = ()
         self._depth: int = outer._depth + len(outer._frames) if outer else 0
-        self._frames: list[_Frame] = [_Frame()]
+        self._frames: list[Frame] = [Frame()]
         self._frame = self._frames[0]
         self._ever_defined: set[Var] = set()
         # The variables of the open dataflow block; None outside one.
         self._locals: dict[Var, None] | None = None
         self._block_comments: Comments | None = None
         self._sealed: tuple[Span | None] | None = None
-        self._waiting: Comments | None = None
+        self._waiting: list[Comments] = []
         self._effects: list[Call | Apply] = []
         # What each nested expression was bound to, so that one which is used twice is computed once.
         self._bound: dict[Expr, Var] = {}
@@ -134,12 +105,13 @@ class FunctionBuilder:
 
     def note(self, comments: Comments | None) -> None:
         """Comments for the next line that is built."""
-        self._waiting = merge_comments(self._waiting, comments)
+        if comments:
+            self._waiting.append(comments)
 
     def claim(self, comments: Comments | None) -> Comments | None:
         """These comments, after any that are waiting."""
-        waiting, self._waiting = self._waiting, None
-        return merge_comments(waiting, comments)
+        waiting, self._waiting = self._waiting, []
+        return merge_comments(*waiting, comments)
 
     def emit(
         self,
@@ -296,8 +268,7 @@ class FunctionBuilder:
     def begin_dataflow(self, comments: Comments | None = None) -> None:
         if self._locals is not None:
             raise fault("misplaced", "a dataflow block cannot stand inside another")
-        if self._frame.bindings:
-            self._frame.close_block(None, None, None)
+        self._frame.close_block()
         self._locals, self._block_comments, self._sealed = {}, self.claim(comments), None
 
     def seal_dataflow(self, span: Span | None) -> None:
@@ -321,8 +292,7 @@ class FunctionBuilder:
             ordered = [binding.var for binding in self._frame.bindings if binding.var in chosen]
             self._frame.close_block(ordered, self._block_comments, self.claim(comments))
         else:
-            self._waiting = merge_comments(self._block_comments, self.claim(comments))
-            self.note(Comments())
+            self.note(merge_comments(self._block_comments, self.claim(comments), Comments()))
         return hidden
 
     def condition(self, value: Expr, span: Span | None = None) -> Expr:
@@ -346,7 +316,7 @@ class FunctionBuilder:
             raise error.at(span) from None
 
     def begin_branch(self) -> None:
-        self._frame = _Frame()
+        self._frame = Frame()
         self._frames.append(self._frame)
 
     def end_branch(self, check: bool = True) -> tuple[Body | None, Any]:
@@ -401,53 +371,45 @@ class FunctionBuilder:
         returns_span: Span | None = None,
         attrs: Mapping[str, Any],
         pure: bool = True,
+        narrow: bool = True,
         **rest: Any,
     ) -> Function:
-        """The function, from what `end_body` gave. The other keywords are its fields."""
+        """The function, from what `end_body` gave. The other keywords are its fields.
+
+        With `narrow`, an annotation that is looser than the result's type gives way to that.
+        """
         signature = self.defined_by(self.params)
         ret = self._erased(body.result.ty, signature)
         if returns is not None:
-            for var in self._unseen(returns):
-                if var not in self._ever_defined:
-                    self.report(self._undefined(var).at(returns_span).diagnostics)
-            if self.typer.fit(returns, body.result.ty) is Fit.NEVER:
-                message = f"`{name}` is declared to return {returns}, but returns {body.result.ty}"
-                self.report(
-                    fault(
-                        "return-mismatch", message, body.span, labels=[(returns_span, "declared here")]
-                    ).diagnostics
-                )
-                ret = returns
-            elif (
-                self.typer.fit(
-                    declared := subtyping.erase(
-                        returns, {*signature, *(v for v in returns.variables if v in self.visible)}
-                    ),
-                    ret,
-                )
-                is not Fit.ALWAYS
-            ):
+            self._check_result(name, body, returns, returns_span)
+            declared = subtyping.erase(returns, {*signature, *self.visible.intersection(returns.variables)})
+            if not narrow or self.typer.fit(declared, ret) is not Fit.ALWAYS:
                 ret = declared
-        if pure and not attrs.get("relax.force_pure"):
-            for call in self._effects:
-                message = f"{_callee(call)} has side effects, but `{name}` is pure"
-                labels = [(rest.get("span"), "this function is pure")]
-                self.report(
-                    fault(
-                        "impure-call",
-                        message,
-                        call.span,
-                        labels=labels,
-                        help="declare it @R.function(pure=False)",
-                    ).diagnostics
-                )
-        if not pure and attrs.get("relax.force_pure"):
+        function = Function(name, self.params, body, ret, attrs, pure, **rest)
+        self._check_flags(function)
+        return function
+
+    def _check_result(self, name: str, body: Body, returns: Type, span: Span | None) -> None:
+        for var in self._unseen(returns):
+            if var not in self._ever_defined:
+                self.report(self._undefined(var).at(span).diagnostics)
+        if self.typer.fit(returns, body.result.ty) is Fit.NEVER:
+            message = f"`{name}` is declared to return {returns}, but returns {body.result.ty}"
+            error = fault("return-mismatch", message, body.span, labels=[(span, "declared here")])
+            self.report(error.diagnostics)
+
+    def _check_flags(self, function: Function) -> None:
+        name, span, forced = function.name, function.span, function.attrs.get("relax.force_pure")
+        for call in self._effects if function.pure and not forced else ():
+            message = f"{_callee(call)} has side effects, but `{name}` is pure"
+            labels, hint = [(span, "this function is pure")], "declare it @R.function(pure=False)"
+            self.report(fault("impure-call", message, call.span, labels=labels, help=hint).diagnostics)
+        if forced and not function.pure:
             message = f"`{name}` has the attribute relax.force_pure, but is declared pure=False"
-            self.report(fault("impure-call", message, rest.get("span")).diagnostics)
-        if rest.get("private") and "global_symbol" in attrs:
+            self.report(fault("impure-call", message, span).diagnostics)
+        if function.private and "global_symbol" in function.attrs:
             message = f"`{name}` is private, so it cannot have a global_symbol"
-            self.report(fault("bad-argument", message, rest.get("span")).diagnostics)
-        return Function(name, self.params, body, ret, attrs, pure, **rest)
+            self.report(fault("bad-argument", message, span).diagnostics)
 
 
 def _callee(call: Call | Apply) -> str:

@@ -61,7 +61,9 @@ def const(value: Any, dtype: str | None = None) -> Constant:
         if dtypes.is_integer(dtype) and array.size:
             # Python ints of mixed size would pass through float64 and lose digits.
             array = array if isinstance(value, np.ndarray) else np.asarray(value, object)
-            if any(int(end) not in dtypes.integer_range(dtype) for end in (array.min(), array.max())):
+            with np.errstate(all="ignore"):
+                ends = array.min(), array.max()
+            if any(int(end) not in dtypes.integer_range(dtype) for end in ends):
                 raise OverflowError
             if dtype not in dtypes.COMMON:
                 array = array.astype(np.int64)

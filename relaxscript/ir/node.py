@@ -47,11 +47,14 @@ class Comments(NamedTuple):
     beside: str | None = None
 
 
-def merge_comments(first: Comments | None, second: Comments | None) -> Comments | None:
-    """Both statements' comments, for when they become one."""
-    if first is None or second is None:
-        return first or second
-    return Comments((*first.above, *filter(None, [first.beside]), *second.above), second.beside)
+def merge_comments(*parts: Comments | None) -> Comments | None:
+    """The comments of several statements, for when they become one."""
+    present = [part for part in parts if part]
+    if not present:
+        return None
+    above = [line for part in present[:-1] for line in (*part.above, part.beside) if line]
+    merged = Comments((*above, *present[-1].above), present[-1].beside)
+    return merged if any(merged) else None
 
 
 class Node:

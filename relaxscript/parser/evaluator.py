@@ -6,6 +6,7 @@ import inspect
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from relaxscript import limits
@@ -44,7 +45,8 @@ class Context:
         self.source = source
         self.errors: list[Diagnostic] = []
         self.namespaces = dict(spellings.NAMESPACES)
-        self.names: dict[str, Any] = {"True": True, "False": False, "None": None}
+        # The file's own names, which each function copies as it meets them.
+        self.names: dict[str, Any] = dict(_CONSTANTS)
         self.module = ModuleReference()
         self.definitions: dict[str, s.Definition] = {}
         # Without a class, functions are called by their bare names.
@@ -63,7 +65,7 @@ class Evaluator:
         self.context = context
         self.source = context.source
         self.comments = comments
-        self.scope = Scope(dict(context.names))
+        self.scope = Scope(dict(_CONSTANTS))
         self.names = self.scope.names
         self.known = context.known.setdefault(type(self), {})
         self.symbols: dict[TypeVariable, SymVar] = {}
@@ -176,7 +178,7 @@ class Evaluator:
         if name and (found := self.builtin(name)) is not None:
             self.known[node.text] = found
             return self.name(node)
-        if root in self.names:
+        if self.is_defined(root):
             found = self.name(Token("NAME", root, node.start, node.start + len(node.text.partition(".")[0])))
             return self._members(found, members, node) if members else found
         if text in self.context.module.functions and self.context.bare:
@@ -191,19 +193,21 @@ class Evaluator:
             raise fault("unknown-op", f"unknown name `{text}`", help=self._suggest_builtin(name))
         return self.undefined(root, node)
 
+    def is_defined(self, name: str) -> bool:
+        if name not in self.names and name in self.context.names:
+            self.names[name] = self.context.names[name]
+        return name in self.names
+
     def _suggest_builtin(self, name: str) -> str | None:
         known = list(self.builtin_names())
         same_end = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
         return f"did you mean `{same_end[0]}`?" if same_end else suggest(name, known)
 
     def undefined(self, name: str, node: Token) -> Any:
-        # Later uses of the same name are the same mistake.
-        known = [
-            other
-            for other, value in list(self.names.items())[-500:]
-            if isinstance(value, Node | TypeVariable)
-        ]
-        self.names[name] = POISON
+        nearby = islice(chain(reversed(self.names.items()), self.context.names.items()), 500)
+        many = len(self.context.errors) > 100
+        known = [] if many else [other for other, value in nearby if isinstance(value, Node | TypeVariable)]
+        self.names[name] = POISON  # Later uses are the same mistake.
         raise fault("undefined-variable", f"undefined variable `{name}`", help=suggest(name, known))
 
     def _members(self, base: Any, members: str, node: Any) -> Any:
@@ -423,7 +427,7 @@ class Evaluator:
         raise fault("syntax", f"expected a value, found {what[type(node)]}")
 
 
-_CONSTANTS = frozenset(("True", "False", "None"))
+_CONSTANTS = {"True": True, "False": False, "None": None}
 _READERS: dict[type, str] = {
     s.Call: "call", s.Subscript: "subscript", s.Attribute: "attribute", s.String: "string",
     s.Display: "display", s.Grouped: "grouped", s.Unary: "unary", s.Binary: "binary",

@@ -26,6 +26,7 @@ from relaxscript.ir import (
 from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
+from relaxscript.ir.traversal import walk
 from relaxscript.ops.kinds import to_expr
 from relaxscript.parser import spellings
 from relaxscript.parser import syntax as s
@@ -186,6 +187,7 @@ class FunctionReader(RelaxEvaluator):
             name=name,
             returns=signature.returns if statement else None,
             returns_span=self.span(node.returns) if node.returns else None,
+            narrow=self.context.module.provisional.isdisjoint(walk(result)),
             attrs=attrs,
             pure=signature.pure,
             private=private,

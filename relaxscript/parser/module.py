@@ -10,8 +10,8 @@ from relaxscript.ir import Apply, Binding, Comments, ExternFunc, FuncType, Globa
 from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.subtyping import Fit
-from relaxscript.ir.traversal import walk
 from relaxscript.ir.text import describe
+from relaxscript.ir.traversal import walk
 from relaxscript.parser import spellings
 from relaxscript.parser import syntax as s
 from relaxscript.parser.comments import CommentQueue
@@ -242,11 +242,18 @@ class ModuleReader(RelaxEvaluator):
         for binding in walk(self.functions):
             if isinstance(binding, Binding) and isinstance(call := binding.value, Apply):
                 callee = call.callee
-                if isinstance(callee, GlobalVar) and isinstance(final := module.functions[callee.name], GlobalVar):
+                if isinstance(callee, GlobalVar) and isinstance(
+                    final := module.functions[callee.name], GlobalVar
+                ):
                     found = self.typer.apply(final, call.args, call.span).ty
                     if self.typer.fit(binding.var.ty, found) is Fit.NEVER:
                         message = f"the annotation says {binding.var.ty}, but `{callee.name}` returns {found}"
-                        error = fault("annotation-mismatch", message, binding.var.span, labels=[(final.span, "defined here")])
+                        error = fault(
+                            "annotation-mismatch",
+                            message,
+                            binding.var.span,
+                            labels=[(final.span, "defined here")],
+                        )
                         self.context.errors += error.diagnostics
 
     def _kernel(self, node: s.Definition) -> None:

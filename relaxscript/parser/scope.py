@@ -37,6 +37,9 @@ class ModuleReference:
 
     def __init__(self) -> None:
         self.functions: dict[str, GlobalVar | Poisoned] = {}
+        # References that carry only a function's signature, as its body has not been read yet.
+        self.provisional: set[GlobalVar] = set()
+        self.used_early = False
 
     def __repr__(self) -> str:
         return "the module"

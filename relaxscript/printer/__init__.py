@@ -44,7 +44,8 @@ def _module(module: Module, types: bool, constants: ConstantTable) -> str:
         layout = Layout("Module", layout.header, footer=layout.footer)
     devices = [device for device in module.global_infos.get("vdevice", ()) if isinstance(device, VDevice)]
     document = Document(layout, devices, types, constants)
-    document.reserved = [layout.class_name] if layout.class_name else list(module.functions)
+    document.reserved = [layout.class_name] if layout.class_name else module.functions
+    document.functions = module.functions
     indent = INDENT if layout.class_name else ""
     for name, function in module.functions.items():
         if document.lines:

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 
 from relaxscript.ir import SymVar, Type, Variable
@@ -21,12 +21,15 @@ def legal_name(name: str) -> str:
 
 
 class Namer(Names):
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
+    def __init__(self, reserved: Container[str] = ()) -> None:
         self.names: dict[Variable, str] = {}
-        self.taken = {*_RESERVED, *reserved}
+        self.reserved = reserved
+        self.taken = set(_RESERVED)
         # Scalar variables that were met before any definition, and so need declaring.
         self.undeclared: list[SymVar] = []
-        self._suffixes: dict[str, int] = {}
+        # The last suffix tried for each name, and what it was before the innermost block.
+        self._suffixes: dict[tuple[str, bool], int] = {}
+        self._earlier: dict[tuple[str, bool], int] = {}
         self._in_block: list[str] = []
         self._released: set[str] = set()
         self._types: dict[Type, str] = {}
@@ -54,16 +57,20 @@ class Namer(Names):
     @contextmanager
     def block(self) -> Iterator[None]:
         outer, self._in_block = self._in_block, []
-        suffixes, self._suffixes = self._suffixes, {}
+        earlier, self._earlier = self._earlier, {}
         yield
         self.taken.difference_update(self._in_block)
         self._released.update(self._in_block)
-        self._in_block, self._suffixes = outer, suffixes
+        self._suffixes |= self._earlier
+        self._in_block, self._earlier = outer, earlier
 
     def _unused(self, wanted: str, everywhere: bool = False) -> str:
         name = base = wanted if wanted.isidentifier() and wanted.isascii() else legal_name(wanted)
-        while name in self.taken or (everywhere and name in self._released):
-            self._suffixes[base] = suffix = self._suffixes.get(base, 0) + 1
-            name = f"{base}_{suffix}"
+        while name in self.taken or name in self.reserved or (everywhere and name in self._released):
+            suffix = self._suffixes.get((base, everywhere), 0)
+            if not everywhere:
+                self._earlier.setdefault((base, everywhere), suffix)
+            self._suffixes[base, everywhere] = suffix + 1
+            name = f"{base}_{suffix + 1}"
         self.taken.add(name)
         return name

@@ -33,6 +33,7 @@ from relaxscript.ir import (
     subtyping,
 )
 from relaxscript.ir.text import parenthesise, quote
+from relaxscript.ir.traversal import walk
 from relaxscript.ops import Op
 from relaxscript.ops.record import Param
 from relaxscript.printer.writer import Document, Writer
@@ -115,8 +116,17 @@ class RelaxWriter(Writer):
         text = self.expr(value, bound=True)
         if not var.name and not name and var.ty is VOID and value.ty is VOID and type(value) is not MatchCast:
             return self.line(text, binding.comments)
-        annotation = f": {self.type(var.ty)}" if self.document.types or not _same(var.ty, value.ty) else ""
+        needed = self.document.types or not _same(var.ty, value.ty) or self._is_outdated(value)
+        annotation = f": {self.type(var.ty)}" if needed else ""
         return self.line(f"{name or self.define(var)}{annotation} = {text}", binding.comments)
+
+    def _is_outdated(self, value: Expr) -> bool:
+        """Whether it was typed by a signature that the printed function has since narrowed."""
+        if type(value) is Call:
+            return False
+        functions = self.document.functions
+        references = (node for node in walk(value) if isinstance(node, GlobalVar) and node.name in functions)
+        return any(node.ty is not functions[node.name].ty for node in references)
 
     def _local_function(self, binding: Binding, function: Function) -> None:
         self.lines += [self.indent + comment for comment in filter(None, _flat(binding.comments))]

@@ -1,6 +1,6 @@
 """What the printers of Relax and of TIR share: lines with comments, signatures, and plain values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from relaxscript.ir import Comments, Constant, Layout, Node, OmittedConstant, Opaque, PrimExpr, Type, VDevice
@@ -25,7 +25,8 @@ class Document:
         self.lines: list[str] = []
         self.type_variables: dict[str, None] = {}
         # Names that no variable may hide.
-        self.reserved: list[str] = []
+        self.reserved: Container[str] = ()
+        self.functions: Mapping[str, Any] = {}
 
 
 class Writer(Namer):

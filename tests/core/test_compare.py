@@ -5,7 +5,7 @@ import pytest
 
 import relaxscript as rx
 from relaxscript.compare import difference
-from relaxscript.ir import GlobalVar, Node, Type
+from relaxscript.ir import GlobalVar, IntImm, Node, PrimOp, SymVar, Type
 from relaxscript.ir.node import roles
 from relaxscript.ir.traversal import walk
 
@@ -20,12 +20,20 @@ def f(x: R.Tensor(("n", "m"), "float32"), y: R.Tensor(("n", "m"), "float32")):
 """
 
 
+def another(node, field):
+    """A different value for the field; a valid one where dimensions are worked out with it."""
+    if isinstance(node, PrimOp):
+        return {"op": "max", "args": (node.args[0] * 3, *node.args[1:]), "dtype": "int8"}.get(field)
+    return {"value": 987, "dtype": "int8"}[field] if isinstance(node, IntImm) else "something else"
+
+
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
 def test_every_field_counts_unless_it_is_trivia(path):
     original, changed = rx.load(path), rx.load(path)
     tried = set()
     for node in walk(changed):
-        if isinstance(node, Type):  # Types are shared by both modules.
+        # Types are shared by both modules, and a scalar variable's type is only its dtype.
+        if isinstance(node, Type | SymVar):
             continue
         for field in dataclasses.fields(node):
             if (type(node), field.name) in tried or any(node is other for other in walk(original)):
@@ -35,7 +43,7 @@ def test_every_field_counts_unless_it_is_trivia(path):
             value = getattr(node, field.name)
             if isinstance(node, rx.Module) and field.name == "functions":
                 continue
-            object.__setattr__(node, field.name, "something else")
+            object.__setattr__(node, field.name, another(node, field.name))
             try:
                 assert rx.structural_equal(original, changed) is not counts, (type(node), field.name)
             finally:

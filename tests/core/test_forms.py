@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import relaxscript as rx
+from relaxscript.printer import script
 
 SIGNATURE = 'x: R.Tensor((2, 4), "float32"), w: R.Tensor((4,), "float32"), t: R.Tuple(R.Tensor, R.Shape)'
 
@@ -203,3 +204,34 @@ class Module:
     found = [line.partition("# ")[2] for line in printed.splitlines() if "#" in line]
     assert sorted(found) == sorted(f"{place} {n}" for n in range(len(text)) for place in ("above", "beside"))
     assert rx.parse(printed).script() == printed
+
+
+LATER = """
+@R.function
+def main(x: R.Tensor((2,), "int8")):
+    y{} = later(x)
+    return y
+
+@R.function
+def later(x: R.Tensor((2,), "int8")):
+    return x
+"""
+
+
+def test_a_call_of_a_later_function_sees_only_its_signature():
+    module = rx.parse(LATER.format(""))
+    assert str(module["main"].ret) == "R.Any"
+    rx.assert_structural_equal(module, rx.parse(script(module, types=False)))
+
+
+def test_a_call_of_a_later_function_is_still_held_against_its_result():
+    with pytest.raises(rx.Error) as caught:
+        rx.parse(LATER.format(": R.Tensor((3,))"))
+    assert str(caught.value).startswith(
+        "<string>:4:5: annotation-mismatch: the annotation says R.Tensor((3,))"
+    )
+
+
+def test_a_function_may_return_itself():
+    text = "@R.function\ndef main():\n    return main"
+    assert_same(text, rx.parse(text).script())
