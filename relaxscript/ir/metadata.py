@@ -20,8 +20,8 @@ _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
 _SMALL_FLOAT_CODES = {name: code for code, name in enumerate(dtypes.SMALL_FLOATS, 7)}
 
 
-def decode(text: str) -> dict[str, list[Constant | None]]:
-    """The lists of a block by their key, with None for each entry that is not a tensor."""
+def decode(text: str) -> dict[str, list[Constant | str | None]]:
+    """The lists of a block by their key, with None for each entry that is neither a tensor nor a string."""
     try:
         graph = json.loads(text)
         if "root_index" not in graph and "root" in graph:
@@ -29,15 +29,16 @@ def decode(text: str) -> dict[str, list[Constant | None]]:
             raise fault("bad-metadata", message, help="print the module again with TVM 0.25 or later")
         nodes = graph["nodes"]
         pairs = nodes[graph["root_index"]]["data"]
-        tensors = {
+        values: dict[int, Constant | str] = {
             i: _read_tensor(node["data"]) for i, node in enumerate(nodes) if node["type"] == "ffi.Tensor"
         }
+        values |= {i: str(node["data"]) for i, node in enumerate(nodes) if node["type"] == "ffi.String"}
         lists = {
             str(nodes[key]["data"]): nodes[listed]["data"]
             for key, listed in zip(pairs[::2], pairs[1::2], strict=True)
         }
         return {
-            key: [tensors.get(_tensor_index(nodes[i]["data"])) for i in listed]
+            key: [values.get(_tensor_index(nodes[i]["data"])) for i in listed]
             for key, listed in lists.items()
         }
     except json.JSONDecodeError as error:

@@ -8,7 +8,7 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 from relaxscript.diagnostics import Span, suggest
-from relaxscript.ir.node import Binder, Comments, Expr, Node, Trivia, Var, node
+from relaxscript.ir.node import Binder, Comments, Expr, Node, Trivia, Var, Variable, node
 from relaxscript.ir.scalar import PrimExpr, SymVar
 from relaxscript.ir.types import ANY, Dim, FuncType, ShapeType, StringType, TensorType, TupleType, Type
 
@@ -106,6 +106,8 @@ class GlobalVar(Expr):
     name: str
     ty: Trivia[FuncType]
     span: Trivia[Span | None] = None
+    # A kernel's parameters, for errors to point at.
+    params: Trivia[tuple[Variable, ...]] = ()
 
 
 @node

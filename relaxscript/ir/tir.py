@@ -8,13 +8,15 @@ intrinsic is a `PrimOp` under its name after `T.`, whose arguments may also be s
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from relaxscript.diagnostics import Span
 from relaxscript.ir.node import Binder, Comments, Node, Trivia, Variable, node
-from relaxscript.ir.scalar import PrimExpr, SymVar, as_dim
+from relaxscript.ir.scalar import PrimExpr, PrimOp, SymVar, as_dim
+from relaxscript.ir.traversal import walk
 from relaxscript.ir.types import ANY, VOID, FuncType, PrimType, TensorType, Type
 
 LoopKind: TypeAlias = Literal["serial", "parallel", "vectorized", "unroll", "thread_binding"]
@@ -351,5 +353,35 @@ class PrimFunc(Node):
     @property
     def ty(self) -> FuncType:
         params: list[Type] = [ANY if isinstance(param, Pointer) else param.ty for param in self.params]
-        writes = any(not isinstance(param, SymVar) for param in self.params)
-        return FuncType(params, PrimType(self.ret) if self.ret else VOID, not writes)
+        return FuncType(params, PrimType(self.ret) if self.ret else VOID, not self._has_effects())
+
+    def _has_effects(self) -> bool:
+        """Whether it stores in memory that it did not allocate, or calls what may."""
+        own: set[Buffer] = set()
+        for statement in statements(self.body):
+            if isinstance(statement, Allocate):
+                own.add(statement.buffer)
+            elif isinstance(statement, Store) and statement.buffer not in own:
+                return True
+        return any(
+            isinstance(item, PrimOp) and (item.dtype == "void" or _EFFECTS.match(item.op))
+            for item in walk(self.body)
+        )
+
+
+_EFFECTS = re.compile(r"call(?!\w*pure)|anylist|TVMBackend|tvm_struct_set|cuda\.atomic|ptx_|mma_")
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement, parents first and in order. It is much quicker than `walk`."""
+    pending = list(body[::-1])
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if isinstance(statement, Block):
+            inner = (*statement.allocations, *statement.matches, *(statement.init or ()), *statement.body)
+        elif isinstance(statement, If):
+            inner = statement.then + statement.otherwise
+        else:
+            inner = getattr(statement, "body", ())
+        pending += inner[::-1]

@@ -12,6 +12,7 @@ from relaxscript.ir import (
     FuncType,
     GlobalVar,
     Node,
+    PrimType,
     StringImm,
     TensorType,
     Tuple,
@@ -20,6 +21,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.subtyping import Fit, fit
 from relaxscript.ir.text import describe
+from relaxscript.ops.kernel_calls import Passed, check_call
 from relaxscript.ops.kinds import (
     Arguments,
     Ints,
@@ -105,6 +107,13 @@ def _kernel_call(
     inputs, result = _argument_types(args), _allocated(out_ty)
     if inplace_indices is not None:
         _check_in_place(inputs, inplace_indices, out_ty)
+    passed = [Passed(ty, f"argument {number}", "args") for number, ty in enumerate(inputs, 1)]
+    for position, ty in enumerate(out_ty):
+        if inplace_indices is None or inplace_indices[position] == -1:
+            passed.append(Passed(ty, f"output {position + 1}" if len(out_ty) > 1 else "the output", "out_ty"))
+    scalars = 0 if tir_vars is None else getattr(tir_vars.ty, "ndim", -1)
+    if scalars >= 0:
+        check_call(gvar, passed + [Passed(PrimType("int64"), "each of `tir_vars`", "tir_vars")] * scalars)
     return result
 
 

@@ -214,8 +214,8 @@ class ModuleReader(RelaxEvaluator):
         self.context.definitions[name] = node
         self.definitions[name] = node, self.comments.split(s.block_end(node))
 
-    def _announce(self, name: str, ty: FuncType) -> GlobalVar:
-        self.context.module.functions[name] = reference = GlobalVar(name, ty, self.spans[name])
+    def _announce(self, name: str, ty: FuncType, params: tuple[Any, ...] = ()) -> GlobalVar:
+        self.context.module.functions[name] = reference = GlobalVar(name, ty, self.spans[name], params)
         if self.context.mentions is not None:
             self.context.mentions.append((self.spans[name], reference))
         return reference
@@ -261,7 +261,7 @@ class ModuleReader(RelaxEvaluator):
 
         name = self.target_name(node.name)
         self.functions[name] = kernel = read_kernel(node, self.context, self.definitions[name][1])
-        self._announce(name, kernel.ty)
+        self._announce(name, kernel.ty, kernel.params)
 
     def _signature(self, node: s.Definition) -> None:
         name = self.target_name(node.name)

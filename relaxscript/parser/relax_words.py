@@ -9,6 +9,7 @@ from relaxscript import ops
 from relaxscript.diagnostics import fault
 from relaxscript.ir import (
     ANY,
+    Constant,
     DataTypeImm,
     Expr,
     ExternFunc,
@@ -85,7 +86,7 @@ class Metadata:
             raise fault(
                 "bad-metadata", f"the metadata has {len(listed)} entries of this kind, so no item {index}"
             )
-        if self.key != "ir.GenericConst" or (listed is not None and listed[index] is None):
+        if self.key != "ir.GenericConst" or (listed is not None and not isinstance(listed[index], Constant)):
             raise fault(
                 "bad-metadata", f"only constant tensors are read from metadata, not {describe(self.key)}"
             )

@@ -364,15 +364,8 @@ def _is_implied(root: tir.Block) -> bool:
         return False
     first = root.body[0]
     would_be_root = len(root.body) == 1 and isinstance(first, tir.Block) and not first.axes
-    return bool(root.allocations) or (not would_be_root and _has_block(root.body))
-
-
-def _has_block(body: tir.Body) -> bool:
-    return any(
-        isinstance(each, tir.Block)
-        or any(_has_block(getattr(each, part, ())) for part in ("body", "then", "otherwise"))
-        for each in body
-    )
+    has_block = any(isinstance(statement, tir.Block) for statement in tir.statements(root.body))
+    return bool(root.allocations) or (has_block and not would_be_root)
 
 
 def _is_simple(loop: tir.For) -> bool:

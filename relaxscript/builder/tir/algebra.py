@@ -41,9 +41,12 @@ class _Widener:
             return IntImm(expr.value, "int64")
         if isinstance(expr, PrimOp) and expr.op in _ARITHMETIC:
             return scalar.make(expr.op, tuple(map(self.widen, expr.args)), "int64")
-        if isinstance(expr, PrimOp) and expr.op == "Cast" and expr.dtype == "int64":
-            if expr.args[0].dtype == "int32":
-                return self.widen(expr.args[0])
+        if (
+            isinstance(expr, PrimOp)
+            and (expr.op, expr.dtype) == ("Cast", "int64")
+            and expr.args[0].dtype == "int32"
+        ):
+            return self.widen(expr.args[0])
         stand_in = self.stand_ins.setdefault(key(expr), SymVar(""))
         self.originals[stand_in] = expr
         return stand_in

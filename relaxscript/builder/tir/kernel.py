@@ -338,6 +338,11 @@ class KernelBuilder:
         self._header("T.match_buffer of a region", source).matches.append(tir.Match(source, buffer, *place))
         self._bind_sizes(buffer)
 
+    def view(self, buffer: tir.Buffer, data: PrimExpr | None, place: Place = NOWHERE) -> None:
+        """A buffer over memory that exists already. Split-off kernels leave its sizes to their caller."""
+        self.add(tir.Describe(buffer, *place) if data is None else tir.Declare(data, buffer, *place))
+        self._bind_sizes(buffer)
+
     def _bind_sizes(self, buffer: tir.Buffer) -> None:
         if self._unbound:
             self._unbound.difference_update(variables_in((buffer.shape, buffer.storage)))

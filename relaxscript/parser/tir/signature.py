@@ -146,9 +146,21 @@ class SignatureReader(KernelEvaluator):
         for name in _BARE_NAME.findall(size):
             meaning, dtype = self.names.get(name), self._declared_dtypes.get(name)
             if meaning is None or (isinstance(meaning, TypeVariable) and dtype not in (None, meaning.dtype)):
-                self._dimensions[name] = var = SymVar(name, dtype or "int32", span)
-                self.scope.define(name, var)
+                self._new_dimension(name, span)
         return self.quoted(size, span or self.span(self.definition.name))
+
+    def _new_dimension(self, name: str, span: Span | None) -> None:
+        self._dimensions[name] = var = SymVar(name, self._declared_dtypes.get(name, "int32"), span)
+        self.scope.define(name, var)
+
+    def undefined(self, name: str, node: Token) -> Any:
+        """Dumps quote a dimension only where it first appears, or leave it to the body to declare."""
+        head = self.source.text[self.definition.start : min(node.start, self.definition.end)]
+        in_signature = node.start < self.definition.end and not self._in_string and node.text == name
+        if not (in_signature and (name in self._declared_dtypes or f'"{name}"' in head)):
+            return super().undefined(name, node)
+        self._new_dimension(name, self.span(node))
+        return self.name(Token("NAME", name, node.start, node.end))
 
     @cached_property
     def _declared_dtypes(self) -> dict[str, str]:

@@ -295,10 +295,8 @@ class KernelReader(SignatureReader):
         owner = buffers.owner_of(ty.data) or ty.data
         if isinstance(owner, tir.Buffer | tir.Pointer) and owner.scope != "global":
             ty = BufferType(ty.shape, ty.dtype, ty.data, {**ty.options, "scope": owner.scope})
-        buffer, place = self.buffer(ty), self.place()
-        self.builder.add(
-            tir.Describe(buffer, *place) if ty.data is None else tir.Declare(ty.data, buffer, *place)
-        )
+        buffer = self.buffer(ty)
+        self.builder.view(buffer, ty.data, self.place())
         return buffer
 
 
