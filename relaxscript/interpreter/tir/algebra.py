@@ -60,7 +60,7 @@ def nonnegative(x: Linear) -> Term:
     low, high = x.bounds
     if low >= 0 or high < 0:
         return TRUE if low >= 0 else FALSE
-    return Op("nonnegative", (x,), "bool", None, True)
+    return Op("nonnegative", (x,), "bool", None, False)
 
 
 def margin(condition: Term) -> Linear | None:
@@ -94,7 +94,7 @@ def apply(name: str, *args: Term, dtype: str | None = None, span: Span | None = 
     else:
         simpler = None
     if simpler is not None or name == "Select":
-        return simpler or Op(name, args, dtype, span, True)
+        return simpler or Op(name, args, dtype, span, False)
     operands = tuple(arg.dtype for arg in args)
     function = operations.on_scalars(name, operands, dtype)
     if function is None:
@@ -104,7 +104,7 @@ def apply(name: str, *args: Term, dtype: str | None = None, span: Span | None = 
     safe = valid is None or (values[-1] is not None and bool(valid(values[-1])))
     if safe and all(value is not None for value in values):
         return number(function(*values), dtype)
-    return Op(name, args, dtype, span, safe)
+    return Op(name, args, dtype, span, not safe)
 
 
 def _logic(name: str, first: Term, *rest: Term) -> Term | None:

@@ -185,7 +185,7 @@ class Evaluator:
             known = algebra.value_of(arg) if self.varies(term) else None
             operands.append(self.value(arg) if known is None else constant(np.array(known)))
         valid = operations.valid_right_operands(term.name, term.dtype)
-        if valid and ((right := algebra.value_of(term.args[-1])) is None or not valid(right)):
+        if valid and term.may_fail:
             operands[-1] = self._checked(term, operands[-1], valid)
         return function, operands
 
@@ -312,11 +312,12 @@ class Address:
         for compute, index, stride in self._checks:
             value = compute(frame)
             if not (0 <= value < index.extent if type(value) is int else _all_below(value, index.extent)):
-                found = _first_counting(value, (value < 0) | (value >= index.extent), self._conditions, frame)
+                outside = (value < 0) | (value >= index.extent)
+                found = _first_counting(value, outside, self._conditions, frame)
                 if found is not None:
                     message = f"index {found} is out of range for {index.subject}, of size {index.extent}"
                     raise fault("index-out-of-range", message, self._load.span)
-                value, inside = value * 0, False
+                value, inside = np.where(outside, 0, value), False
             if stride:
                 moved = moved + value * stride
         return moved, inside

@@ -22,8 +22,16 @@ from relaxscript.interpreter.tir.algebra import (
     variable,
 )
 from relaxscript.interpreter.tir.buffers import Pointer, View
-from relaxscript.interpreter.tir.simplify import INLINE_SIZE
-from relaxscript.interpreter.tir.statements import Action, Allocate, Call, Fail, Statement, Store, flatten
+from relaxscript.interpreter.tir.statements import (
+    INLINE_SIZE,
+    Action,
+    Allocate,
+    Call,
+    Fail,
+    Statement,
+    Store,
+    flatten,
+)
 from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize
 from relaxscript.interpreter.tir.threads import Threads
 from relaxscript.ir import FloatImm, GlobalVar, IntImm, PrimExpr, PrimOp, dtypes, tir

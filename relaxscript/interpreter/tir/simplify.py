@@ -5,15 +5,13 @@ from itertools import groupby
 from math import gcd
 
 from relaxscript.interpreter.tir import algebra
-from relaxscript.interpreter.tir.statements import Statement, Store
+from relaxscript.interpreter.tir.fusion import fuse
+from relaxscript.interpreter.tir.statements import INLINE_SIZE, Statement, Store
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Quotient, Term
-
-# The largest term that is copied to its uses. A chain of them could otherwise double with each link.
-INLINE_SIZE = 100
 
 
 def simplify(statements: list[Statement]) -> list[Statement]:
-    statements = _drop_unused(list(_inline_temporaries(statements)))
+    statements = fuse(_drop_unused(list(_inline_temporaries(statements))))
     nests = groupby(statements, lambda statement: statement.loops[:1])
     return [statement for _, nest in nests for statement in split_fused_loops(list(nest))]
 

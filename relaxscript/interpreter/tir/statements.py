@@ -30,6 +30,8 @@ Frame: TypeAlias = dict[Any, Any]
 Step: TypeAlias = Callable[[Frame], Any]
 Box: TypeAlias = dict[Loop, tuple[int, int]]
 
+# The largest term that is copied to its uses. A chain of them could otherwise double with each link.
+INLINE_SIZE = 100
 # The operators whose operands may be taken in any order.
 REDUCERS = ("+", "*", "min", "max", "and", "or", "bitwise_and", "bitwise_or", "bitwise_xor")
 
@@ -130,7 +132,7 @@ class Statement:
         if any(target.memory in term.memories for term in (*operands, *self.guards, *target.parts)):
             return None
         # The target's value would guard these, and no longer could.
-        if name in ("and", "or") and not all(map(_cannot_fail, operands)):
+        if name in ("and", "or") and not all(map(cannot_fail, operands)):
             return None
         term = operands[0]
         for operand in operands[1:]:
@@ -203,11 +205,11 @@ class Statement:
         return self.with_loops(loops, values)
 
 
-def _cannot_fail(term: Term) -> bool:
+def cannot_fail(term: Term) -> bool:
     for part in term.walk():
         if isinstance(part, Load) and not all(map(is_inside, part.indices)):
             return False
-        if isinstance(part, Op) and not part.safe and part.name in ("/", "//", "%", "truncmod"):
+        if isinstance(part, Op) and part.may_fail:
             return False
     return True
 

@@ -178,12 +178,14 @@ class Op(Term):
     "nonnegative" takes a `Linear`, and stands for every comparison of two.
     """
 
-    __slots__ = ("args", "name", "span")
+    __slots__ = ("args", "may_fail", "name", "span")
 
-    def __init__(self, name: str, args: tuple[Term, ...], dtype: str, span: Span | None, safe: bool) -> None:
+    def __init__(
+        self, name: str, args: tuple[Term, ...], dtype: str, span: Span | None, may_fail: bool
+    ) -> None:
         super().__init__((name, args, dtype), dtype, args)
-        self.name, self.args, self.span = name, args, span
-        self.safe &= safe
+        self.name, self.args, self.span, self.may_fail = name, args, span, may_fail
+        self.safe &= not may_fail
 
     @property
     def parts(self) -> tuple[Term, ...]:

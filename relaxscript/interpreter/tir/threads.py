@@ -33,12 +33,31 @@ class Threads:
 
     def arrange(self, statements: list[Statement]) -> list[Statement]:
         """Give each thread its own memory, and make threads that meet take each statement together."""
-        for tag in dict.fromkeys(self._tags.values()):
+        tags = dict.fromkeys(self._tags.values())
+        for tag in tags:
+            self._find_exchanges(statements, tag)
+        for tag in tags:
             statements = self._with_own_memory(statements, tag)
         return list(map(self._together, statements)) if self._in_step else statements
 
+    def _thread(self, statement: Statement, tag: str) -> Loop | None:
+        return next((loop for loop in statement.loops[::-1] if self._tags.get(loop) == tag), None)
+
+    def _is_shared(self, memory: Memory) -> bool:
+        return self.scopes.get(memory, "").startswith("shared")
+
+    def _find_exchanges(self, statements: list[Statement], tag: str) -> None:
+        """TVM adds barriers late. Before that, one is implied wherever threads pass on shared memory."""
+        written: set[tuple[Memory, Loop]] = set()
+        for statement in statements:
+            if (thread := self._thread(statement, tag)) is not None:
+                if any((load.memory, thread) in written for load in statement.reads):
+                    self.synchronise(statement.loops)
+                if isinstance(statement.action, Store):
+                    written.update((memory, thread) for memory in filter(self._is_shared, statement.written))
+
     def _with_own_memory(self, statements: list[Statement], tag: str) -> list[Statement]:
-        threads = [next((t for t in s.loops[::-1] if self._tags.get(t) == tag), None) for s in statements]
+        threads = [self._thread(statement, tag) for statement in statements]
         users: dict[Memory, set[Loop]] = {}
         divided: set[Memory] = set()
         for statement, thread in zip(statements, threads, strict=True):
@@ -52,7 +71,7 @@ class Threads:
             if isinstance(statement.action, Allocate) and (memory := statement.action.memory) in users:
                 scope, loops = self.scopes.get(memory), users[memory]
                 if self._in_step & loops:
-                    own = scope == "local" or (thread is not None and not (scope or "").startswith("shared"))
+                    own = scope == "local" or (thread is not None and not self._is_shared(memory))
                 else:
                     own = scope == "local" and thread is None and len(loops) > 1 and memory not in divided
                 if own and loops.isdisjoint(self.common.get(memory, ())):

@@ -1,0 +1,70 @@
+"""Random loop nests give what running them one iteration at a time gives.
+
+RELAXSCRIPT_NESTS=20000 runs that many.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from support.in_order import Inexact, Undefined, run_in_order
+from support.loop_nests import RANKS, SIZE, Nests
+
+import relaxscript as rx
+from relaxscript.interpreter.tir import arrays, pieces, schedule
+
+BATCH = 50
+COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 600))
+
+
+def arguments(seed, dtype):
+    """Some are one array twice, overlap in part, or are not contiguous."""
+    random = np.random.default_rng(seed)
+    a, b, v, x, y = (random.integers(-3, 4, (SIZE,) * rank).astype(dtype) for rank in RANKS.values())
+    match seed % 11:
+        case 0:
+            x = a
+        case 1:
+            whole = np.concatenate([a, b])
+            a, b = whole[:SIZE], whole[1 : SIZE + 1]
+        case 2:
+            v, y = a[:, 1], b.T
+        case 3:
+            a, x = a.T, x[::-1]
+    return a, b, v, x, y, random.integers(0, SIZE, SIZE).astype("int32")
+
+
+def check(seed):
+    """Whether the kernel had values to compare."""
+    nests = Nests(seed)
+    text = nests.kernel()
+    module = rx.parse(text)
+    expected, found = arguments(seed, nests.dtype), arguments(seed, nests.dtype)
+    try:
+        run_in_order(module["main"], *expected)
+    except Inexact:
+        return False
+    except Undefined:
+        # A failing access whose value nothing uses need not run.
+        try:
+            rx.run(module, "main", *found)
+        except rx.Error as error:
+            assert error.diagnostics[0].code in ("index-out-of-range", "division-by-zero"), text
+        return False
+    rx.run(module, "main", *found)
+    for name, got, want in zip(RANKS, found, expected, strict=False):
+        np.testing.assert_array_equal(got, want, f"`{name}` with seed {seed} in\n{text}")
+    return True
+
+
+@pytest.mark.parametrize("first", range(0, COUNT, BATCH))
+def test_random_nests_match_in_order_evaluation(first, monkeypatch):
+    if first // BATCH % 2:
+        # These small nests then take the paths of large ones.
+        for module, name, value in [
+            *((pieces, "CHUNK", 7), (pieces, "MATRIX", 10), (pieces, "WORTH_CUTTING", 0)),
+            *((schedule, "PRIVATE", 20), (arrays, "_SLICE", 1)),
+        ]:
+            monkeypatch.setattr(module, name, value)
+    compared = sum(map(check, range(first, first + BATCH)))
+    assert compared > BATCH * 0.6
