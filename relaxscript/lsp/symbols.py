@@ -68,7 +68,7 @@ class Symbols:
                 places[span.start] = Place(name, span, meaning)
         self._starts = sorted(places)
         self.places = [places[start] for start in self._starts]
-        self._known: dict[tuple[str, int], Symbol] = {}
+        self._known: dict[tuple[str, int | str], Symbol] = {}
         for place in self.places:
             self._add(place)
         self.all = list(dict.fromkeys(self._known.values()))
@@ -76,7 +76,7 @@ class Symbols:
     def _add(self, place: Place) -> None:
         symbol = None
         for meaning in place.meanings:
-            key = place.name, id(meaning)
+            key = _key(place, meaning)
             other = self._known.get(key)
             if other is None:
                 symbol = self._known[key] = symbol or Symbol(place.name)
@@ -88,14 +88,14 @@ class Symbols:
     def _joined(self, kept: Symbol, dropped: Symbol, through: Place) -> Symbol:
         for place in (*dropped.places, through):
             for meaning in place.meanings:
-                if self._known.get(key := (place.name, id(meaning))) is dropped:
+                if self._known.get(key := _key(place, meaning)) is dropped:
                     self._known[key] = kept
         if dropped.places:
             kept.places = sorted(kept.places + dropped.places, key=lambda place: place.span.start)
         return kept
 
     def of(self, place: Place) -> Symbol:
-        return self._known[place.name, id(place.meaning)]
+        return self._known[_key(place, place.meaning)]
 
     def at(self, offset: int) -> Place | None:
         """The name that the cursor is in, or just after."""
@@ -104,3 +104,8 @@ class Symbols:
 
     def between(self, start: int, end: int) -> list[Place]:
         return self.places[bisect_left(self._starts, start) : bisect_right(self._starts, end)]
+
+
+def _key(place: Place, meaning: Any) -> tuple[str, int | str]:
+    """A function of the module has a new node each time that more of its type is known."""
+    return place.name, meaning.name if isinstance(meaning, GlobalVar) else id(meaning)

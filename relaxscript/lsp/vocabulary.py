@@ -8,15 +8,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from relaxscript import ops
+from relaxscript.builder.tir.intrinsics import INTRINSICS
 from relaxscript.cli.ops import _meaning, _signature
 from relaxscript.ir import Function, FuncType, GlobalVar, Module, Var, dtypes
 from relaxscript.ir.text import Names, quote
-from relaxscript.ir.tir import Buffer, PrimFunc
+from relaxscript.ir.tir import Buffer, Pointer, PrimFunc
+from relaxscript.lsp import glossary
 from relaxscript.ops import Helper, Op
 from relaxscript.parser import spellings
 from relaxscript.parser.evaluator import Builtin
 from relaxscript.parser.relax_words import WORDS
 from relaxscript.parser.scalar_words import dtype_word
+from relaxscript.parser.tir.expressions import WORDS as KERNEL_WORDS
 
 DTYPES = dtypes.COMMON + dtypes.SMALL_FLOATS
 _ARGUMENT = re.compile(r"(?:\[[^]]*\]|[^, ])+")
@@ -46,13 +49,14 @@ class Signature(NamedTuple):
 def builtins() -> dict[str, Any]:
     """Each op and builtin, by today's name."""
     named = {f"R.{name}": record for name, record in ops.declared().items()}
-    return {f"T.{dtype}": dtype_word(f"T.{dtype}") for dtype in DTYPES} | WORDS | named
+    return {f"T.{dtype}": dtype_word(f"T.{dtype}") for dtype in DTYPES} | WORDS | KERNEL_WORDS | named
 
 
 def builtin(written: str) -> Any:
     root, dot, rest = written.partition(".")
     name = spellings.NAMESPACES.get(root, root) + dot + rest
-    return builtins().get(spellings.NAMES.get(name, name))
+    name = spellings.NAMES.get(name, name)
+    return builtins().get(spellings.KERNEL_NAMES.get(name, name))
 
 
 def type_text(value: Any) -> str | None:
@@ -63,6 +67,8 @@ def type_text(value: Any) -> str | None:
         )
         scope = "" if value.scope == "global" else f", scope={quote(value.scope)}"
         return f'T.Buffer(({shape}), "{value.dtype}"{scope})'
+    if isinstance(value, Pointer):
+        return f'T.handle("{value.element}", {quote(value.scope)})' if value.element else "T.handle"
     return str(value.ty) if isinstance(value, Var) else None
 
 
@@ -70,11 +76,13 @@ def signature(callee: Any, module: Module) -> Signature | None:
     if isinstance(callee, Op | Helper):
         return Signature(repr(callee), _op_parameters(callee), _meaning(callee))
     if isinstance(callee, Builtin):
-        return Signature(callee.name, _python_parameters(callee.function)[1:])
+        summary = glossary.SUMMARIES.get(callee.name, "")
+        named = callee.name[2:] not in INTRINSICS
+        return Signature(callee.name, [*map(_parameter, _labels(callee))], summary, takes_keywords=named)
     if isinstance(callee, GlobalVar) and isinstance(
         function := module.functions.get(callee.name), Function | PrimFunc
     ):
-        typed = [Parameter(p.name, f"{p.name}: {type_text(p) or 'T.handle'}") for p in function.params]
+        typed = [Parameter(p.name, f"{p.name}: {type_text(p)}") for p in function.params]
         returns = (
             str(function.ret) if isinstance(function, Function) else function.ret and f"T.{function.ret}"
         )
@@ -93,12 +101,19 @@ def _op_parameters(record: Op | Helper) -> list[Parameter]:
     """As `relaxscript ops` writes them."""
     takes = {param.name: param.kind.description for param in record.params} if isinstance(record, Op) else {}
     labels = _ARGUMENT.findall(_signature(record).removeprefix(f"{record}(").removesuffix(")"))
-    names = [label.lstrip("*").partition("=")[0] for label in labels]
-    return [Parameter(name, label, takes.get(name, "")) for name, label in zip(names, labels, strict=True)]
+    return [p._replace(description=takes.get(p.name, "")) for p in map(_parameter, labels)]
 
 
-def _python_parameters(function: Any) -> list[Parameter]:
-    return [
-        Parameter(name, str(parameter.replace(annotation=parameter.empty)).replace("'", '"'))
-        for name, parameter in inspect.signature(function).parameters.items()
-    ]
+def _labels(word: Builtin) -> list[str]:
+    if word.name in glossary.PARAMETERS:
+        return glossary.PARAMETERS[word.name].split()
+    _, *taken = inspect.signature(word.function).parameters.values()
+    if taken and taken[0].kind is taken[0].VAR_POSITIONAL and taken[-1].kind is taken[-1].VAR_KEYWORD:
+        # It hands its arguments on, so only an intrinsic's count of them is known.
+        count = INTRINSICS[name].arguments if (name := word.name[2:]) in INTRINSICS else None
+        return ["*args"] if count is None else [f"x{index + 1}" for index in range(count)]
+    return [str(parameter.replace(annotation=parameter.empty)).replace("'", '"') for parameter in taken]
+
+
+def _parameter(label: str) -> Parameter:
+    return Parameter(label.lstrip("*").partition("=")[0], label)

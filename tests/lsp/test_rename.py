@@ -92,6 +92,19 @@ def f(A: T.Buffer((4, 4), "float32")):
         with T.sblock("b"):
             §, vj = T.axis.remap("SS", [i, j])
             A[§, vj] = T.float32(§)""",
+    "quoted in a kernel": """@T.prim_func
+def f(A: T.Buffer(("§", 2), "int8"), B: T.Buffer((T.int64(2), "§ * 2"), "int8")):
+    § = T.int64()
+    A[§ - 1, 0] = T.int8(0)""",
+    "kernel that a kernel calls": """@I.ir_module
+class Module:
+    @T.prim_func
+    def f():
+        Module.§(1)
+        Module.§(2)
+    @T.prim_func
+    def §(¤: T.int32):
+        T.evaluate(¤)""",
     "kernel dimension": """@T.prim_func
 def f(a: T.handle):
     § = T.int64()
