@@ -11,5 +11,5 @@ if __name__ == "__main__":
     import relaxscript
     from relaxscript.cli import main
 
-    relaxscript.grammar = grammar  # type: ignore[attr-defined]
+    relaxscript.grammar = grammar
     main()

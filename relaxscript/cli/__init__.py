@@ -60,8 +60,19 @@ class _Commands(click.Group):
         ctx.exit(status or 0)
 
 
+def _show_version(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import distributions
+
+        versions = (found.version for found in distributions(name="relaxscript"))
+        click.echo(f"relaxscript {next(versions, '(a checkout that is not installed)')}")
+        ctx.exit()
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(None, "-V", "--version", package_name="relaxscript", prog_name="relaxscript")
+@click.option(
+    "--version", "-V", is_flag=True, expose_value=False, callback=_show_version, help="Show the version."
+)
 def group() -> None:
     """Check, format, diff and run Apache TVM's Relax script, without TVM.
 

@@ -35,7 +35,7 @@ def _under(top: str, suffix: str) -> Iterator[str]:
         for name in names:
             path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
             # A pipe would block, and `.#a.rx` is an editor's lock.
-            if name.endswith(suffix) and not name.startswith(".") and not _is_special(path):
+            if name.lower().endswith(suffix) and not name.startswith(".") and not _is_special(path):
                 yield path
     # Reading these fails too, which reports them.
     yield from (error.filename for error in unlisted)

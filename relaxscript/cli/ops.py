@@ -35,10 +35,19 @@ def command(name: str | None, markdown: bool) -> None:
     if markdown:
         terminal.emit(reference())
     elif name is None:
-        rows = [[(key, "cyan"), _sentence(record)] for key, record in declared().items()]
-        terminal.show(terminal.table(["op", "meaning"], rows)[1:])
+        terminal.show(_listing())
     else:
         terminal.show(_explained(_find(name)))
+
+
+def _listing() -> list[terminal.Line]:
+    """A line to an op for `grep`, and on a terminal wrapped under its column."""
+    records, rows = declared(), list[terminal.Line]()
+    room = terminal.width(sys.stdout) - max(map(len, records)) - 2 if sys.stdout.isatty() else sys.maxsize
+    for name, record in records.items():
+        for index, part in enumerate(textwrap.wrap(_sentence(record), max(room, 20)) or [""]):
+            rows.append([("" if index else name, "cyan"), part])
+    return terminal.table(["op", "meaning"], rows)[1:]
 
 
 def _find(name: str) -> Op | Helper:
@@ -55,10 +64,14 @@ def _explained(record: Op | Helper) -> list[terminal.Line]:
     lines: list[terminal.Line] = [[(line, "bold")] for line in heading]
     lines += [[], *([line] for line in textwrap.wrap(_meaning(record), width))]
     if isinstance(record, Op) and record.params:
-        rows = [
-            [(_starred(p), "cyan"), "operand" if p.kind.operand else "attribute", p.kind.description]
-            + [f"as {record.follows[p.name]}" if p.name in record.follows else _default(p) or ""]
-            for p in record.params
+        rows: list[terminal.Line] = [
+            [
+                (_starred(param), "cyan"),
+                "operand" if param.kind.operand else "attribute",
+                param.kind.description,
+                f"as {record.follows[param.name]}" if param.name in record.follows else _default(param) or "",
+            ]
+            for param in record.params
         ]
         lines += [[], *terminal.table(["parameter", "role", "takes", "default"], rows)]
     return lines

@@ -50,6 +50,8 @@ def complain(diagnostics: Sequence[Diagnostic]) -> int:
 def show_full(diagnostics: Sequence[Diagnostic], stream: TextIO) -> None:
     if not diagnostics:
         return
+    import textwrap
+
     from relaxscript.cli.snippets import Mark, snippet
 
     width = terminal.width(stream)
@@ -58,7 +60,12 @@ def show_full(diagnostics: Sequence[Diagnostic], stream: TextIO) -> None:
         style = "bold red" if found.severity == "error" else "bold yellow"
         marks = [Mark(found.span, style=style)] if found.span else []
         marks += [Mark(span, message, "bold blue", "-") for span, message in found.labels]
-        lines.append([(f"{found.severity}[{found.code}]", style), (f": {found.message}", "bold")])
+        title = f"{found.severity}[{found.code}]"
+        parts = [printable(f": {found.message}")]
+        if stream.isatty():
+            parts = textwrap.wrap(title + parts[0], width, subsequent_indent="    ", break_on_hyphens=False)
+        lines += [[(title, style), (parts[0].removeprefix(title), "bold")]]
+        lines += [[(part, "bold")] for part in parts[1:]]
         lines += [*snippet(marks, [("help", found.help)] if found.help else [], width), []]
     terminal.show(lines, stream)
 

@@ -62,9 +62,17 @@ def _table(outputs: Mapping[str, Array]) -> list[terminal.Line]:
         with np.errstate(all="ignore"):
             mean = float(finite.mean(dtype=np.float64)) if finite.size else None
         first = [number(item) for item in array.flat[:_VALUES_SHOWN].tolist()]
+        statistics = map(number, (found.low, found.high, mean))
+        shown = ", ".join(first + ["..."] * (array.size > _VALUES_SHOWN))
         rows.append(
-            [(name, "cyan"), array.dtype.name, str(array.shape), *map(number, (found.low, found.high, mean))]
-            + [", ".join(first + ["..."] * (array.size > _VALUES_SHOWN)), (found.trouble, "bold red")]
+            [
+                (name, "cyan"),
+                array.dtype.name,
+                str(array.shape),
+                *statistics,
+                shown,
+                (found.trouble, "bold red"),
+            ]
         )
     heading = ["output", "dtype", "shape", "min", "max", "mean", "values", ""]
     return terminal.table(heading, rows, numeric=["min", "max", "mean"])

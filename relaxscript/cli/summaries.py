@@ -54,11 +54,13 @@ def callee(value: Expr) -> str:
 
 
 def brief(ty: Type) -> str:
-    """A tensor's type as `float32[n, 8]`."""
+    """A tensor's type as `float32[n, 8]`, or `float32[?, ?]` if only its rank is known."""
     if isinstance(ty, TupleType):
         return f"({', '.join(map(brief, ty.fields[:4]))}{', ...' * (len(ty.fields) > 4)})"
     if isinstance(ty, TensorType) and ty.dims is not None and ty.dtype:
         return f"{ty.dtype}[{', '.join(map(Names().dim, ty.dims))}]"
+    if isinstance(ty, TensorType) and ty.shape is None and ty.dtype:
+        return f"{ty.dtype}[{', '.join('?' * ty.ndim) if ty.ndim >= 0 else '...'}]"
     return str(ty)
 
 

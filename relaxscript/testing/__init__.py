@@ -22,11 +22,12 @@ def assert_round_trip(script: str | os.PathLike[str] | Module | Function) -> Mod
     from relaxscript.parser import analyse, decode, parse
     from relaxscript.testing.round_trip import proven_text
 
+    source = None
     try:
-        if isinstance(script, Node):
-            whole = isinstance(script, Module)
-            module = script if whole else Module({script.name: script}, layout=Layout(None))  # type: ignore[union-attr, dict-item]
-            source = None
+        if isinstance(script, Module):
+            module = script
+        elif isinstance(script, Node):
+            module = Module({script.name: script}, layout=Layout(None))
         else:
             name = "<string>" if isinstance(script, str) else os.fspath(script)
             text = script if isinstance(script, str) else decode(Path(name).read_bytes(), name)

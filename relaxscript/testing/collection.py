@@ -14,12 +14,12 @@ from relaxscript.testing.case_names import SUFFIX, cases_of, script_and_name
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix == ".rx" and not file_path.name.startswith("."):
+    if file_path.suffix.lower() == ".rx" and not file_path.name.startswith("."):
         return Script.from_parent(parent, path=file_path)
     if file_path.name.endswith(SUFFIX):
         script = Path(script_and_name(str(file_path))[0])
         # A case whose script is gone must fail, not vanish.
-        if script.suffix != ".rx" or not script.is_file() or parent.session.isinitpath(file_path):
+        if script.suffix.lower() != ".rx" or not script.is_file() or parent.session.isinitpath(file_path):
             return LoneCase.from_parent(parent, path=file_path)
     return None
 

@@ -130,4 +130,4 @@ def test_a_terminal_gets_colour():
 
 def test_the_version_from_a_checkout(pytestconfig):
     output = subprocess.check_output([sys.executable, pytestconfig.rootpath / "cli.py", "--version"])
-    assert output.startswith(b"relaxscript, version 0.")
+    assert output.startswith(b"relaxscript 0.")

@@ -118,3 +118,11 @@ def test_run_feeds_both_the_same_inputs(body, params):
         function("return x - w", PAIR), function(body, params), "--run", "--random", "--input=x=x.npy"
     )
     assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("name", ["main", "matmul"])
+def test_run_finds_one_operator_changed_in_a_kernel(pytestconfig, name):
+    kernel = (pytestconfig.rootpath / "examples/kernel.rx").read_text("utf-8")
+    changed = kernel.replace("A[vi, vk] * B", "A[vi, vk] + B")
+    statuses = [diff(kernel, other, "--run", "--random", "-f", name).exit_code for other in (kernel, changed)]
+    assert statuses == [0, 1]

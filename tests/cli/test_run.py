@@ -135,3 +135,11 @@ def test_each_example_checks_and_runs_to_finite_values(example):
     assert result.exit_code == 0, result.output
     with np.load("o.npz") as outputs:
         assert outputs and all(np.isfinite(array).all() for array in outputs.values())
+
+
+def test_a_kernels_outputs_are_its_buffers():
+    kernel = next(path for path in EXAMPLES if path.name == "kernel.rx")
+    assert invoke("run", kernel, "--function=matmul", "--random", "--output=o.npz").exit_code == 0
+    with np.load("o.npz") as outputs:
+        a, b, c = outputs.values()
+    np.testing.assert_allclose(c, a @ b, atol=1e-5)
