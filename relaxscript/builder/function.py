@@ -88,6 +88,10 @@ class FunctionBuilder:
 
     def declare(self, params: Sequence[Var], check: bool = True) -> None:
         self.params = tuple(params)
+        sizes = {var for param in params for var in subtyping.defined_variables(param.ty)}
+        for var in self.defined_by(params):
+            if type(var) is SymVar and var not in self.visible:
+                var.mark(is_size=var in sizes)
         self._define(self.defined_by(params))
         for param in params:
             for var in self._unseen(param.ty):
@@ -128,7 +132,8 @@ class FunctionBuilder:
         value = self._flattened(value)
         ty = value.ty
         if type(value) is MatchCast:
-            self._define(subtyping.defined_variables(ty))
+            fresh = (var for var in subtyping.defined_variables(ty) if var not in self.visible)
+            self._define(var.mark(is_size=True) for var in fresh)
             self._require_visible(ty)
         if annotation is not None:
             self._check_annotation(annotation, value)
@@ -215,6 +220,8 @@ class FunctionBuilder:
                     fault("misplaced", "a binding follows R.output", var.span, labels=labels).diagnostics
                 )
             self._locals[var] = None
+        if var.ty is ANY:
+            self.typer.remember(var, value)
         self.visible.add(var)
         self._frame.defined.append(var)
         self._frame.bindings.append(Binding(var, value, self.claim(comments) if self._waiting else comments))

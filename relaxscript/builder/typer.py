@@ -11,6 +11,7 @@ from relaxscript.ir import (
     Apply,
     Call,
     Constant,
+    DataTypeImm,
     Expr,
     FuncType,
     GetItem,
@@ -33,6 +34,8 @@ from relaxscript.ops import Op
 class Typer:
     def __init__(self) -> None:
         self._inferred: dict[tuple[Any, ...], Type] = {}
+        # What some variables are known to hold, for the ops that look through a binding.
+        self.stand_ins: dict[Expr | None, Expr | None] = {}
         self._fits: dict[tuple[Type, Type], Fit] = {}
 
     def typed(self, expr: Expr, span: Span | None = None) -> Expr:
@@ -71,16 +74,24 @@ class Typer:
         try:
             if op.complete:
                 operands, attrs = op.completed(operands, attrs)
-            key = (op, attrs, *map(_what_rules_see, operands))
+            seen = tuple(self.stand_ins.get(x, x) for x in operands) if op.looks_through else operands
+            key = (op, attrs, *map(_what_rules_see, seen))
             ty = self._inferred.get(key)
             if ty is None:
-                ty = self._inferred[key] = op.infer(operands, attrs)
+                ty = self._inferred[key] = op.infer(seen, attrs)
         except Error:
             # A rule may need the shape or the value that the dump left out.
             if not any(map(_is_omitted, operands)):
                 raise
             ty = ANY
         return Call(op, operands, attrs, ty, span)
+
+    def remember(self, var: Var, value: Expr) -> None:
+        """Note a variable that holds a dtype, or nothing."""
+        if isinstance(value, Call) and value.op.name == "null_value":
+            self.stand_ins[var] = None
+        elif isinstance(value, DataTypeImm) or value in self.stand_ins:
+            self.stand_ins[var] = self.stand_ins.get(value, value)
 
     def apply(self, callee: Expr, args: tuple[Expr, ...], span: Span | None) -> Apply:
         ty = callee.ty
@@ -110,7 +121,8 @@ class Typer:
                 wanted, hint = (wanted, None) if fit is Fit.NEVER else (param, "narrow it with R.match_cast")
                 message = f"argument {index + 1} of {name}: expected {wanted}, found {arg.ty}"
                 raise fault("type-mismatch", message, labels=labels, help=hint, blame=[str(index)])
-        return Apply(callee, args, subtyping.substitute(subtyping.erase(ty.ret, known), values), span)
+        # As in TVM, the result keeps only the dimensions that the arguments decide.
+        return Apply(callee, args, subtyping.substitute(subtyping.erase(ty.ret, values), values), span)
 
     def get_item(self, source: Expr, index: int, span: Span | None) -> GetItem:
         ty = source.ty

@@ -145,7 +145,7 @@ def _bytes(ty: TensorType) -> "Dim | None":
     return dims.product([*ty.dims, (element.bits * abs(element.lanes) + 7) // 8])
 
 
-@op("memory.view", complete=_drop_empty_tuples)
+@op("memory.view", complete=_drop_empty_tuples, looks_through=True)
 def view(
     data: Tensor,
     shape: ViewShape | None = None,

@@ -45,6 +45,7 @@ class Op(Operator):
     complete: edits the stored arguments, by name, once the operands have types; for what TVM works
         out when it makes the call, such as the -1 of a reshape. It must be idempotent.
     places: False if the result is not put on its operands' virtual device.
+    looks_through: the rule sees the dtype, or the None of `R.null_value()`, that a variable is bound to.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Op(Operator):
         follows: Mapping[str, str] | None = None,
         complete: Callable[[dict[str, Any]], None] | None = None,
         places: bool = True,
+        looks_through: bool = False,
     ) -> None:
         self.name = name
         self.rule = rule
@@ -65,6 +67,7 @@ class Op(Operator):
         self.follows = follows or {}
         self.complete = complete
         self.places = places
+        self.looks_through = looks_through
 
     def __repr__(self) -> str:
         return f"R.{self.name}"

@@ -8,6 +8,7 @@ from relaxscript import limits
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import PrimExpr, dtypes, scalar
 from relaxscript.ir.text import describe
+from relaxscript.parser.extent import require_bounded
 
 _MAX_BITS = limits.LITERAL_DIGITS * 3
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
@@ -33,9 +34,8 @@ def binary(op: str, a: Any, b: Any) -> Any:
     if isinstance(a, tuple | list | str) and (
         type(a) is type(b) if op == "+" else op == "*" and type(b) is int
     ):
-        if (len(a) + len(b) if op == "+" else len(a) * b) > limits.EXPRESSION_NODES:
-            raise limits.exceeded("the length of this list", limits.EXPRESSION_NODES)
-        return a + b if op == "+" else a * max(b, 0)
+        require_bounded((a, b) if op == "+" else a, copies=1 if op == "+" else b)
+        return a + b if op == "+" else a * max(b, 0) if a else a
     raise fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
 
 

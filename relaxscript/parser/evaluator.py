@@ -11,11 +11,12 @@ from typing import Any
 
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest
-from relaxscript.ir import Node, SymVar, Variable, scalar
+from relaxscript.ir import Node, SymVar, Var, Variable, scalar
 from relaxscript.ir.text import describe
 from relaxscript.parser import arithmetic, literals, mentions, spellings
 from relaxscript.parser import syntax as s
 from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.extent import CONTAINERS, require_bounded
 from relaxscript.parser.grammar import parse_phrase
 from relaxscript.parser.scope import MISSING, POISON, ModuleReference, Poisoned, Scope, TypeVariable
 from relaxscript.parser.syntax import Token
@@ -49,8 +50,6 @@ class Context:
         self.names: dict[str, Any] = dict(_CONSTANTS)
         self.module = ModuleReference()
         self.definitions: dict[str, s.Definition] = {}
-        # Without a class, functions are called by their bare names.
-        self.bare = True
         self.global_infos: dict[str, tuple[Any, ...]] = {}
         # For each kind of evaluator: what each dotted name, and each phrase without variables, stands for.
         self.known: dict[type, dict[str, Any]] = {}
@@ -72,6 +71,7 @@ class Evaluator:
         self.failed = False
         # The call whose builtin is running.
         self.current: Any = None
+        self.statement: Any = None
         # Phrases with variables in them: their value, and the names and values that it rests on.
         self._phrases: dict[str, tuple[Any, list[tuple[str, Any]]]] = {}
         # For each of those, if mentions are kept: where it was read, and the mentions in it.
@@ -84,6 +84,7 @@ class Evaluator:
 
     def attempt(self, read: Callable[[Any], object], statement: Any) -> bool:
         """Read a statement. If it fails, report that once, and silence the uses of what it assigns."""
+        self.statement = statement
         try:
             read(statement)
             return True
@@ -106,6 +107,8 @@ class Evaluator:
         return [name.strip() for found in _ASSIGNED.findall(text) for name in "".join(found).split(",")]
 
     def define(self, target: s.Expression, value: Any) -> None:
+        if type(value) is not Var and isinstance(value, CONTAINERS):
+            require_bounded(value, written=self.statement.end - self.statement.start if self.statement else 0)
         self.scope.define(self.target_name(target), value)
         if self.context.mentions is not None:
             self.context.mentions.append((self.span(target), value))
@@ -181,7 +184,7 @@ class Evaluator:
         if self.is_defined(root):
             found = self.name(Token("NAME", root, node.start, node.start + len(node.text.partition(".")[0])))
             return self._members(found, members, node) if members else found
-        if text in self.context.module.functions and self.context.bare:
+        if text in self.context.module.functions:
             return self._members(self.context.module, text, node)
         if text in self.builtins:
             return self.builtins[text]
@@ -190,7 +193,7 @@ class Evaluator:
         if _DISTRIBUTED.fullmatch(name or text):
             raise fault("unsupported", f"`{text}` belongs to distributed tensors, which are not supported")
         if name:
-            raise fault("unknown-op", f"unknown name `{text}`", help=self._suggest_builtin(name))
+            raise fault("unknown-op", f"unknown name `{text[:80]}`", help=self._suggest_builtin(name))
         return self.undefined(root, node)
 
     def is_defined(self, name: str) -> bool:

@@ -124,7 +124,6 @@ class ModuleReader(RelaxEvaluator):
         if self.class_name is not None or self.spans:
             raise self._second_module(node)
         self.class_name = self.target_name(node.name)
-        self.context.bare = False
         self.define(node.name, self.context.module)
         self.attempt(lambda _: self._class_decorator(node), node.name)
         self.class_docstring = docstring(self, node.body)

@@ -9,6 +9,7 @@ from relaxscript.ir import Constant
 # The names under which the three dialects may be written, unless a file imports them otherwise.
 NAMESPACES = {
     "R": "R", "relax": "R", "tvm.script.relax": "R", "tvm.relax": "R",
+    "relax.op": "R", "tvm.relax.op": "R",
     "T": "T", "tir": "T", "tirx": "T", "tvm.script.tir": "T", "tvm.script.tirx": "T",
     "tvm.tir": "T", "tvm.tirx": "T",
     "I": "I", "ir": "I", "tvm.script.ir": "I", "tvm.script": "I", "tvm.ir": "I", "tvm": "tvm",
@@ -26,6 +27,7 @@ NAMES = {
     "R.extern": "R.ExternFunc",
     "T.meta_var": "I.meta_var",
     "T.Var": "T.var",
+    "T.SizeVar": "T.var",
     "T.block": "T.sblock",
     "T.block_attr": "T.sblock_attr",
 }

@@ -22,9 +22,13 @@ def f(x: R.Tensor(("n", "m"), "float32"), y: R.Tensor(("n", "m"), "float32")):
 
 def another(node, field):
     """A different value for the field; a valid one where dimensions are worked out with it."""
-    if isinstance(node, PrimOp):
-        return {"op": "max", "args": (node.args[0] * 3, *node.args[1:]), "dtype": "int8"}.get(field)
-    return {"value": 987, "dtype": "int8"}[field] if isinstance(node, IntImm) else "something else"
+    if isinstance(node, PrimOp) and field in ("op", "args"):
+        return "max" if field == "op" else (node.args[0] * 3, *node.args[1:])
+    if field == "shape":
+        return (*node.shape, IntImm(2, "int32"))
+    if field == "dtype":
+        return "uint16"
+    return 987 if isinstance(node, IntImm) else "something else"
 
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
@@ -60,12 +64,13 @@ def test_only_names_places_comments_and_derived_fields_are_trivia():
     trivia = {
         field.name
         for kind in filter(dataclasses.is_dataclass, kinds(Node))
+        if kind.__module__.startswith("relaxscript.ir.")
         for field in dataclasses.fields(kind)
         if field.name not in dict(roles(kind)) and not (field.name == "name" and kind is not GlobalVar)
     }
     assert {name for name in trivia if not name.endswith(("comments", "notes", "span"))} <= {
         *("docstring", "layout"),
-        *("ty", "size", "depth", "dtype"),
+        *("ty", "size", "depth", "dtype", "params"),
     }
 
 

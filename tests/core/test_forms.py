@@ -235,3 +235,9 @@ def test_a_call_of_a_later_function_is_still_held_against_its_result():
 def test_a_function_may_return_itself():
     text = "@R.function\ndef main():\n    return main"
     assert_same(text, rx.parse(text).script())
+
+
+@pytest.mark.parametrize(("held", "dtype"), [('R.dtype("int32")', "int32"), ("R.null_value()", "float32")])
+def test_a_view_knows_the_dtype_that_a_variable_holds(held, dtype):
+    module = rx.parse(function(f"d = {held}; e = d; return R.memory.view(w, R.shape([2]), e)"))
+    assert str(module["main"].ret) == f'R.Tensor((2,), "{dtype}")'
