@@ -41,12 +41,20 @@ def against_number(name: str, number: Any) -> Callable[..., Array]:
     return lambda x, out=None: x.clip(low, high, out)
 
 
-def reducer(function: np.ufunc, shape: tuple[int, ...], axes: tuple[int, ...]) -> Callable[[Array], Array]:
+def reducer(
+    function: np.ufunc, dtype: str, shape: tuple[int, ...], axes: tuple[int, ...]
+) -> Callable[[Array], Array]:
     """Reduce arrays of a shape along axes, which stay with size one."""
     window = math.prod(shape[axis] for axis in axes)
     if window == 1:
         return lambda x: x
     if window > _WINDOW or math.prod(shape) < window * window * _SLICE:
+        # `einsum` starts a row sooner than `reduce`, but does not sum a long one in pairs.
+        if function is np.add and dtype.startswith("float") and window <= _BLOCK <= math.prod(shape):
+            every = list(range(len(shape)))
+            kept = [axis for axis in every if axis not in axes]
+            result = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+            return lambda x: np.einsum(x, every, kept).reshape(result)
         return lambda x: function.reduce(x, axes, x.dtype, keepdims=True)
     choices = (
         [slice(i, i + 1) for i in range(size)] if axis in axes else [slice(None)]

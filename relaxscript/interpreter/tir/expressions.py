@@ -54,6 +54,14 @@ def lanes_of(dtype: str) -> int:
     return lanes
 
 
+def masked_operands(name: str, args: tuple[Any, ...], others: int) -> tuple[Any, ...]:
+    """The arguments of a masked load or store, which has `others` besides its indices."""
+    fits = args and isinstance(args[0], tir.Buffer) and len(args) == others + len(args[0].shape)
+    if not fits or not all(isinstance(arg, PrimExpr) for arg in args[1:]):
+        raise fault("bad-argument", f"T.{name} takes a buffer first, and last its indices and a mask")
+    return args
+
+
 class Expressions:
     def __init__(self, callees: Callees) -> None:
         self.callees = callees
@@ -149,7 +157,7 @@ class Expressions:
             load = self.element(expr.buffer, expr.indices, lane)
             if expr.predicate is None:
                 return load
-            return apply("Select", self.term(expr.predicate, lane), load, number(0, load.dtype))
+            return apply("Select", cast(self.term(expr.predicate, lane), "bool"), load, number(0, load.dtype))
         if isinstance(expr, PrimOp):
             return self._operation(expr, lane)
         if not isinstance(expr, PrimExpr) or expr.dtype == "handle":
@@ -194,7 +202,7 @@ class Expressions:
             return TRUE if isinstance(args[0], tir.Pointer) and not self.bound.get(args[0]) else FALSE
         if name in _EXTERNS and args and isinstance(args[0], str):
             # The functions of C's maths library, such as `expf`.
-            name = next(filter(operations.is_known, (args[0], args[0].removesuffix("f"))), "")
+            name = next(filter(operations.is_in_c_library, (args[0], args[0].removesuffix("f"))), "")
             if not name:
                 raise fault("cannot-run", f"T.{expr.op} cannot run the C function {args[0]!r}")
             args = args[1:]
@@ -210,7 +218,10 @@ class Expressions:
     def _vector(self, expr: PrimOp, lane: Linear) -> Term:
         name, args = expr.op, _operands(expr)
         if name == "masked_load":
-            return self.term(tir.Load(args[0], args[1:-1], expr.dtype, args[-1]), lane)
+            buffer, *indices, mask = masked_operands(name, args, 2)
+            return cast(
+                self.term(tir.Load(buffer, tuple(indices), expr.dtype, mask), lane), element_of(expr.dtype)
+            )
         if name.startswith("tvm_warp_shuffle"):
             return self._from_other_thread(name, self.term(args[1], lane), *map(self.term, args[2:4]))
         if name in ("undef", "tvm_warp_activemask"):
@@ -274,7 +285,7 @@ class Expressions:
         elif expr.op in ("handle_add_byte_offset", "ptr_byte_offset"):
             found = self.pointer(expr.args[0]).moved(self.term(expr.args[1]), "uint8")
         elif expr.op == "tvm_access_ptr":
-            dtype = expr.args[0].dtype
+            dtype = getattr(expr.args[0], "dtype", "uint8")
             count = apply("*", cast(self.term(expr.args[2]), "int64"), number(lanes_of(dtype)))
             found = self.pointer(expr.args[1]).moved(count, element_of(dtype))
         else:

@@ -46,10 +46,10 @@ class Kernel:
 
     def call(self, *args: Any) -> Any:
         try:
-            runner = self._runners[tuple(map(_layout, args))]
-        except (AttributeError, KeyError):
-            runner = self._runner(args)
-        return runner(args)
+            runner = self._runners.get(tuple(map(_layout, args)))
+        except AttributeError:
+            runner = None
+        return (runner or self._runner(args))(args)
 
     def _runner(self, args: Sequence[Any]) -> Runner:
         function = self._function

@@ -9,11 +9,17 @@ from relaxscript.diagnostics import fault
 from relaxscript.interpreter.tir import buffers
 from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, variable
 from relaxscript.interpreter.tir.buffers import View
-from relaxscript.interpreter.tir.expressions import Callees, Expressions, element_of, lanes_of
+from relaxscript.interpreter.tir.expressions import (
+    Callees,
+    Expressions,
+    element_of,
+    lanes_of,
+    masked_operands,
+)
 from relaxscript.interpreter.tir.statements import Fail, Return, Store
+from relaxscript.interpreter.tir.stores import is_injective
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Term
 from relaxscript.ir import PrimExpr, PrimOp, SymVar, tir
-from relaxscript.ir.traversal import walk
 
 # What stands for the extent of a loop that data decides, until it is known.
 _ANY_EXTENT = 2**31
@@ -46,7 +52,7 @@ class Lowering(Expressions):
         dtype = element_of(node.buffer.dtype)
 
         def enabled(lane: Linear) -> Term:
-            return TRUE if node.predicate is None else self.term(node.predicate, lane)
+            return TRUE if node.predicate is None else cast(self.term(node.predicate, lane), "bool")
 
         def computed(lane: Linear) -> Term:
             return self._branch(enabled(lane), node.value, lane)
@@ -63,23 +69,22 @@ class Lowering(Expressions):
 
     def _reads_other_lanes(self, node: tir.Store) -> bool:
         """Whether one lane of a vector store might read what another writes."""
-        memory = self.lookup(node.buffer).data.memory
-        loads = (n for n in walk(node.value) if isinstance(n, tir.Load))
-        own = [load for load in loads if self.lookup(load.buffer).data.memory is memory]
-        if not own or any(isinstance(n, tir.LetIn) for n in walk(node.value)):
-            return bool(own)
-        count, lane = len(self.statements), Loop(lanes_of(node.value.dtype))
-        target = self.element(node.buffer, node.indices, variable(lane))
-        read = [self.element(load.buffer, load.indices, variable(lane)) for load in own]
+        count, loop = len(self.statements), Loop(lanes_of(node.value.dtype))
+        target, value = (
+            self.element(node.buffer, node.indices, variable(loop)),
+            self.term(node.value, variable(loop)),
+        )
+        has_statements = len(self.statements) > count
         del self.statements[count:]
-        distinct = target.is_linear and target.offset.is_affine and lane in target.offset.factors
-        return not (distinct and all(load == target for load in read))
+        own = {part for part in value.walk() if isinstance(part, Load) and part.memory is target.memory}
+        return has_statements or bool(own and (own != {target} or not is_injective(target, [loop])))
 
     def _for(self, node: tir.For) -> None:
         count, step = cast(self.term(node.extent), "int64"), number(1)
         if node.step is not None:
             step = self.kept(cast(self.term(node.step), "int64"))
-            count = apply("//", apply("+", count, apply("-", step, number(1))), step, span=self.span)
+            self._require(apply(">", step, ZERO), "bad-argument", "expected a loop step above 0")
+            count = apply("//", apply("+", count, apply("-", step, number(1))), apply("max", step, number(1)))
         start = self.kept(cast(self.term(node.start), "int64"))
         with self._iterations(count, node.thread, node.body) as index:
             moved = index if node.step is None else apply("*", index, step)
@@ -140,7 +145,7 @@ class Lowering(Expressions):
                 self.body(body)
 
     def _block(self, node: tir.Block) -> None:
-        with self.inside(TRUE if node.where is None else self.kept(self.term(node.where))):
+        with self.inside(TRUE if node.where is None else self.kept(cast(self.term(node.where), "bool"))):
             if FALSE in self.guards:
                 return
             for part in (*node.axes, *node.allocations, *node.matches):
@@ -225,7 +230,7 @@ class Lowering(Expressions):
         elif isinstance(node.value, PrimOp) and name == "tvm_thread_allreduce" and self._reducer:
             self._reduce_across_threads(self._reducer, node.value.args)
         elif isinstance(node.value, PrimOp) and name == "masked_store":
-            buffer, value, *indices, mask = node.value.args
+            buffer, value, *indices, mask = masked_operands(name, node.value.args, 3)
             self._store(tir.Store(buffer, tuple(indices), value, mask))
         elif name not in _WITHOUT_EFFECT and not isinstance(node.value, tir.Pointer):
             self.term(node.value)
@@ -235,22 +240,28 @@ class Lowering(Expressions):
         if len(reducer.results) != 1 or len(args) < 4 or not isinstance(args[3], tir.Load):
             raise fault("cannot-run", "T.tvm_thread_allreduce runs only with one value")
         across = frozenset().union(*(self.term(var).loops for var in args[4:]))
-        total = self.cell(args[1].dtype)
+        value = self.term(args[1])
+        total = self.cell(value.dtype)
         self.threads.synchronise(self.loops)
         self.threads.common[total.memory] = across
-        self.emit(Store(total, self.term(reducer.identities[0])))
-        with self.inside(self.term(args[2])):
-            self.bound.update(zip(reducer.params, (total, self.term(args[1])), strict=True))
-            self.emit(Store(total, self.term(reducer.results[0])))
-        self.emit(Store(self.element(args[3].buffer, args[3].indices, ZERO), total))
+        self.emit(Store(total, cast(self.term(reducer.identities[0]), total.dtype)))
+        with self.inside(cast(self.term(args[2]), "bool")):
+            pairs = zip(reducer.params, (total, value), strict=False)
+            self.bound.update((var, cast(operand, var.dtype)) for var, operand in pairs)
+            self.emit(Store(total, cast(self.term(reducer.results[0]), total.dtype)))
+        result = self.element(args[3].buffer, args[3].indices, ZERO)
+        self.emit(Store(result, cast(total, result.dtype)))
 
     def _return(self, node: tir.Return) -> None:
         self.emit(Return(self.term(node.value)))
 
     def _assert(self, node: tir.Assert) -> None:
-        error = fault("assertion-failed", f"{node.error}: {''.join(node.message)}", self.span)
-        with self.inside(apply("not", cast(self.term(node.condition), "bool"))):
-            self.emit(Fail(tuple(error.diagnostics)))
+        message = f"{node.error}: {''.join(node.message)}"
+        self._require(cast(self.term(node.condition), "bool"), "assertion-failed", message)
+
+    def _require(self, condition: Term, code: str, message: str) -> None:
+        with self.inside(apply("not", condition)):
+            self.emit(Fail(tuple(fault(code, message, self.span).diagnostics)))
 
     def _attr(self, node: tir.Attr) -> None:
         if isinstance(node.subject, tir.Reducer):

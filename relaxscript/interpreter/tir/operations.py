@@ -134,7 +134,8 @@ def on_arrays(name: str, operands: tuple[str, ...], dtype: str) -> Function | No
         working = [working_dtype(x if dtypes.is_float(x) else "float64") for x in operands]
     else:
         working = [working_dtype("uint8" if x == "bool" and not logical else x) for x in operands]
-    if direct and all(w == numpy_dtype(x) == working[0] for w, x in zip(working, operands, strict=True)):
+    native = all(w == numpy_dtype(x) == working[0] for w, x in zip(working, operands, strict=True))
+    if direct and native and direct(*(np.ones(1, w) for w in working)).dtype == target:
         return direct
     if not real and len(operands) == 2:
         working[1] = working[0]
@@ -171,6 +172,15 @@ def ufunc(name: str) -> np.ufunc:
     found = _EVERY_KIND.get(name) or _INTEGER[name]
     assert isinstance(found, np.ufunc)
     return found
+
+
+def is_in_c_library(name: str) -> bool:
+    """With the same meaning: C's `round` takes halves away from zero."""
+    return (
+        name.isidentifier()
+        and (name == "fabs" or name in _FLOAT or name in _FLOAT_FORMULAS)
+        and name != "round"
+    )
 
 
 def is_known(name: str) -> bool:

@@ -29,6 +29,8 @@ CHUNK = 2**16
 MATRIX = 2**21
 # A box smaller than this is quicker to mask than to cut.
 WORTH_CUTTING = 256
+# Iterations in one NumPy call, which Ctrl-C cannot interrupt.
+_AT_ONCE = 2**28
 _CUTS = 48
 _RANK = 24
 
@@ -118,7 +120,7 @@ def _chunk(statement: Statement, axes: Axes, reduces: bool, ordered: bool) -> tu
     if not isinstance(action, Store):
         return _part_of(axes, CHUNK)
     target, value = action
-    simple = not statement.guards and not ordered and is_view(target, axes)
+    simple = not statement.guards and not ordered and is_view(target, axes) and volume(axes) <= _AT_ONCE
     widened = stores.accumulator(target.dtype) != target.dtype
     if not (reduces and reduction):
         direct = isinstance(value, Op) and value.name not in ("Select", "Cast") and not widened

@@ -6,7 +6,9 @@ from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import Any
 
-from relaxscript.diagnostics import Error
+import numpy as np
+
+from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter.tir import algebra, dependence, extremes, stores
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_strided
 from relaxscript.interpreter.tir.pieces import Pieces
@@ -25,7 +27,8 @@ from relaxscript.interpreter.tir.statements import (
     tiles,
 )
 from relaxscript.interpreter.tir.terms import Load, Loop, Memory, Term
-from relaxscript.interpreter.values import allocate
+from relaxscript.interpreter.values import require_room
+from relaxscript.ir.constants import numpy_dtype
 
 # Elements that the iterations which run at once may allocate between them.
 PRIVATE = 2**20
@@ -154,7 +157,7 @@ def _plan_statement(statement: Statement, fixed: frozenset[Loop]) -> Step:
     if isinstance(action, Store | Fail):
         return Pieces().plan(statement, fixed)
     if isinstance(action, Allocate):
-        return _located(statement, _allocation(action))
+        return _allocation(action, statement.span)
 
     def make(evaluator: Evaluator, mask: Step | None) -> Step:
         if isinstance(action, Call):
@@ -174,11 +177,20 @@ def _located(statement: Statement, step: Step) -> Step:
     return run
 
 
-def _allocation(action: Allocate) -> Step:
-    memory, shape = action.memory, (action.size,)
+def _allocation(action: Allocate, span: Span | None) -> Step:
+    memory, size = action
+    dtype = numpy_dtype(memory.dtype)
 
     def run(frame: Frame) -> None:
-        frame[memory] = allocate(shape, memory.dtype)
+        try:
+            if size > PRIVATE:
+                require_room(size * dtype.itemsize, "this buffer")
+            frame[memory] = np.zeros(size, dtype)
+        except Error as error:
+            raise error.at(span) from None
+        except MemoryError:
+            message = f"this buffer needs {size * dtype.itemsize:,} bytes, which are not free"
+            raise fault("out-of-memory", message, span) from None
 
     return run
 

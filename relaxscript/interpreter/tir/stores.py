@@ -231,7 +231,7 @@ def _reduced(evaluator: Evaluator, reduction: Reduction, summed: tuple[int, ...]
     term = _product(factors_of(reduction))
     value, identity = evaluator.value(term), _identity(reduction.name, term.dtype)
     shape = tuple(axis.extent for axis in evaluator.axes)
-    collapse = arrays.reducer(operations.ufunc(reduction.name), shape, summed)
+    collapse = arrays.reducer(operations.ufunc(reduction.name), term.dtype, shape, summed)
 
     def total(frame: Frame) -> Array:
         values = value(frame) if mask is None else np.where(mask(frame), value(frame), identity)
