@@ -67,7 +67,7 @@ def _type_word(ty: Type) -> str:
     for name, _ in roles(type(ty)):
         part = getattr(ty, name)
         if isinstance(ty, TensorType | ShapeType) and isinstance(part, tuple):
-            words += [str(size) if isinstance(size := dims.simplify(dim), int) else "?" for dim in part]
+            words += [str(dims.difference(dim, 0)) for dim in part]
         else:
             words += _words(part, None)
     return " ".join(words)

@@ -38,7 +38,7 @@ def decode(text: str) -> dict[str, list[Constant | str | None]]:
             for key, listed in zip(pairs[::2], pairs[1::2], strict=True)
         }
         return {
-            key: [values.get(_tensor_index(nodes[i]["data"])) for i in listed]
+            key: [values.get(i if i in values else _tensor_index(nodes[i]["data"])) for i in listed]
             for key, listed in lists.items()
         }
     except json.JSONDecodeError as error:

@@ -60,18 +60,31 @@ class PrimExpr(Expr):
 
 
 class SymVar(Var, PrimExpr):
-    """A scalar variable: a symbolic dimension, a loop index, or a scalar parameter or binding."""
+    """A scalar variable: a symbolic dimension, a loop index, or a scalar parameter or binding.
 
-    __slots__ = ("dtype",)
+    `is_size` says that it takes its value from a shape, and so is never negative.
+    """
+
+    __slots__ = ("dtype", "is_size")
     dtype: str
+    is_size: bool
 
     def __init__(self, name: str, dtype: str | PrimType = "int64", span: Span | None = None) -> None:
         ty = dtype if isinstance(dtype, PrimType) else _prim_type(dtype)
         Var.__init__(self, name, ty, span)
         object.__setattr__(self, "dtype", ty.dtype)
+        self.mark(is_size=False)
+
+    def mark(self, is_size: bool) -> SymVar:
+        """For the builder: a variable is declared before the place that gives it a value is known."""
+        object.__setattr__(self, "is_size", is_size)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SymVar, (self.name, self.dtype, self.span)
+        return SymVar, (self.name, self.dtype, self.span), (self.is_size,)
+
+    def __setstate__(self, state: tuple[bool]) -> None:
+        self.mark(*state)
 
 
 PrimType.variable_class = SymVar
@@ -174,7 +187,7 @@ def cast(value: Operand, dtype: str) -> PrimExpr:
 
 
 def unify(a: Operand, b: Operand) -> tuple[PrimExpr, PrimExpr]:
-    """Both operands in their common dtype. A Python number takes the other's, if it is of that kind."""
+    """Both operands in their common dtype. A Python number is at least int32 or float32."""
     x, y = _beside(a, b), _beside(b, a)
     if x.dtype == y.dtype:
         return x, y
@@ -190,7 +203,8 @@ def _beside(value: Operand, other: Operand) -> PrimExpr:
     if isinstance(value, PrimExpr):
         return value
     if isinstance(other, PrimExpr) and type(value) is int and dtypes.is_integer(other.dtype):
-        return convert(value, dtypes.info(other.dtype).element)
+        like = dtypes.info(other.dtype)
+        return convert(value, like.element if like.bits >= 32 else "int32")
     return convert(value)
 
 
@@ -230,7 +244,7 @@ def fold(op: str, a: PrimExpr, b: PrimExpr) -> PrimExpr | None:
     x = a.value if isinstance(a, IntImm | FloatImm) else None
     y = b.value if isinstance(b, IntImm | FloatImm) else None
     if x is None and y is None:
-        return None
+        return a if a is b and type(a) is SymVar and op in ("min", "max") else None
     integral = isinstance(a if y is None else b, IntImm)
     if op in DIVISIONS and y == 0:
         if integral:

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, FloatImm, IntImm, PrimExpr, TensorType, Type, dims, dtypes, scalar
 from relaxscript.ops.kinds import DType, Kind, Scalar, Shape, Tensor, instance, to_expr
-from relaxscript.ops.omitted import require_known_rank
 from relaxscript.ops.record import define, op
-from relaxscript.ops.rules import require_rank, shaped
+from relaxscript.ops.rules import require_rank, require_stated_rank, shaped
 
 
 def _to_flag(value: Any) -> Expr:
@@ -66,14 +65,14 @@ define("triu", _triangle, "Each matrix with zeros below diagonal `k`, which coun
 @op("full")
 def full(shape: Shape, fill_value: Tensor, dtype: DType | None = None) -> Type:
     """A tensor with one value throughout, in that value's dtype unless one is given."""
-    require_known_rank(0, fill_value=fill_value)
+    require_stated_rank(0, fill_value=fill_value)
     return _tensor(shape, dtype or fill_value.dtype)
 
 
 @op("full_like")
 def full_like(x: Tensor, fill_value: Tensor, dtype: DType | None = None) -> Type:
     """One value throughout the shape of `x`, and in its dtype unless one is given."""
-    require_known_rank(0, fill_value=fill_value)
+    require_stated_rank(0, fill_value=fill_value)
     return _like(x, dtype)
 
 

@@ -19,9 +19,8 @@ from relaxscript.ops.kinds import (
     to_shape,
 )
 from relaxscript.ops.layouts import layout_of
-from relaxscript.ops.manipulate import require_sizes
 from relaxscript.ops.record import define, op
-from relaxscript.ops.rules import require_rank, shaped
+from relaxscript.ops.rules import require_rank, require_sizes, shaped
 
 
 def plain_order(rank: int) -> str:

@@ -6,9 +6,16 @@ from typing import Annotated
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, PrimType, TensorType, Type, dims
 from relaxscript.ops.kinds import Int, Kind, Scalar, Tensor, Tensors, choice, instance, to_expr
-from relaxscript.ops.manipulate import require_at_least, require_dtype
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import broadcast, normal_axis, require_integer, require_rank, require_same
+from relaxscript.ops.rules import (
+    broadcast,
+    normal_axis,
+    require_at_least,
+    require_dtype,
+    require_integer,
+    require_rank,
+    require_same,
+)
 
 
 def _as_tensor(value: Expr) -> TensorType:

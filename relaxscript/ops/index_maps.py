@@ -8,9 +8,8 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, IndexMap, PrimExpr, PrimOp, TensorType, Type, dims, dtypes, scalar
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.kinds import Kind, Tensor, instance
-from relaxscript.ops.manipulate import known_dims
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import require_rank
+from relaxscript.ops.rules import known_dims, require_rank
 
 Map = Annotated[IndexMap, Kind("an index map such as `lambda i, j: (j, i)`", instance(IndexMap))]
 Padding = Annotated[PrimExpr, Kind("a scalar", instance(PrimExpr | Real))]

@@ -9,9 +9,15 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, TupleType, Type, VDevice, dims
 from relaxscript.ir.text import Names
 from relaxscript.ops.kinds import Int, Kind, Tensor, Tensors, choice, sequence, to_int
-from relaxscript.ops.manipulate import known_dims, require_at_least, require_known_rank, with_plain_shape
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import normal_axis, require_rank
+from relaxscript.ops.rules import (
+    known_dims,
+    normal_axis,
+    require_at_least,
+    require_known_rank,
+    require_rank,
+    with_plain_shape,
+)
 from relaxscript.ops.slicing import clamped_length
 
 

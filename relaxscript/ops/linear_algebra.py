@@ -9,9 +9,8 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, TensorType, Type, dims
 from relaxscript.ops.binary import promoted_dtype
 from relaxscript.ops.kinds import DType, Str, Tensor, Tensors
-from relaxscript.ops.omitted import is_opaque, require_known_rank
 from relaxscript.ops.record import helper, op
-from relaxscript.ops.rules import broadcast, shape_text
+from relaxscript.ops.rules import broadcast, is_opaque, require_stated_rank, shape_text
 
 
 @op("matmul")
@@ -50,7 +49,7 @@ def linear(data: Expr, weight: Expr, bias: Expr | None = None, out_dtype: str | 
 @op("outer")
 def outer(x1: Tensor, x2: Tensor) -> Type:
     """The matrix of the products of each element of one vector with each of another."""
-    require_known_rank(1, x1=x1, x2=x2)
+    require_stated_rank(1, x1=x1, x2=x2)
     return TensorType(x1.dims and x2.dims and x1.dims + x2.dims, x1.dtype, ndim=2)
 
 
@@ -102,6 +101,8 @@ def _shared_extent(label: str, a: Dim, b: Dim) -> Dim:
             message = f"expected one size for {axis}, found {a} and {b}"
             raise fault("shape-mismatch", message, blame=["operands"])
         return b if a == 1 else a
+    if not label.isalpha() and (fixed := [size for size in (a, b) if isinstance(size, int) and size != 1]):
+        return fixed[0]
     return b if isinstance(a, int) else a if isinstance(b, int) else dims.maximum(a, b)
 
 

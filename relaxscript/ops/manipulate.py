@@ -4,61 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, Expr, ShapeExpr, ShapeType, TensorType, Type, Var, dims
+from relaxscript.ir import Dim, ShapeExpr, TensorType, Type, Var, dims
 from relaxscript.ops.kinds import Int, Ints, Shape, Tensor
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
+    known_dims,
     normal_axes,
     normal_axis,
+    require_at_least,
+    require_dtype,
+    require_known_rank,
     require_rank,
     require_same,
+    require_sizes,
     shape_text,
     shaped,
+    with_plain_shape,
 )
-
-
-def known_dims(tensor: TensorType) -> tuple[Dim, ...] | None:
-    """The dimensions, also when only the type of the tensor's shape variable has them."""
-    return _values(tensor.shape) if isinstance(tensor.shape, Var) else tensor.dims
-
-
-def with_plain_shape(tensor: TensorType) -> TensorType:
-    """The type without its shape variable, which most ops do not pass on."""
-    return TensorType(tensor.dims, tensor.dtype, ndim=tensor.ndim)
-
-
-def require_known_rank(**tensors: TensorType) -> None:
-    """A tensor of which nothing at all is known passes, as it may be a constant that a dump omitted."""
-    for name, tensor in tensors.items():
-        if tensor.ndim == -1 and tensor is not TensorType():
-            message = f"expected a known rank for `{name}`, found {tensor}"
-            raise fault("rank-mismatch", message, blame=[name], help="state it with R.match_cast")
-
-
-def require_dtype(*allowed: str, **tensors: TensorType) -> None:
-    for name, tensor in tensors.items():
-        if tensor.dtype not in (None, *allowed):
-            message = f"expected {' or '.join(allowed)} for `{name}`, found {tensor.dtype}"
-            raise fault("dtype-mismatch", message, blame=[name])
-
-
-def require_at_least(least: int, **counts: int) -> None:
-    for name, count in counts.items():
-        if count < least:
-            raise fault("bad-argument", f"expected {least} or more for `{name}`, found {count}", blame=[name])
-
-
-def require_sizes(shape: Expr, name: str = "shape") -> tuple[Dim, ...] | None:
-    """The dimensions of a shape operand, if known. None may be negative."""
-    values = _values(shape)
-    if values and any(isinstance(dim, int) and dim < 0 for dim in values):
-        message = f"expected no negative size in `{name}`, found {shape_text(values)}"
-        raise fault("shape-mismatch", message, blame=[name])
-    return values
-
-
-def _values(shape: Expr) -> tuple[Dim, ...] | None:
-    return shape.ty.values if isinstance(shape.ty, ShapeType) else None
 
 
 def _resolve_shape(stored: dict[str, Any]) -> None:

@@ -1,25 +1,18 @@
 """Conversions between real values and the small numbers that stand for them."""
 
-from relaxscript.diagnostics import fault
 from relaxscript.ir import TensorType, Type, dims
 from relaxscript.ops.kinds import DType, Int, Tensor
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import normal_axis, require_rank, require_same
+from relaxscript.ops.rules import normal_axis, require_dtype, require_rank, require_same
 
 _REALS = ("float16", "float32")
 _QUANTIZED = ("int8", "uint8", "int16", "uint16", "float8_e4m3fn", "float8_e5m2")
 _ZERO_POINTS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float16")
 
 
-def _require_dtype(name: str, dtype: str | None, allowed: tuple[str, ...]) -> None:
-    if dtype and dtype not in allowed:
-        message = f"expected {', '.join(allowed[:-1])} or {allowed[-1]} for `{name}`, found {dtype}"
-        raise fault("dtype-mismatch", message, blame=[name])
-
-
 def _converted(data: TensorType, scale: TensorType, zero_point: TensorType, axis: int, dtype: str) -> Type:
-    _require_dtype("scale", scale.dtype, _REALS)
-    _require_dtype("zero_point", zero_point.dtype, _ZERO_POINTS)
+    require_dtype(*_REALS, scale=scale)
+    require_dtype(*_ZERO_POINTS, zero_point=zero_point)
     if data.ndim > 0:
         normal_axis(axis, data.ndim)
     for name, ty in (("scale", scale), ("zero_point", zero_point)):
@@ -36,8 +29,8 @@ def quantize(
     data: Tensor, scale: Tensor, zero_point: Tensor, axis: Int = -1, out_dtype: DType = "int8"
 ) -> Type:
     """`round(data / scale) + zero_point` clipped to `out_dtype`, as a whole or by index of `axis`."""
-    _require_dtype("out_dtype", out_dtype, _QUANTIZED)
-    _require_dtype("data", data.dtype, _REALS)
+    require_dtype(*_QUANTIZED, out_dtype=data.with_dtype(out_dtype))
+    require_dtype(*_REALS, data=data)
     return _converted(data, scale, zero_point, axis, out_dtype)
 
 
@@ -46,6 +39,6 @@ def dequantize(
     data: Tensor, scale: Tensor, zero_point: Tensor, axis: Int = -1, out_dtype: DType = "float32"
 ) -> Type:
     """`(data - zero_point) * scale`, as a whole or by index of `axis`."""
-    _require_dtype("out_dtype", out_dtype, _REALS)
-    _require_dtype("data", data.dtype, (*_QUANTIZED, "int32", *_REALS))
+    require_dtype(*_REALS, out_dtype=data.with_dtype(out_dtype))
+    require_dtype(*_QUANTIZED, "int32", *_REALS, data=data)
     return _converted(data, scale, zero_point, axis, out_dtype)

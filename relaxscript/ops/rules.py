@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, Expr, ShapeExpr, TensorType, Var, dims, dtypes
+from relaxscript.ir import Dim, Expr, ShapeExpr, ShapeType, TensorType, Var, dims, dtypes
 from relaxscript.ir.text import Names, parenthesise
 
 
@@ -94,3 +94,60 @@ def shaped(shape: Expr, dtype: str | None) -> TensorType:
     if isinstance(shape, ShapeExpr):
         return TensorType(shape.values, dtype)
     return TensorType(shape if isinstance(shape, Var) else None, dtype)
+
+
+def known_dims(tensor: TensorType) -> tuple[Dim, ...] | None:
+    """The dimensions, also when only the type of the tensor's shape variable has them."""
+    return shape_values(tensor.shape) if isinstance(tensor.shape, Var) else tensor.dims
+
+
+def with_plain_shape(tensor: TensorType) -> TensorType:
+    """The type without its shape variable, which most ops do not pass on."""
+    return TensorType(tensor.dims, tensor.dtype, ndim=tensor.ndim)
+
+
+def require_known_rank(**tensors: TensorType) -> None:
+    """A tensor of which nothing at all is known passes, as it may be a constant that a dump omitted."""
+    for name, tensor in tensors.items():
+        if tensor.ndim == -1 and not is_opaque(tensor):
+            message = f"expected a known rank for `{name}`, found {tensor}"
+            raise fault("rank-mismatch", message, blame=[name], help="state it with R.match_cast")
+
+
+def require_dtype(*allowed: str, **tensors: TensorType) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype not in (None, *allowed):
+            options = " or ".join(filter(None, (", ".join(allowed[:-1]), allowed[-1])))
+            message = f"expected {options} for `{name}`, found {tensor.dtype}"
+            raise fault("dtype-mismatch", message, blame=[name])
+
+
+def require_at_least(least: int, **counts: int) -> None:
+    for name, count in counts.items():
+        if count < least:
+            raise fault("bad-argument", f"expected {least} or more for `{name}`, found {count}", blame=[name])
+
+
+def require_sizes(shape: Expr, name: str = "shape") -> tuple[Dim, ...] | None:
+    """The dimensions of a shape operand, if known. None may be negative."""
+    values = shape_values(shape)
+    if values and any(isinstance(dim, int) and dim < 0 for dim in values):
+        message = f"expected no negative size in `{name}`, found {shape_text(values)}"
+        raise fault("shape-mismatch", message, blame=[name])
+    return values
+
+
+def shape_values(shape: Expr) -> tuple[Dim, ...] | None:
+    return shape.ty.values if isinstance(shape.ty, ShapeType) else None
+
+
+def is_opaque(ty: TensorType) -> bool:
+    """Whether nothing is known of the tensor, as of a constant that a dump left out."""
+    return ty.ndim == -1 and ty.dtype is None
+
+
+def require_stated_rank(rank: int, **tensors: TensorType) -> None:
+    """`require_rank`, where an unknown rank will not do."""
+    for name, ty in tensors.items():
+        if ty.ndim != rank and not is_opaque(ty):
+            raise fault("rank-mismatch", f"expected rank {rank} for `{name}`, found {ty}", blame=[name])

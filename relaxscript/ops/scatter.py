@@ -6,7 +6,6 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Expr, TensorType, TupleType, Type, dims
 from relaxscript.ops.index import require_within
 from relaxscript.ops.kinds import Bool, Int, Kind, Str, Tensor, instance, to_expr
-from relaxscript.ops.manipulate import with_plain_shape
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
     common_dtype,
@@ -15,6 +14,7 @@ from relaxscript.ops.rules import (
     require_rank,
     require_same,
     shape_text,
+    with_plain_shape,
 )
 
 

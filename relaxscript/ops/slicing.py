@@ -1,6 +1,5 @@
 """Slices, and the arithmetic of their lengths."""
 
-from collections.abc import Collection
 from typing import Annotated
 
 from relaxscript.diagnostics import fault
@@ -8,7 +7,6 @@ from relaxscript.ir import (
     Dim,
     Expr,
     PrimExpr,
-    PrimOp,
     PrimType,
     TensorType,
     Tuple,
@@ -18,11 +16,18 @@ from relaxscript.ir import (
     dtypes,
     scalar,
 )
-from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.kinds import Bool, Int, Kind, Scalar, Tensor, Unexpected, instance, to_expr
-from relaxscript.ops.manipulate import known_dims, require_at_least, require_dtype
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import common_dtype, normal_axes, normal_axis, require_rank, require_same
+from relaxscript.ops.rules import (
+    common_dtype,
+    known_dims,
+    normal_axes,
+    normal_axis,
+    require_at_least,
+    require_dtype,
+    require_rank,
+    require_same,
+)
 
 # Exporters write the int64 extremes for "to the end", and sums with them would overflow.
 _FAR = 2**62
@@ -40,48 +45,34 @@ def _indices(value: Expr) -> tuple[int | PrimExpr | None, ...]:
 Indices = Annotated[tuple[int | PrimExpr | None, ...], Kind("a tuple of integers", to_expr, True, _indices)]
 
 
-def _non_negative(dim: Dim, sizes: Collection[Expr]) -> bool:
-    """Whether that follows from the variables in `sizes` being so."""
-    if isinstance(dim, PrimOp) and dim.op in ("+", "*", "//", "%", "min", "max"):
-        signs = (_non_negative(scalar.as_dim(arg), sizes) for arg in dim.args)
-        return any(signs) if dim.op == "max" else all(signs)
-    return dim >= 0 if isinstance(dim, int) else dim in sizes
-
-
-def _at_least_zero(dim: Dim, sizes: Collection[Expr]) -> Dim:
-    dim = dims.simplify(dim)
-    return dim if _non_negative(dim, sizes) else dims.maximum(dim, 0)
-
-
-def _within(index: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
-    if isinstance(index, int) and index < _FAR and _non_negative(dims.simplify(extent - index), sizes):
-        return index
-    return dims.minimum(index, extent)
+def _within(index: Dim, extent: Dim) -> Dim:
+    return extent if isinstance(index, int) and index > _FAR else dims.minimum(index, extent)
 
 
 def clamped_length(start: Dim, stop: Dim, extent: Dim) -> Dim:
     """How far apart two non-negative indices are, once both are held within `extent`."""
-    sizes = () if isinstance(extent, int) else variables_in(extent)
-    stop = _within(stop, extent, sizes)
-    if start != 0 and dims.equal(stop, extent):
-        return _at_least_zero(extent - start, sizes)
-    return dims.simplify(stop - _within(start, extent, sizes))
+    stop = _within(stop, extent) if stop != 0 else 0
+    if start == 0:
+        return stop
+    if dims.equal(stop, extent):
+        return dims.maximum(extent - start, 0)
+    return dims.simplify(stop - _within(start, extent))
 
 
 def _wrapped(index: PrimExpr, extent: Dim) -> Dim:
     return scalar.select(scalar.apply("<", index, 0), index + extent, index)
 
 
-def _from_front(index: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
+def _from_front(index: Dim, extent: Dim) -> Dim:
     """An index that counts from the back if negative, as one from the front."""
-    if _non_negative(index, sizes):
+    if dims.non_negative(index):
         return index
     if isinstance(index, int):
-        return 0 if index < -_FAR else _at_least_zero(index + extent, sizes)
+        return 0 if index < -_FAR else dims.maximum(index + extent, 0)
     return dims.maximum(_wrapped(index, extent), 0)
 
 
-def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collection[Expr]) -> Dim:
+def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim) -> Dim:
     if isinstance(begin, int) and isinstance(end, int) and isinstance(stride, int):
         if isinstance(extent, int):
             return len(range(extent)[begin:end:stride])
@@ -89,23 +80,23 @@ def _slice_length(begin: Dim, end: Dim, stride: Dim, extent: Dim, sizes: Collect
             return 0
 
     def forwards() -> Dim:
-        start, stop = (_from_front(index, extent, sizes) for index in (begin, end))
+        start, stop = (_from_front(index, extent) for index in (begin, end))
         return dims.ceil_divide(clamped_length(start, stop, extent), stride)
 
     def past(index: Dim) -> Dim:
         """The place after an index of a backward slice, from 0 to the extent."""
         if isinstance(index, int) and index < 0:
-            return extent if index == -1 else _from_front(index + 1, extent, sizes)
+            return extent if index == -1 else _from_front(index + 1, extent)
         if isinstance(index, int) and index > _FAR:
             return extent
-        if isinstance(index, int) or _non_negative(index, sizes):
-            return _within(index + 1, extent, sizes)
+        if isinstance(index, int) or dims.non_negative(index):
+            return _within(index + 1, extent)
         return dims.minimum(dims.maximum(_wrapped(index, extent) + 1, 0), extent)
 
     def backwards() -> Dim:
         return dims.ceil_divide(past(begin) - past(end), -stride)
 
-    if _non_negative(stride, sizes):
+    if dims.non_negative(stride):
         return forwards()
     if isinstance(stride, int):
         return backwards()
@@ -156,7 +147,7 @@ def strided_slice(
         if assume_inbound:
             shape[axis] = _inbound_length(start, stop, step, shape[axis])
         else:
-            shape[axis] = _slice_length(start, stop, step, shape[axis], x.variables)
+            shape[axis] = _slice_length(start, stop, step, shape[axis])
     return TensorType(shape, x.dtype)
 
 
@@ -192,7 +183,7 @@ def slice_scatter(
         require_rank(input_tensor.ndim, src=src)
     if input_tensor.dims and src.dims:
         sliced = list(input_tensor.dims)
-        sliced[axis] = _slice_length(first, stop, stride, sliced[axis], input_tensor.variables)
+        sliced[axis] = _slice_length(first, stop, stride, sliced[axis])
         for at, (size, given) in enumerate(zip(sliced, src.dims, strict=True)):
             require_same(f"sizes at axis {at} of the slice", input_tensor=size, src=given)
     return input_tensor

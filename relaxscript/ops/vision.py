@@ -6,9 +6,8 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, TupleType, Type, dims
 from relaxscript.ops.kinds import Bool, Float, Int, Kind, Tensor, choice, sequence, to_float, to_int
 from relaxscript.ops.layouts import layout_of
-from relaxscript.ops.manipulate import require_at_least, require_dtype
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import common_dtype, require_rank, require_same
+from relaxscript.ops.rules import common_dtype, require_at_least, require_dtype, require_rank, require_same
 
 
 def _to_pair(value: Any) -> tuple[int, ...]:

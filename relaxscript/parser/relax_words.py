@@ -86,6 +86,8 @@ class Metadata:
             raise fault(
                 "bad-metadata", f"the metadata has {len(listed)} entries of this kind, so no item {index}"
             )
+        if self.key == "ffi.String" and listed and isinstance(listed[index], str):
+            return listed[index]  # TVM keeps an attribute here if it has a line break.
         if self.key != "ir.GenericConst" or (listed is not None and not isinstance(listed[index], Constant)):
             raise fault(
                 "bad-metadata", f"only constant tensors are read from metadata, not {describe(self.key)}"

@@ -16,6 +16,7 @@ from relaxscript.interpreter.kernels.unary import one_plus_exp_negative
 _TINY, _TINY_ROW, _LARGE = 512, 32, 8192
 # Exponentials up to this magnitude, and their sums, are normal float32 numbers.
 _SAFE_EXPONENT = 60
+_LARGEST = float(np.finfo(np.float32).max)
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
 
@@ -57,6 +58,9 @@ elementwise("nn.silu", _silu)
 
 @kernel("nn.leakyrelu", widen=True)
 def leakyrelu(data: Array, *, alpha: Any) -> Array:
+    # Zero times a slope that is not a finite number of the dtype would be NaN.
+    if not (abs(alpha) < _LARGEST if type(alpha) is float else np.isfinite(alpha).all()):
+        return np.where(data > 0, data, data * alpha)
     # `np.where` branches on each element, which is several times slower on mixed signs.
     result = np.asarray(np.minimum(data, 0))
     result *= alpha
