@@ -9,7 +9,7 @@ from lsprotocol import types
 from lsprotocol.types import CompletionItem as Item
 from lsprotocol.types import CompletionItemKind as Kind
 
-from relaxscript.ir import GlobalVar
+from relaxscript.ir import GlobalVar, Var
 from relaxscript.lsp.calls import active_parameter, signature_of
 from relaxscript.lsp.hover import documentation
 from relaxscript.lsp.snapshot import Snapshot
@@ -47,8 +47,12 @@ def _members(snapshot: Snapshot, prefix: str) -> Iterator[Item]:
 
 
 def _variables(snapshot: Snapshot, offset: int) -> Iterator[Item]:
+    line_start = snapshot.source.text.rfind("\n", 0, offset) + 1
     for name, symbol in snapshot.visible(offset).items():
-        yield _item(snapshot, name, symbol.definition.meaning)
+        definition = symbol.definition
+        # What this very line binds has no value yet, unless it is a dimension or a lambda's index.
+        if definition.span.start < line_start or type(definition.meaning) is not Var:
+            yield _item(snapshot, name, definition.meaning)
 
 
 def _item(snapshot: Snapshot, label: str, meaning: Any) -> Item:

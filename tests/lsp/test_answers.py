@@ -108,7 +108,7 @@ def test_inlay_hints(editor, text):
         (typing("y = $", "            chosen = R.neg"), "inner kept", "total chosen"),
         (typing("y = $", "            chosen = kept"), "kept", "inner chosen"),
         (typing("y = $", "        return v"), "v n", "x cls"),
-        (typing("y = R.sum(x, $)"), "axis= keepdims= kept", "x="),
+        (typing("y = R.sum(x, $)"), "axis= keepdims= kept", "x= y"),
         (typing("y = R.sum(x, keepdims=True, a$"), "axis=", "keepdims="),
         (typing("y = R.sum(x, axis=$"), "n", "keepdims="),
         (typing("y = cls.twice($"), "x", "v="),
