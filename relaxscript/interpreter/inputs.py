@@ -11,6 +11,7 @@ import numpy as np
 from relaxscript.diagnostics import Error, Span, fault, suggest
 from relaxscript.interpreter import checks, values
 from relaxscript.interpreter.array_files import PathLike, open_arrays, restore_dtype, save_arrays
+from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.functions import find_function
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.roles import Path, Role, Usage
@@ -34,6 +35,8 @@ from relaxscript.ir.traversal import variables_in
 # For a dimension that nothing fixes.
 DEFAULT_SIZE = 8
 _DEFAULT_RANK = 2
+# Bytes for which asking the system takes longer than trying.
+_ALWAYS_FITS = 2**24
 
 
 class _Leaf(NamedTuple):
@@ -85,8 +88,8 @@ def gather(
         raise Error(d for leaf in missing for d in _missing(leaf).diagnostics)
     if missing:
         sampler = _Sampler(known, seed)
+        sampler.require_room(missing, function.span)
         roles = Usage(module, sampler.size).of(function)
-        values.require_room(sum(map(sampler.byte_size, missing)), "making the random inputs")
         for leaf in missing:
             role = roles[leaf.position].get(leaf.path, Role())
             # The first input is taken for the data, which the weights are scaled to suit.
@@ -231,15 +234,24 @@ class _Sampler:
             return tuple(map(self.size, stated))
         return (DEFAULT_SIZE,) * (_DEFAULT_RANK if ty.ndim < 0 else ty.ndim)
 
-    def byte_size(self, leaf: _Leaf) -> int:
-        if not isinstance(leaf.ty, TensorType):
-            return 0
-        try:
-            size = values.byte_size(self.shape(leaf.ty), leaf.ty.dtype or "float32")
-            values.require_room(size, f"the input `{leaf.name}`")
-        except Error as error:
-            raise error.at(leaf.span) from None
-        return size
+    def require_room(self, leaves: list[_Leaf], span: Span | None) -> None:
+        """Refuse before the first is drawn: the system would promise the memory, and then swap."""
+        total = draft = 0
+        for leaf in leaves:
+            if not isinstance(leaf.ty, TensorType):
+                continue
+            shape, dtype = self.shape(leaf.ty), leaf.ty.dtype or "float32"
+            try:
+                size = values.byte_size(shape, dtype)
+                values.require_room(size, f"the input `{leaf.name}`")
+            except Error as error:
+                raise error.at(leaf.span) from None
+            total += size
+            if (drawn := _drawn_as(dtype)) != dtype:
+                draft = max(draft, math.prod(shape) * np.dtype(drawn).itemsize)
+        if total + draft > _ALWAYS_FITS and total + draft > (free := free_memory()):
+            message = f"the random inputs need {total + draft:,} bytes, and only {free:,} are available"
+            raise fault("out-of-memory", message, span)
 
     def sample(self, leaf: _Leaf, role: Role) -> Any:
         ty = leaf.ty
@@ -259,6 +271,13 @@ class _Sampler:
             raise fault("out-of-memory", f"there is not enough memory for `{leaf.name}`", leaf.span) from None
 
 
+def _drawn_as(dtype: str) -> str:
+    """The dtype in which NumPy's generator makes values for this one."""
+    if dtypes.is_float(dtype):
+        return "float32"
+    return dtype if dtype == "bool" or dtype in dtypes.COMMON else "int64"
+
+
 def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: str, role: Role) -> Array:
     if dtype == "bool":
         return np.asarray(generator.integers(0, 2, shape, bool))
@@ -266,9 +285,7 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: str, 
         # Without a bound, small and never zero: safe as a divisor, a shift or a size.
         low, high = (1, 5) if role.bound is None else (0, max(role.bound, 1))
         high = min(high, dtypes.integer_range(dtype).stop)
-        drawn = generator.integers(
-            min(low, high - 1), high, shape, dtype if dtype in dtypes.COMMON else "int64"
-        )
+        drawn = generator.integers(min(low, high - 1), high, shape, _drawn_as(dtype))
         return np.asarray(drawn).astype(numpy_dtype(dtype), copy=False)
     scale = 1 / math.sqrt(max(role.fan_in, 1))
     if role.interval:

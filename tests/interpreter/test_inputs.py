@@ -1,8 +1,14 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 
 import relaxscript as rx
+from relaxscript.interpreter import free_memory
 from relaxscript.interpreter.array_files import load_arrays, save_arrays
 from relaxscript.interpreter.inputs import flatten, gather
 
@@ -63,3 +69,38 @@ def test_pickles_are_refused(tmp_path):
 
 def test_results_are_named_by_their_place():
     assert list(flatten((np.ones(1), (np.ones(1), (2, 3))))) == ["output_0", "output_1_0", "output_1_1"]
+
+
+def weights(count, size, dtype):
+    params = ", ".join(f'w{i}: R.Tensor(({size},), "{dtype}")' for i in range(count))
+    return f"@R.function\ndef main({params}):\n    return w0\n"
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "dtype", "needed"),
+    [(10, 2**20, "float32", "41,943,040"), (1, 2**23, "float16", "50,331,648")],
+    ids=["each would fit alone", "with the float32 that it is rounded from"],
+)
+def test_random_inputs_must_fit_in_the_free_memory(monkeypatch, count, size, dtype, needed):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=30_000_000))
+    with pytest.raises(rx.Error, match=f"need {needed} bytes, and only 30,000,000 are available") as caught:
+        gather(rx.parse(weights(count, size, dtype)), random=True)
+    assert str(caught.value).startswith("<string>:2:5: out-of-memory")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
+def test_a_container_limits_the_free_memory(monkeypatch, tmp_path):
+    monkeypatch.setattr(free_memory, "_CONTAINER_LIMITS", [tmp_path / "limit", tmp_path / "absent"])
+    (tmp_path / "limit").write_text("max\n")
+    assert free_memory.free_memory() > 0
+    (tmp_path / "limit").write_text("4096\n")
+    assert free_memory.free_memory() == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
+def test_an_address_space_limit_refuses_random_inputs_at_once(tmp_path):
+    (tmp_path / "large.rx").write_text(weights(30, 2**25, "float32"))
+    command = 'ulimit -v 2000000; OPENBLAS_NUM_THREADS=1 exec "$0" -m relaxscript run large.rx --random'
+    done = subprocess.run(["sh", "-c", command, sys.executable], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "the random inputs need 4,026,531,840 bytes" in done.stdout + done.stderr
