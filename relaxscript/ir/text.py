@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import keyword
 import math
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,7 +47,9 @@ def quote(text: str) -> str:
 
 
 def is_name(text: object) -> bool:
-    return isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
+    """Whether a script can hold this name. Python reads `ﬁ` as `fi`, so only the latter is one."""
+    plain = isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
+    return plain and unicodedata.is_normalized("NFKC", str(text))
 
 
 def parenthesise(items: Iterable[str]) -> str:

@@ -184,10 +184,10 @@ class Evaluator:
         if self.is_defined(root):
             found = self.name(Token("NAME", root, node.start, node.start + len(node.text.partition(".")[0])))
             return self._members(found, members, node) if members else found
-        if text in self.context.module.functions:
-            return self._members(self.context.module, text, node)
         if text in self.builtins:
             return self.builtins[text]
+        if text in self.context.module.functions:
+            return self._members(self.context.module, text, node)
         if _COMPUTED.fullmatch(name or text):
             raise fault("unsupported", f"`{text}` is Python that computes the program, which is never run")
         if _DISTRIBUTED.fullmatch(name or text):

@@ -12,10 +12,12 @@ from relaxscript.ir import (
     Module,
     Node,
     Opaque,
+    PrimExpr,
     Type,
     VDevice,
 )
 from relaxscript.printer.constants import ConstantTable
+from relaxscript.printer.names import RESERVED
 from relaxscript.printer.relax import RelaxWriter
 from relaxscript.printer.writer import INDENT, Document
 
@@ -29,7 +31,12 @@ def script(node: Node, *, types: bool = True) -> str:
     if isinstance(node, Function) or type(node).__name__ == "PrimFunc":
         function: Any = node
         return _module(Module({function.name: function}, layout=Layout(None)), types, ConstantTable())
-    writer = RelaxWriter(Document(Layout(), (), types, ConstantTable()))
+    document = Document(Layout(), (), types, ConstantTable())
+    if isinstance(node, PrimExpr):
+        from relaxscript.printer.tir_scalars import ScalarWriter
+
+        return ScalarWriter(document).scalar(node, None)
+    writer = RelaxWriter(document)
     if isinstance(node, Expr | Type | IndexMap | Opaque | VDevice) and not isinstance(node, If):
         try:
             return writer.node(node)
@@ -40,7 +47,9 @@ def script(node: Node, *, types: bool = True) -> str:
 
 def _module(module: Module, types: bool, constants: ConstantTable) -> str:
     layout = module.layout
-    if layout.class_name is None and (module.attrs or module.global_infos or not module.functions):
+    # At the top level, a function called `float` or `range` would hide the one that the text needs.
+    needs_class = module.attrs or module.global_infos or not RESERVED.isdisjoint(module.functions)
+    if layout.class_name is None and (needs_class or not module.functions):
         layout = Layout("Module", layout.header, footer=layout.footer)
     devices = [device for device in module.global_infos.get("vdevice", ()) if isinstance(device, VDevice)]
     document = Document(layout, devices, types, constants)

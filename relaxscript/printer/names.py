@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from relaxscript.ir import SymVar, Type, Variable
 from relaxscript.ir.text import Names
 
-_RESERVED = frozenset((*keyword.kwlist, "R", "T", "I", "cls", "metadata", "tvm", "TypeVar", "float", "range"))
+RESERVED = frozenset((*keyword.kwlist, "R", "T", "I", "cls", "metadata", "tvm", "TypeVar", "float", "range"))
 
 
 def legal_name(name: str) -> str:
@@ -24,7 +24,7 @@ class Namer(Names):
     def __init__(self, reserved: Container[str] = ()) -> None:
         self.names: dict[Variable, str] = {}
         self.reserved = reserved
-        self.taken = set(_RESERVED)
+        self.taken = set(RESERVED)
         # Scalar variables that were met before any definition, and so need declaring.
         self.undeclared: list[SymVar] = []
         # The last suffix tried for each name, and what it was before the innermost block.

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from support.ops import assert_close, function_text, infer, refuse, run_op
-from support.tables import refuse_running
-from support.windows import sample, tensor
+from support.operands import noise, tensor
+from support.ops import assert_close, function_text, infer, refuse, refuse_running, run_op
 
 import relaxscript as rx
 from relaxscript.interpreter.kernels import attention
@@ -74,7 +73,7 @@ AGE = np.arange(40)[:, None] - np.arange(43)
 def test_values(attributes, options, scores, dtype, monkeypatch):
     monkeypatch.setattr(attention, "SCORES", scores)
     shapes = (2, 40, 4, 8), (2, 43, 2, 8), (2, 43, 1, 3), (2, 1, 40, 43)
-    q, k, v, b = (sample(*shape, dtype=dtype) for shape in shapes)
+    q, k, v, b = (noise(*shape, dtype=dtype) for shape in shapes)
     assert_close(
         run_op(f"R.nn.attention(q, k, v, {attributes})", q=q, k=k, v=v), attended(q, k, v, **options)
     )
@@ -84,12 +83,12 @@ def test_values(attributes, options, scores, dtype, monkeypatch):
 
 @pytest.mark.parametrize(("queries", "keys"), [(0, 3), (3, 0)])
 def test_empty(queries, keys):
-    found = run_op("R.nn.attention(q, k, k)", q=sample(1, queries, 2, 4), k=sample(1, keys, 2, 4))
+    found = run_op("R.nn.attention(q, k, k)", q=noise(1, queries, 2, 4), k=noise(1, keys, 2, 4))
     assert_close(found, np.zeros((1, queries, 2, 4)))
 
 
 def test_sequences_of_several_lengths():
-    q, k, v = (sample(1, 7, 2, 4, seed=seed) for seed in range(3))
+    q, k, v = (noise(1, 7, 2, 4, seed=seed) for seed in range(3))
     call, arrays = "R.nn.attention_var_len(q, k, v, s, m)", {"q": q, "k": k, "v": v, "m": np.array(5)}
     sequence = np.arange(7) >= 2
     assert_close(

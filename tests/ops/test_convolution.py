@@ -1,8 +1,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.operands import noise, tensor
 from support.ops import assert_close, infer, refuse, run_op
-from support.windows import PLAIN, in_layout, sample, tensor, visits
+from support.windows import PLAIN, in_layout, visits
 
 import relaxscript as rx
 from relaxscript.interpreter.kernels import convolution
@@ -103,7 +104,7 @@ def test_values(image, filters, attributes, transposed, monkeypatch):
     rank, groups = len(image) - 2, attributes.get("groups", 1)
     if transposed:
         filters = (filters[0] // groups, image[1], *filters[2:])
-    x, w, plain = sample(*image), sample(*filters), PLAIN[rank]
+    x, w, plain = noise(*image), noise(*filters), PLAIN[rank]
     axes = plain[2:]
     layouts = [
         (plain, f"OI{axes}", plain),
@@ -133,7 +134,7 @@ def test_values(image, filters, attributes, transposed, monkeypatch):
     [("float16", None), (ml_dtypes.bfloat16, None), ("float64", None), ("int8", "int32"), ("int8", None)],
 )
 def test_dtypes(dtype, out, layout, groups):
-    x, w = sample(1, 8, 9, 9, dtype=dtype), sample(8, 8 // groups, 3, 3, dtype=dtype)
+    x, w = noise(1, 8, 9, 9, dtype=dtype), noise(8, 8 // groups, 3, 3, dtype=dtype)
     call = f"R.nn.conv2d(x, w, groups={groups}, data_layout='{layout}', out_layout='NCHW', out_dtype={out!r})"
     found = run_op(call, x=in_layout(x, "NCHW", layout), w=w)
     assert_close(found, convolved(x, w, (7, 7), groups).astype(out or dtype))
@@ -141,7 +142,7 @@ def test_dtypes(dtype, out, layout, groups):
 
 def test_weights_may_change_in_place_between_calls():
     text = f"@R.function\ndef main(x: {X}, w: {W}):\n    return R.nn.conv2d(x, w)\n"
-    main, x, w = rx.Interpreter(rx.parse(text))["main"], sample(2, 4, 8, 8), sample(6, 4, 3, 3)
+    main, x, w = rx.Interpreter(rx.parse(text))["main"], noise(2, 4, 8, 8), noise(6, 4, 3, 3)
     first = main(x, w)
     w *= 2
     assert_close(main(x, w), first * 2)

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
-from support.tables import refuse_running
-from support.windows import sample, tensor
+from support.operands import noise, tensor
+from support.ops import assert_close, infer, refuse, refuse_running, run_op
 
 
 @pytest.mark.parametrize("name", ["no_grad", "start_checkpoint", "end_checkpoint"])
 def test_marks_give_their_operand(name):
     assert infer(f"R.grad.{name}(x)", x="R.Shape([2])") == "R.Shape([2])"
-    assert_close(run_op(f"R.grad.{name}(x)", x=sample(2)), sample(2))
+    assert_close(run_op(f"R.grad.{name}(x)", x=noise(2)), noise(2))
 
 
 def test_a_checkpoint_marks_a_variable():
@@ -35,9 +34,9 @@ def test_the_mode_that_tvm_prints_is_read():
     ],
 )
 def test_against_finite_differences(forward, arguments, others):
-    x, step = (sample(2, 3, 4, 5, dtype="float64", seed=seed) for seed in (0, 1))
+    x, step = (noise(2, 3, 4, 5, dtype="float64", seed=seed) for seed in (0, 1))
     ahead, behind = (run_op(f"R.{forward}(x, {arguments})", x=x + h * step, **others) for h in (1e-6, -1e-6))
-    g = sample(*ahead.shape, dtype="float64", seed=2)
+    g = noise(*ahead.shape, dtype="float64", seed=2)
     found = run_op(f"R.grad.{forward.removeprefix('nn.')}_backward(g, x, {arguments})", g=g, x=x, **others)
     assert_close((found * step).sum(), (g * (ahead - behind)).sum() / 2e-6, 1e-6)
 
@@ -51,4 +50,4 @@ def test_against_finite_differences(forward, arguments, others):
     ],
 )
 def test_faults_when_running(call, message):
-    refuse_running(f"R.grad.{call}", message, sample(1, 1, 3, 3), [0, 1, 3])
+    refuse_running(f"R.grad.{call}", message, noise(1, 1, 3, 3), [0, 1, 3])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
-from support.tables import named, noise, operand_types, refuse_running, type_text
+from support.operands import named, noise, operand_types, type_text
+from support.ops import assert_close, infer, refuse, refuse_running, run_op
 
 import relaxscript as rx
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from support.operands import named, noise, operand_types, type_text
 from support.ops import assert_close, infer, refuse, run_op
-from support.tables import named, noise, operand_types, type_text
 
 TYPES = [
     ("R.split(R.concat((x, y)), [2, 5])", "n 5", "2 3 n"),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from support.windows import in_layout, sample
+from support.operands import noise
+from support.windows import in_layout
 
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
@@ -10,7 +11,7 @@ from relaxscript.ops.layouts import layout_of
 
 @pytest.mark.parametrize("text", ["NCHW", "NHWC", "HWCN", "NCHW4c", "N4cHWC", "N2nHWC4c", "NCHW4c2n"])
 def test_arrays_and_shapes_agree(text):
-    plain, layout = sample(4, 8, 3, 5), layout_of(text, "NCHW")
+    plain, layout = noise(4, 8, 3, 5), layout_of(text, "NCHW")
     arranged = in_layout(plain, "NCHW", text)
     np.testing.assert_array_equal(from_plain(plain, layout), arranged)
     np.testing.assert_array_equal(to_plain(arranged, layout), plain)
@@ -19,7 +20,7 @@ def test_arrays_and_shapes_agree(text):
 
 
 def test_brackets_fuse_blocks():
-    plain, layout = sample(4, 8, 3, 5), layout_of("OIHW[4i2o]", "OIHW")
+    plain, layout = noise(4, 8, 3, 5), layout_of("OIHW[4i2o]", "OIHW")
     fused = in_layout(plain, "OIHW", "OIHW4i2o").reshape(2, 2, 3, 5, 8)
     np.testing.assert_array_equal(from_plain(plain, layout), fused)
     np.testing.assert_array_equal(to_plain(fused, layout), plain)

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
-from support.tables import refuse_running
-from support.windows import sample, tensor
+from support.operands import noise, tensor
+from support.ops import assert_close, infer, refuse, refuse_running, run_op
 
 TYPES = {"p": tensor(3, 5, 2), "t": tensor(3, 2, dtype="int64"), "w": tensor(5)}
 
@@ -40,7 +39,7 @@ def test_errors(call, changed, message):
 
 @pytest.mark.parametrize(("shape", "batch"), [((), 1), ((5,), 1), ((3, 5), 3)])
 def test_cross_entropy(shape, batch):
-    p, y = sample(*shape), sample(*shape, seed=1)
+    p, y = noise(*shape), noise(*shape, seed=1)
     assert_close(run_op("R.nn.cross_entropy_with_logits(p, y)", p=p, y=y), -(p * y).sum() / batch)
 
 
@@ -61,11 +60,11 @@ def test_nll_loss(arguments, targets, expected):
 
 
 def test_nll_loss_of_one_sample():
-    p = sample(4)
+    p = noise(4)
     assert_close(run_op("R.nn.nll_loss(p, t, reduction='none')", p=p, t=np.array(2)), -p[2])
 
 
 @pytest.mark.parametrize("target", [3, -1])
 def test_a_target_out_of_range(target):
     message = f"targets from 0 to 2, or the ignored -100, found {target}"
-    refuse_running("R.nn.nll_loss(x, y)", message, sample(1, 3), [target])
+    refuse_running("R.nn.nll_loss(x, y)", message, noise(1, 3), [target])

@@ -1,8 +1,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
-from support.tables import named, noise, operand_types, refuse_running, type_text
+from support.operands import named, noise, operand_types, type_text
+from support.ops import assert_close, infer, refuse, refuse_running, run_op
 
 TYPES = [
     ("R.reshape(x, (0, -1))", "2,3,4", "2,12"),

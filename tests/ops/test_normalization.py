@@ -1,8 +1,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.operands import noise, tensor
 from support.ops import assert_close, infer, refuse, run_op
-from support.windows import sample, tensor
 
 X, G = tensor(2, 4, 3), tensor(4)
 RANK_3 = 'R.Tensor(dtype="float32", ndim=3)'
@@ -55,8 +55,8 @@ def standardised(x, axes, centres=True):
     [((2, 3, 8), (-1,)), ((9, 100), (1,)), ((2, 3, 4), (2, 1)), ((2, 3, 4), (0,)), ((0, 4), (1,)), ((), ())],
 )
 def test_layer_and_rms(shape, axes, dtype):
-    x = sample(*shape, dtype=dtype)
-    g, b = (sample(*(shape[axis] for axis in axes), dtype=dtype, seed=seed) for seed in (1, 2))
+    x = noise(*shape, dtype=dtype)
+    g, b = (noise(*(shape[axis] for axis in axes), dtype=dtype, seed=seed) for seed in (1, 2))
     others = (1,) * (x.ndim - len(axes))
     gain, shift = (
         np.moveaxis(p.astype("float64").reshape(p.shape + others), range(p.ndim), axes) for p in (g, b)
@@ -69,20 +69,20 @@ def test_layer_and_rms(shape, axes, dtype):
 
 @pytest.mark.parametrize("length", [8, 512])
 def test_a_large_offset_does_not_spoil_the_variance(length):
-    x, g = sample(4, length) + 1000, np.ones(length, "float32")
+    x, g = noise(4, length) + 1000, np.ones(length, "float32")
     assert_close(run_op("R.nn.layer_norm(x, g, g, -1)", x=x, g=g), standardised(x, -1) + 1, 1e-3)
 
 
 @pytest.mark.parametrize("call", ["layer_norm(x, g, g, 1", "group_norm(x, g, g, 1, 1, []"])
 def test_center_and_scale_can_be_left_out(call):
-    x = sample(3, 4)
-    assert_close(run_op(f"R.nn.{call}, center=False, scale=False)", x=x, g=sample(4)), standardised(x, 1))
+    x = noise(3, 4)
+    assert_close(run_op(f"R.nn.{call}, center=False, scale=False)", x=x, g=noise(4)), standardised(x, 1))
 
 
 @pytest.mark.parametrize("batch", [0, 2])
 @pytest.mark.parametrize(("call", "groups"), [("group_norm(x, g, b, 2,", 2), ("instance_norm(x, g, b,", 6)])
 def test_group_and_instance(call, groups, batch):
-    x, g, b = sample(batch, 6, 5), sample(6, seed=1), sample(6, seed=2)
+    x, g, b = noise(batch, 6, 5), noise(6, seed=1), noise(6, seed=2)
     expected = (
         standardised(x.reshape(batch, groups, 30 // groups), 2).reshape(x.shape) * g[:, None] + b[:, None]
     )
@@ -94,8 +94,8 @@ def test_group_and_instance(call, groups, batch):
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_batch_norm(axis, training, affine):
-    x = sample(5, 4, 3)
-    g, b, m, v = (abs(sample(3, seed=seed)) for seed in range(4))
+    x = noise(5, 4, 3)
+    g, b, m, v = (abs(noise(3, seed=seed)) for seed in range(4))
     mean, var = (x.mean((0, 1)), x.var((0, 1))) if training else (m, v)
     expected = (x - mean) / np.sqrt(var + 1e-5)
     expected = np.moveaxis(expected * g + b if affine else expected, -1, axis)

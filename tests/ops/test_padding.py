@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
-from support.tables import refuse_running
-from support.windows import sample, tensor
+from support.operands import noise, tensor
+from support.ops import assert_close, infer, refuse, refuse_running, run_op
 
 
 @pytest.mark.parametrize(
@@ -47,10 +46,10 @@ def test_errors(call, x, message):
     }.items(),
 )
 def test_pad(mode, numpy):
-    x = sample(1, 3, 4)
+    x = noise(1, 3, 4)
     expected = np.pad(x, [(1, 1), (7, 0), (0, 2)], numpy)[..., 1:]
     assert_close(run_op(f"R.nn.pad(x, [1, 1, 7, 0, -1, 2], '{mode}')", x=x), expected)
-    assert_close(run_op(f"R.nn.pad(x, [], '{mode}')", x=sample()), sample())
+    assert_close(run_op(f"R.nn.pad(x, [], '{mode}')", x=noise()), noise())
 
 
 @pytest.mark.parametrize(
@@ -68,12 +67,12 @@ def test_older_ways_to_give_the_pad_value(arguments):
 def test_pad_values():
     assert_close(run_op("R.nn.pad(x, [1, 0], pad_value=-3)", x=np.zeros(0, "int8")), [-3])
     refuse_running("R.nn.pad(x, [1, 0], pad_value=300)", "fits in int8, found 300", np.zeros(1, "int8"))
-    refuse_running("R.nn.pad(x, [1, 0], 'reflect')", "elements to repeat in mode reflect", sample(0))
+    refuse_running("R.nn.pad(x, [1, 0], 'reflect')", "elements to repeat in mode reflect", noise(0))
 
 
 @pytest.mark.parametrize("batch", [0, 2])
 def test_pixel_shuffle_and_batch_flatten(batch):
-    x = sample(batch, 8, 3, 5)
+    x = noise(batch, 8, 3, 5)
     found = run_op("R.nn.pixel_shuffle(x, 2)", x=x)
     for row, column in np.ndindex(2, 2):
         assert_close(found[..., row::2, column::2], x[:, row * 2 + column :: 4])

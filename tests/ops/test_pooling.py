@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from support.operands import noise, tensor
 from support.ops import assert_close, infer, refuse, run_op
-from support.windows import PLAIN, in_layout, sample, tensor, visits
+from support.windows import PLAIN, in_layout, visits
 
 X = tensor(2, 4, 5, 8)
 
@@ -58,7 +59,7 @@ def test_errors(call, message):
     ],
 )
 def test_sliding_values(shape, taps, strides, padding, dilation, kind, ceil_mode):
-    x, rank = sample(*shape) - 1, len(taps)
+    x, rank = noise(*shape) - 1, len(taps)
     plain = PLAIN[rank]
     arguments = f"x, {taps}, {strides}, {padding}, {dilation}, {ceil_mode}, {kind == 'padded avg'}"
     call = f"R.nn.{kind[-3:]}_pool{rank}d({arguments}"
@@ -94,7 +95,7 @@ def test_sliding_values(shape, taps, strides, padding, dilation, kind, ceil_mode
     ],
 )
 def test_adaptive_values(shape, size):
-    x, plain = sample(*shape), PLAIN[len(size)]
+    x, plain = noise(*shape), PLAIN[len(size)]
     expected = np.empty(shape[:2] + size)
     for at in np.ndindex(*size):
         box = [slice(i * n // k, -(-(i + 1) * n // k)) for i, n, k in zip(at, shape[2:], size, strict=True)]

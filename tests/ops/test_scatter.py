@@ -1,8 +1,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.ops import assert_close, infer, refuse, run_op
-from support.tables import named, noise, operand_types, refuse_running, type_text
+from support.operands import named, noise, operand_types, type_text
+from support.ops import assert_close, infer, refuse, refuse_running, run_op
 
 REPEATED = [[1.0, 2.0, 3.0], [1, 1, -1], [4.0, 6.0, 1.0]]
 

@@ -1,4 +1,4 @@
-"""Operands by short names, so that a row of an op's table needs only the call."""
+"""Short spellings of operands and their types, so that a row of an op's table needs little but the call."""
 
 import re
 
@@ -39,3 +39,40 @@ def types_in(call):
 
 def sample(shape, dtype=np.float32, low=-3, high=3, seed=0):
     return np.asarray(np.random.default_rng(seed).uniform(low, high, shape)).astype(dtype)
+
+
+def noise(*shape, dtype="float32", seed=0):
+    """A sample that differs from those of other shapes."""
+    return sample(shape, dtype, -4, 4, [seed, *shape])
+
+
+def named(*arrays):
+    """The arrays as the operands x, y, z and w."""
+    return dict(zip("xyzw", map(np.asarray, arrays), strict=False))
+
+
+def tensor(*shape, dtype="float32"):
+    """The text of a tensor type, as a parameter's annotation."""
+    return f'R.Tensor({shape}, "{dtype}")'
+
+
+def operand_types(text):
+    """Types by name, from words such as "2,n" (float32), "2:int64", "#2" (rank only) and "?" (any rank)."""
+    return dict(zip("xyzw", map(_tensor, text.split()), strict=False))
+
+
+def type_text(text):
+    """The printed type for one such word, or the tuple's for several."""
+    types = [_tensor(word, quote="") for word in text.split()]
+    return types[0] if len(types) == 1 else f"R.Tuple({', '.join(types)})"
+
+
+def _tensor(word, quote='"'):
+    shape, _, dtype = word.partition(":")
+    dtype = f'"{dtype or "float32"}"'
+    if shape == "?":
+        return f"R.Tensor(dtype={dtype})"
+    if shape.startswith("#"):
+        return f"R.Tensor(dtype={dtype}, ndim={shape[1:]})"
+    sizes = [size if size.isdigit() else quote + size + quote for size in shape.split(",") if size]
+    return f"R.Tensor(({', '.join(sizes)}{',' * (len(sizes) == 1)}), {dtype})"

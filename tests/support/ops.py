@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.operands import named, tensor
 
 import relaxscript as rx
 
@@ -33,13 +34,24 @@ def refuse(call, message, **types):
 
 def run_op(call, **arrays):
     """The call's value on these arrays, checked to have the dtype and shape that were inferred."""
-    types = {name: f'R.Tensor({tuple(x.shape)}, "{x.dtype.name}")' for name, x in arrays.items()}
+    types = {name: tensor(*x.shape, dtype=x.dtype.name) for name, x in arrays.items()}
     module = rx.parse(rx.parse(function_text(call, types)).script())
     before = {name: x.tobytes() for name, x in arrays.items()}
     result = rx.run(module, "main", *arrays.values())
     assert_has_type(result, module["main"].ret)
     assert "inplace" in call or before == {name: x.tobytes() for name, x in arrays.items()}
     return result
+
+
+def refuse_running(call, message, *arrays):
+    """Assert that the call passes the checker, and that running it is one error on its line."""
+    types = {name: tensor(*x.shape, dtype=x.dtype.name) for name, x in named(*arrays).items()}
+    module = rx.parse(function_text(call, types))
+    with pytest.raises(rx.Error) as caught:
+        rx.run(module, "main", *map(np.asarray, arrays))
+    (found,) = caught.value.diagnostics
+    assert message in found.full_message
+    assert found.line == 3
 
 
 def assert_has_type(value, ty):

@@ -7,16 +7,6 @@ import numpy as np
 PLAIN = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 
 
-def tensor(*shape, dtype="float32"):
-    """The text of a tensor type, as a parameter's annotation."""
-    return f'R.Tensor({shape}, "{dtype}")'
-
-
-def sample(*shape, dtype="float32", seed=0):
-    values = np.random.default_rng([seed, *shape]).normal(size=shape)
-    return np.asarray(values if "float" in str(dtype) else abs(values * 40) % 100 - 50).astype(dtype)
-
-
 def in_layout(array, plain, layout):
     """The array, whose axes are `plain`, in a layout."""
     names = list(plain)

@@ -1,0 +1,2 @@
+def reason(kind, detail, text):
+    return None
