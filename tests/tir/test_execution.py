@@ -412,8 +412,29 @@ def test_reads_that_a_select_discards_are_guarded():
     assert run(body, A=np.array([1, 9, 0, 2], I32), C=np.zeros(4, I32)).tolist() == [9, -1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ('sort", A, C, -1, True', [[1, 3, 3, 9], [5, 6, 7, 8]]),
+        ('argsort", A, C, 1, False', [[3, 1, 2, 0], [0, 3, 2, 1]]),
+        ('argsort_nms", A, N, C, 1, False', [[1, 2, 0, 3], [0, 1, 2, 3]]),
+        ('topk", A, C, 1, 0, "values", False', [[8, 5, 6, 9]]),
+        ('topk", A, C, 2, 1, "indices", True', [[0, 1], [1, 2]]),
+    ],
+)
+def test_the_sorting_functions_of_tvms_runtime(call, expected):
+    a, counts = np.array([[1, 3, 3, 9], [8, 5, 6, 7]], I32), np.array([3, 0], I32)
+    found = run(
+        f'T.call_packed("tvm.contrib.sort.{call})', A=a, N=counts, C=np.zeros(np.shape(expected), I32)
+    )
+    assert found.tolist() == expected
+
+
 RANGE = "index-out-of-range"
 ERRORS = [
+    ('T.call_packed("my.function", A)', "cannot-run", 3, "cannot run 'my.function'"),
+    ('T.call_packed("tvm.contrib.sort.sort", A)', "bad-argument", 3, "these arguments do not fit"),
+    ("for i in T.serial(0, 4, step=A[0]):\n C[0, i] = 1", "bad-argument", 3, "expected a loop step above 0"),
     ("for i in range(5):\n C[0, i] = 1", RANGE, 4, "index 4 is out of range for axis 1 of `C`, of size 4"),
     ("for i in range(4):\n C[0, i] = A[i - 1]", RANGE, 4, "index -1 is out of range for axis 0 of `A`"),
     ("for i in range(4):\n C[0, i] = A[A[i]]", RANGE, 4, "index 9 is out of range for axis 0 of `A`"),

@@ -1,14 +1,12 @@
 """From the expressions of a kernel to terms, and the state that lowering a kernel keeps."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import operations
 from relaxscript.interpreter.tir.algebra import (
     FALSE,
@@ -26,7 +24,6 @@ from relaxscript.interpreter.tir.statements import (
     INLINE_SIZE,
     Action,
     Allocate,
-    Call,
     Fail,
     Statement,
     Store,
@@ -35,9 +32,6 @@ from relaxscript.interpreter.tir.statements import (
 from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize
 from relaxscript.interpreter.tir.threads import Threads
 from relaxscript.ir import FloatImm, GlobalVar, IntImm, PrimExpr, PrimOp, dtypes, tir
-
-# Each kernel of the module that may be called, by name, with what runs it.
-Callees = Callable[[str], tuple[tir.PrimFunc, Callable[..., Any]]]
 
 _HINTS = ("likely", "tvm_thread_invariant", "ignore_loop_partition")
 _EXTERNS = ("call_pure_extern", "call_extern")
@@ -62,9 +56,8 @@ def masked_operands(name: str, args: tuple[Any, ...], others: int) -> tuple[Any,
     return args
 
 
-class Expressions:
-    def __init__(self, callees: Callees) -> None:
-        self.callees = callees
+class Expressions(ABC):
+    def __init__(self) -> None:
         self.statements: list[Statement] = []
         # A scalar's term, a buffer's `View`, a `Pointer`, or for a vector what gives each lane's term.
         self.bound: dict[Any, Any] = {}
@@ -72,6 +65,12 @@ class Expressions:
         self.guards: tuple[Term, ...] = ()
         self.span: Span | None = None
         self.threads = Threads()
+
+    @abstractmethod
+    def call_kernel(self, name: str, args: Sequence[Any]) -> Term: ...
+
+    @abstractmethod
+    def call_packed(self, name: Any, args: Sequence[Any]) -> Term: ...
 
     def emit(self, action: Action) -> None:
         if FALSE not in self.guards or isinstance(action, Allocate):
@@ -186,7 +185,9 @@ class Expressions:
     def _operation(self, expr: PrimOp, lane: Linear) -> Term:
         name, args = expr.op, _operands(expr)
         if args and isinstance(args[0], GlobalVar):
-            return self._call(args[0].name, args[1:])
+            return self.call_kernel(args[0].name, args[1:])
+        if name == "call_packed" and expr.args:
+            return self.call_packed(expr.args[0], expr.args[1:])
         if name in ("Select", "if_then_else"):
             test = self.term(args[0], lane)
             then = self._branch(test, args[1], lane)
@@ -294,33 +295,6 @@ class Expressions:
             )
         return found
 
-    def _call(self, name: str, args: Sequence[Any]) -> Term:
-        callee, function = self.callees(name)
-        if len(args) != len(callee.params):
-            raise fault("bad-argument", f"`{name}` takes {len(callee.params)} arguments, found {len(args)}")
-        terms: list[Term] = []
-        views: list[Any] = []
-        for param, arg in zip(callee.params, args, strict=True):
-            if not isinstance(param, tir.Buffer | tir.Pointer):
-                terms.append(cast(self.term(arg), param.dtype))
-                views.append(None)
-                continue
-            pointer = self.pointer(arg)
-            dtype = element_of(param.dtype) if isinstance(param, tir.Buffer) else pointer.memory.dtype
-            terms.append(Load(pointer.memory, (pointer.element(ZERO, dtype, param.name),), dtype, self.span))
-            views.append(partial(_rest, self._shape_passed(param, arg)))
-        result = self.cell(callee.ret) if callee.ret else None
-        self.emit(Call(function, tuple(terms), tuple(views), result))
-        return result or ZERO
-
-    def _shape_passed(self, param: tir.Buffer | tir.Pointer, arg: Any) -> tuple[int, ...] | None:
-        if isinstance(param, tir.Pointer):
-            return None
-        if all(isinstance(dim, IntImm) for dim in param.shape):
-            return tuple(dim.value for dim in param.shape if isinstance(dim, IntImm))
-        buffer = arg.args[0] if isinstance(arg, PrimOp) and arg.op == "buffer_data" else arg
-        return self.lookup(buffer).shape if isinstance(buffer, tir.Buffer) else None
-
 
 def _operands(expr: PrimOp) -> tuple[Any, ...]:
     """Without the name of the result's dtype, which some intrinsics take first."""
@@ -330,12 +304,6 @@ def _operands(expr: PrimOp) -> tuple[Any, ...]:
         and (expr.args[0] == "void" or dtypes.lookup(expr.args[0]))
     )
     return expr.args[1:] if named else expr.args
-
-
-def _rest(shape: tuple[int, ...] | None, elements: Array, offset: int) -> Array:
-    """The elements from an offset on, in a shape if there are enough. The callee checks what it gets."""
-    rest = elements[offset:]
-    return rest if shape is None or rest.size < np.prod(shape) else np.ndarray(shape, rest.dtype, rest)
 
 
 def _divided(lane: Linear, lanes: int) -> tuple[Any, Any]:

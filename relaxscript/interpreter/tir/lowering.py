@@ -9,9 +9,8 @@ from relaxscript.diagnostics import fault
 from relaxscript.interpreter.tir import buffers
 from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, variable
 from relaxscript.interpreter.tir.buffers import View
+from relaxscript.interpreter.tir.calls import Callees, Calls
 from relaxscript.interpreter.tir.expressions import (
-    Callees,
-    Expressions,
     element_of,
     lanes_of,
     masked_operands,
@@ -32,7 +31,7 @@ _WITHOUT_EFFECT = (
 )
 
 
-class Lowering(Expressions):
+class Lowering(Calls):
     def __init__(self, callees: Callees) -> None:
         super().__init__(callees)
         self._jumps: dict[str, Load] = {}

@@ -1,0 +1,88 @@
+"""Lowering the calls that a kernel makes: of other kernels, and of packed functions."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.tir.algebra import ZERO, cast, number, value_of
+from relaxscript.interpreter.tir.buffers import Pointer
+from relaxscript.interpreter.tir.expressions import Expressions, element_of
+from relaxscript.interpreter.tir.packed import packed_function
+from relaxscript.interpreter.tir.statements import Call
+from relaxscript.interpreter.tir.terms import Load, Term
+from relaxscript.ir import IntImm, PrimOp, tir
+
+# Each kernel of the module that may be called, by name, with what runs it.
+Callees = Callable[[str], tuple[tir.PrimFunc, Callable[..., Any]]]
+# A term, and for an array what makes it from a memory and an offset.
+Argument = tuple[Term, Callable[[Array, int], Array] | None]
+
+
+class Calls(Expressions):
+    def __init__(self, callees: Callees) -> None:
+        super().__init__()
+        self._callees = callees
+
+    def call_kernel(self, name: str, args: Sequence[Any]) -> Term:
+        callee, function = self._callees(name)
+        if len(args) != len(callee.params):
+            raise fault("bad-argument", f"`{name}` takes {len(callee.params)} arguments, found {len(args)}")
+        passed = list(map(self._argument, callee.params, args))
+        result = self.cell(callee.ret) if callee.ret else None
+        self._call(function, passed, result)
+        return result or number(0, "int32")
+
+    def call_packed(self, name: Any, args: Sequence[Any]) -> Term:
+        function = packed_function(name, {i: arg for i, arg in enumerate(args) if isinstance(arg, str)})
+        self._call(function, [self._packed(arg) for arg in args if not isinstance(arg, str)], None)
+        return number(0, "int32")
+
+    def _call(self, function: Callable[..., Any], passed: list[Argument], result: Load | None) -> None:
+        self.emit(
+            Call(function, tuple(term for term, _ in passed), tuple(view for _, view in passed), result)
+        )
+
+    def _array(self, pointer: Pointer, dtype: str, shape: tuple[int, ...] | None, name: str) -> Argument:
+        first = Load(pointer.memory, (pointer.element(ZERO, dtype, name),), dtype, self.span)
+        return first, partial(_rest, shape)
+
+    def _argument(self, param: Any, arg: Any) -> Argument:
+        if not isinstance(param, tir.Buffer | tir.Pointer):
+            return cast(self.term(arg), param.dtype), None
+        pointer = self.pointer(arg)
+        if isinstance(param, tir.Pointer):
+            return self._array(pointer, pointer.memory.dtype, None, param.name)
+        shape: tuple[int, ...] | None = tuple(dim.value for dim in param.shape if isinstance(dim, IntImm))
+        if len(shape or ()) < len(param.shape):
+            buffer = arg.args[0] if _is(arg, "buffer_data") else arg
+            shape = self.lookup(buffer).shape if isinstance(buffer, tir.Buffer) else None
+        return self._array(pointer, element_of(param.dtype), shape, param.name)
+
+    def _packed(self, arg: Any) -> Argument:
+        if not _is(arg, "tvm_stack_make_array"):
+            return self.term(arg), None
+        data, shape, strides, _, zero, offset = arg.args
+        sizes: list[Any] = (
+            [value_of(self.term(size)) for size in shape.args]
+            if _is(shape, "tvm_stack_make_shape")
+            else [None]
+        )
+        if any(size is None or size < 0 for size in sizes) or not isinstance(strides, IntImm):
+            raise fault("cannot-run", "T.call_packed runs only on compact arrays of a known shape")
+        dtype = self.term(zero).dtype
+        return self._array(
+            self.pointer(data).moved(self.term(offset), dtype), dtype, tuple(map(int, sizes)), "data"
+        )
+
+
+def _is(expr: Any, name: str) -> bool:
+    return isinstance(expr, PrimOp) and expr.op == name
+
+
+def _rest(shape: tuple[int, ...] | None, elements: Array, offset: int) -> Array:
+    """The elements from an offset on, in a shape if there are enough. The callee checks what it gets."""
+    rest = elements[offset:]
+    return rest if shape is None or rest.size < math.prod(shape) else rest[: math.prod(shape)].reshape(shape)
