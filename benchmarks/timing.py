@@ -1,0 +1,70 @@
+"""Clocks and Markdown tables. As a script, it runs a command and reports its time and peak memory."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+from time import perf_counter
+
+# These hold NumPy's BLAS back to an older processor, and leave the peers as they are.
+_BRAKES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def timed(function, *args):
+    start = perf_counter()
+    result = function(*args)
+    return perf_counter() - start, result
+
+
+def fastest(function, seconds):
+    """The time of the fastest call, of as many as fit in `seconds`."""
+    deadline, best = perf_counter() + seconds, timed(function)[0]
+    while perf_counter() < deadline:
+        best = min(best, timed(function)[0])
+    return best
+
+
+def process(command, repeats=1):
+    """The least `seconds` and `MB` of some runs, with the figures that a last line of JSON gives.
+
+    A process starts with the peak memory of its parent, so this small script stands in between.
+    """
+    env = {name: value for name, value in os.environ.items() if name not in _BRAKES}
+    launch = [sys.executable, "-S", __file__, *map(str, command)]
+    runs = [json.loads(subprocess.check_output(launch, env=env)) for _ in range(repeats)]
+    return {name: min(run[name] for run in runs) for name in runs[0]}
+
+
+def duration(seconds):
+    for scale, unit in (1, "s"), (1e3, "ms"), (1e6, "µs"):
+        if seconds * scale >= 1 or unit == "µs":
+            return f"{_digits(seconds * scale)} {unit}"
+    raise AssertionError
+
+
+def times(ratio):
+    return f"{_digits(ratio)}x"
+
+
+def _digits(value):
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def table(title, columns, rows):
+    """Each row is printed as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def _launch(command):
+    seconds, output = timed(subprocess.check_output, command)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    last = output.rstrip().rpartition(b"\n")[2]
+    figures = json.loads(last) if last.startswith(b"{") else {}
+    return {"seconds": seconds, "MB": peak / (2**20 if sys.platform == "darwin" else 2**10), **figures}
+
+
+if __name__ == "__main__":
+    print(json.dumps(_launch(sys.argv[1:])))
