@@ -128,8 +128,8 @@ def _ceildiv(reader: Evaluator, lhs: Any, rhs: Any) -> PrimExpr:
     return scalar.apply("//", scalar.apply("-", scalar.apply("+", lhs, rhs), 1), rhs)
 
 
-@word(WORDS, "T.abs")
-def _abs(reader: Evaluator, x: Any) -> PrimExpr:
+@word(WORDS, "T.abs", "T.fabs")
+def _abs(reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
     value = scalar.convert(x)
     if dtypes.is_float(value.dtype):
         return scalar.make("fabs", (value,), value.dtype)
@@ -175,5 +175,5 @@ for _op, _name in UNFOLDED.items():
     word(WORDS, f"T.{_name}")(partial(_unfolded, _op))
 for _name in arithmetic.BITWISE.values():
     word(WORDS, f"T.{_name}")(partial(_bitwise, _name))
-for _name in ("ceil", "floor", "trunc", "round", "nearbyint", "fabs"):
+for _name in ("ceil", "floor", "trunc", "round", "nearbyint"):
     word(WORDS, f"T.{_name}")(partial(_rounding, _name))

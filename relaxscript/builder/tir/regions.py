@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from relaxscript.builder.tir import buffers
 from relaxscript.builder.tir.algebra import gap, same, simplify
-from relaxscript.ir import IntImm, Node, PrimExpr, PrimOp, SymVar, scalar, tir
+from relaxscript.ir import FloatImm, IntImm, Node, PrimExpr, PrimOp, SymVar, scalar, tir
 from relaxscript.ir.traversal import rewrite, variables_in
 
 
@@ -181,9 +181,9 @@ class _Finder:
             return self.loops[expr]
         if isinstance(expr, tir.Load):
             varies = expr.buffer in self.local or any(map(self.varies, expr.indices))
-            return None if varies else Interval(expr, expr)
-        if isinstance(expr, tir.LetIn) or buffers.kind_of(expr) == "float":
-            return None if self.varies(expr) else Interval(expr, expr)
+            return None if varies or buffers.kind_of(expr) == "float" else Interval(expr, expr)
+        if isinstance(expr, tir.LetIn | FloatImm):
+            return None
         if not isinstance(expr, PrimOp):
             return Interval(expr, expr)
         if expr.op == "Ramp":

@@ -23,7 +23,7 @@ WORDS = scalars.WORDS | words.WORDS
 # Their arguments are regions, where a slice is a range rather than a vector.
 _TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
 _MATCH_BUFFER = WORDS["T.match_buffer"]
-_NEVER_FOLDED = frozenset((*scalar.COMPARISONS, "and", "or"))
+_LOGICAL = ("and", "or")
 
 
 class KernelEvaluator(Evaluator):
@@ -135,10 +135,13 @@ class KernelEvaluator(Evaluator):
         return self.index(base, index, node)
 
     def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
-        if op in _NEVER_FOLDED and (isinstance(left, PrimExpr) or isinstance(right, PrimExpr)):
-            return _relation(op, left, right)
-        if isinstance(left, PrimExpr) and isinstance(right, PrimExpr) and op in scalar.BINARY:
-            return scalar.apply(op, left, right)
+        if isinstance(left, PrimExpr):
+            if op in _LOGICAL:
+                return _as_written(op, left, right)
+            if op in scalar.BINARY and isinstance(right, PrimExpr):
+                return scalar.apply(op, left, right)
+        elif isinstance(right, PrimExpr) and (op in _LOGICAL or op in scalar.COMPARISONS):
+            return _as_written(op, left, right)
         if op in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
             return (left == right) == (op == "==")
         return arithmetic.binary(op, left, right)
@@ -194,22 +197,11 @@ def _as_region(value: Any) -> tir.Region:
     return buffers.region(value.buffer, value.indices)
 
 
-def _relation(op: str, left: Any, right: Any) -> PrimExpr:
-    """In a kernel these are built as written, and a Python number takes the other side's dtype."""
-    a, b = _like(left, right), _like(right, left)
-    if a.dtype != b.dtype:
-        if dtypes.info(a.dtype).element != dtypes.info(b.dtype).element:
-            message = f"`{op}` expects operands of one dtype, found {a.dtype} and {b.dtype}"
-            raise fault("dtype-mismatch", message, help="convert one with T.Cast")
-        a, b = scalar.unify(a, b)
-    if op in ("and", "or") and buffers.kind_of(a) != "bool":
+def _as_written(op: str, left: Any, right: Any) -> PrimExpr:
+    """TVM neither folds these nor turns them around, and a number on the left takes the right's dtype."""
+    if isinstance(left, int) or (isinstance(left, float) and buffers.kind_of(right) == "float"):
+        left = scalar.literal(left, dtypes.info(right.dtype).element)
+    a, b = scalar.unify(left, right)
+    if op in _LOGICAL and buffers.kind_of(a) != "bool":
         raise fault("dtype-mismatch", f"`{op}` expects bool operands, found {a.dtype}")
     return scalar.make(op, (a, b), scalar.result_dtype(op, a.dtype))
-
-
-def _like(value: Any, other: Any) -> PrimExpr:
-    if isinstance(value, PrimExpr):
-        return value
-    if isinstance(value, int) or (isinstance(value, float) and buffers.kind_of(other) == "float"):
-        return scalar.literal(value, dtypes.info(other.dtype).element)
-    return scalar.convert(value)

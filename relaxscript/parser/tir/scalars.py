@@ -71,7 +71,6 @@ for _name in (
     "isinf",
     "isfinite",
     "bitwise_not",
-    "abs",
     "truncdiv",
     "truncmod",
     *arithmetic.BITWISE.values(),

@@ -104,12 +104,15 @@ class SignatureReader(KernelEvaluator):
             return target.text, Span(self.source, target.start, target.end)
         return "v", self.span(self.current)
 
+    def meaning(self, name: str) -> Any:
+        return self.names[name] if self.is_defined(name) else None
+
     def _variable(self, like: SymVar | tir.Pointer) -> tuple[SymVar | tir.Pointer, bool]:
         """A variable of the next name, and whether it is new rather than a dimension of the signature."""
         name, span = self.next_name()
         if isinstance(like, tir.Pointer):
             return tir.Pointer(name, like.element, like.scope, span), True
-        meaning = self.names.get(name)
+        meaning = self.meaning(name)
         known = (
             self.symbols.get(meaning)
             if isinstance(meaning, TypeVariable)
@@ -144,7 +147,7 @@ class SignatureReader(KernelEvaluator):
     def _quoted_size(self, size: str, span: Span | None) -> Any:
         """A name in quotes is a new variable, unless it is one already."""
         for name in _BARE_NAME.findall(size):
-            meaning, dtype = self.names.get(name), self._declared_dtypes.get(name)
+            meaning, dtype = self.meaning(name), self._declared_dtypes.get(name)
             if meaning is None or (isinstance(meaning, TypeVariable) and dtype not in (None, meaning.dtype)):
                 self._new_dimension(name, span)
         return self.quoted(size, span or self.span(self.definition.name))

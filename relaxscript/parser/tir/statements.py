@@ -29,7 +29,6 @@ class KernelReader(SignatureReader):
     def __init__(self, context: Context, comments: CommentQueue, definition: s.Definition) -> None:
         super().__init__(context, comments, definition)
         self.threads: dict[SymVar, str] = {}
-        self._statement: Any = definition
         # Strings that stand as statements become comments, and wait here for the next statement.
         self._waiting: Comments | None = None
         self._kept: dict[str | int, Comments] = {}
@@ -48,7 +47,7 @@ class KernelReader(SignatureReader):
         name, attrs = self.target_name(node.name), self.builder.attrs
         if attrs.get("global_symbol") == name and not private:
             del attrs["global_symbol"]
-        self._statement = s.Broken(node.start, s.block_end(node))
+        self.statement = s.Broken(node.start, s.block_end(node))
         above = merge_comments(None if attrs else self._kept.pop("attrs", None), self.place()[1])
         if above:
             self._kept["def"] = merge_comments(above, self._kept.get("def", Comments())) or above
@@ -69,7 +68,7 @@ class KernelReader(SignatureReader):
 
     def place(self) -> Place:
         """The current statement's span and comments. Only the first to ask gets the comments."""
-        node = self._statement
+        node = self.statement
         comments = self.comments.take(node.end)
         if self._waiting:
             comments, self._waiting = merge_comments(self._waiting, comments), None
@@ -87,7 +86,6 @@ class KernelReader(SignatureReader):
 
     def _statements(self, body: list[s.Statement]) -> None:
         for statement in body:
-            self._statement = statement
             self.attempt(getattr(self, _READERS.get(type(statement), "_unsupported")), statement)
 
     def _unsupported(self, node: s.Statement) -> None:
@@ -263,7 +261,7 @@ class KernelReader(SignatureReader):
     def _is_new(self, value: Any) -> bool:
         """Whether the current statement made this variable, and did not just mention it."""
         var = value.buffer if isinstance(value, tir.Load) else value
-        return var is not None and var.span is not None and var.span.start >= self._statement.start
+        return var is not None and var.span is not None and var.span.start >= self.statement.start
 
     def let(self, value: Any, written: Any) -> SymVar | tir.Pointer:
         name, span = self.next_name()
