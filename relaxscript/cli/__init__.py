@@ -18,6 +18,7 @@ COMMANDS = {
     "diff": "Compare two scripts by structure, or by their results.",
     "run": "Run a function on NumPy.",
     "test": "Replay recorded cases, or record one.",
+    "transform": "Apply passes to a script, and print the result.",
     "graph": "Draw the dataflow graph.",
     "ops": "List the ops, or explain one.",
     "lsp": "Serve an editor: errors, types, completion and more.",
