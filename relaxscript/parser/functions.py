@@ -311,6 +311,7 @@ class FunctionReader(RelaxEvaluator):
         if type(expression) is s.String:
             # A string that is no docstring is somebody's comment.
             lines = self.string(expression).strip().splitlines()
+            self.builder.note(self.comments.take(node.end))
             return self.builder.note(Comments(tuple(f"# {line.strip()}".rstrip() for line in lines)))
         value = self.value(expression)
         if not isinstance(value, Expr):

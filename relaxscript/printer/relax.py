@@ -13,6 +13,7 @@ from relaxscript.ir import (
     Dim,
     Expr,
     ExternFunc,
+    FloatImm,
     Function,
     GetItem,
     GlobalVar,
@@ -239,13 +240,17 @@ class RelaxWriter(Writer):
                 default = call.attributes[leader] if leader else param.default
                 if value is not default and (value != default or repr(value) != repr(default)):
                     parts.append(f"{param.name}={self._attribute(_written(param, value))}")
-            elif value is None and param.default is None:
+            elif value is param.default or self._is_default(param, value):
                 by_position = False
             else:
                 value = _written(param, value)
                 text = self.expr(value) if isinstance(value, Expr) else self.value(value)
                 parts.append(text if by_position and not param.keyword_only else f"{param.name}={text}")
         return f"R.{op.name}({', '.join(parts)})"
+
+    def _is_default(self, param: Param, operand: Any) -> bool:
+        literal = isinstance(operand, IntImm | FloatImm | StringImm) and type(operand) is type(param.default)
+        return literal and self.expr(operand) == self.expr(param.default)
 
     def _attribute(self, value: Any) -> str:
         return quote(self.vdevice(value)) if isinstance(value, VDevice) else self.value(value)
