@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 from relaxscript import ops
 from relaxscript.builder.tir.intrinsics import INTRINSICS
-from relaxscript.cli.ops import _meaning, _signature
 from relaxscript.ir import Function, FuncType, GlobalVar, Module, Var, dtypes
 from relaxscript.ir.text import Names, quote
 from relaxscript.ir.tir import Buffer, Pointer, PrimFunc
 from relaxscript.lsp import glossary
-from relaxscript.ops import Helper, Op
+from relaxscript.ops import Helper, Op, wording
 from relaxscript.parser import spellings
 from relaxscript.parser.evaluator import Builtin
 from relaxscript.parser.relax_words import WORDS
@@ -74,7 +73,7 @@ def type_text(value: Any) -> str | None:
 
 def signature(callee: Any, module: Module) -> Signature | None:
     if isinstance(callee, Op | Helper):
-        return Signature(repr(callee), _op_parameters(callee), _meaning(callee))
+        return Signature(repr(callee), _op_parameters(callee), wording.meaning(callee))
     if isinstance(callee, Builtin):
         summary = glossary.SUMMARIES.get(callee.name, "")
         named = callee.name[2:] not in INTRINSICS
@@ -100,7 +99,7 @@ def signature(callee: Any, module: Module) -> Signature | None:
 def _op_parameters(record: Op | Helper) -> list[Parameter]:
     """As `relaxscript ops` writes them."""
     takes = {param.name: param.kind.description for param in record.params} if isinstance(record, Op) else {}
-    labels = _ARGUMENT.findall(_signature(record).removeprefix(f"{record}(").removesuffix(")"))
+    labels = _ARGUMENT.findall(wording.signature(record).removeprefix(f"{record}(").removesuffix(")"))
     return [p._replace(description=takes.get(p.name, "")) for p in map(_parameter, labels)]
 
 
