@@ -41,7 +41,7 @@ from relaxscript.ir.types import as_dims
 from relaxscript.ops.kinds import expected, to_expr
 from relaxscript.parser import scalar_words, spellings
 from relaxscript.parser import syntax as s
-from relaxscript.parser.evaluator import Builtin
+from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.scalar_words import DTypeWord, as_dtype, word
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Metadata:
     def __repr__(self) -> str:
         return "the metadata block"
 
-    def item(self, index: Any, reader: RelaxEvaluator, node: s.Subscript) -> Any:
+    def item(self, index: Any, reader: Evaluator, node: s.Subscript) -> Any:
         if self.key is None and isinstance(index, str):
             return Metadata(self.entries, spellings.METADATA_KEYS.get(index, index))
         if self.key is None or type(index) is not int or index < 0:

@@ -259,7 +259,7 @@ class KernelWriter(ScalarWriter):
             start, self.loads, self.saw_indirection = len(self.lines), [], False
             stores = self._contents(block, notes.get("init"))
             rest, self.lines[start:] = self.lines[start:], []
-            implied = ([], []) if is_root else stores and self._implied(block, stores)
+            implied: Any = ([], []) if is_root else stores and self._implied(block, stores)
             for index, (word, regions) in enumerate((("reads", block.reads), ("writes", block.writes))):
                 texts = [self.region(region) for region in regions]
                 if not implied or texts != implied[index] or word in notes:

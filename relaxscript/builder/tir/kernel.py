@@ -383,7 +383,7 @@ class KernelBuilder:
                 )
 
 
-_ZEROS = {dtype: IntImm(0, dtype) for dtype in buffers.INDEX_DTYPES}
+_ZEROS: dict[str, PrimExpr] = {dtype: IntImm(0, dtype) for dtype in buffers.INDEX_DTYPES}
 
 
 def _condition(value: Any) -> PrimExpr:

@@ -165,7 +165,7 @@ class _Finder:
             value = self.values.get(node)
             return value and scalar.cast(value, node.dtype)  # type: ignore[attr-defined]
 
-        return rewrite(expr, value_of) if self.values else expr  # type: ignore[no-any-return]
+        return rewrite(expr, value_of) if self.values else expr
 
     def covered(self, part: PrimExpr | tir.Range) -> Interval | None:
         if type(part) is SymVar and not self.loops and not self.values:

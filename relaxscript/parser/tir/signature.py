@@ -171,7 +171,7 @@ class SignatureReader(KernelEvaluator):
         pairs: list[tuple[Any, Any]] = [(p.name, p.annotation) for p in self.definition.parameters]
         for node in self.definition.body:
             if type(node) is s.Assign and type(node.target) is type(node.value) is s.Display:
-                pairs += zip(node.target.items, node.value.items, strict=False)  # type: ignore[union-attr]
+                pairs += zip(node.target.items, node.value.items, strict=False)
             elif type(node) is s.Assign:
                 pairs.append((node.target, node.value))
         found = {}

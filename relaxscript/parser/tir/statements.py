@@ -204,6 +204,7 @@ class KernelReader(SignatureReader):
     def _annotated(self, target: s.Expression, annotation: s.Expression, value: Any) -> None:
         written = self.value(annotation)
         self.expect_names(target)
+        result: Any
         if isinstance(written, LetType):
             result = self.let(value, written.of)
         elif self.era.binds_names or scalar_dtype(written) == "handle":
