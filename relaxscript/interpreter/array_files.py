@@ -1,17 +1,16 @@
 """Arrays in npy, npz and safetensors files. Nothing is ever unpickled."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
+from relaxscript.atomic import replacing
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir.constants import numpy_dtype
@@ -99,21 +98,8 @@ def save_arrays(file: PathLike, arrays: Mapping[str, Array]) -> None:
     if suffix == ".npy" and len(arrays) != 1:
         message = f"an npy file holds one array, and there are {len(arrays)}"
         raise fault("bad-argument", message, help="name an .npz or .safetensors file")
-    path = Path(os.path.realpath(file))
-    temporary = path.with_name(f".{token_hex(8)}.tmp")
-    try:
-        with temporary.open("xb") as stream:
-            _write(stream, suffix, arrays)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-        temporary.replace(path)
-    except OSError as error:
-        raise fault("unwritable-file", f"cannot write {file}: {error.strerror or error}") from None
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+    with replacing(file) as stream:
+        _write(stream, suffix, arrays)
 
 
 def _write(stream: Any, suffix: str, arrays: Mapping[str, Array]) -> None:
