@@ -39,7 +39,6 @@ def export(
             if not callable(method):
                 message = f"{type(model).__name__} has no method `{name}`"
                 raise fault("undefined-function", message, help=suggest(name, dir(model)))
-            trace.variables.clear()
             _Method(trace, name).build(method, dict(arguments), params, effects)
     return builder.get()
 
@@ -47,8 +46,8 @@ def export(
 class _Method:
     def __init__(self, trace: Trace, name: str) -> None:
         self.trace, self.name = trace, name
-        # One name is one size, in the inputs and in the parameters.
-        self.sizes: dict[str, Var] = {}
+        trace.variables.clear()
+        trace.sizes.clear()
 
     def build(
         self,
@@ -97,7 +96,8 @@ class _Method:
         return list(dict.fromkeys([*(name for name in signature.parameters if name in specs), *specs]))
 
     def _shared(self, ty: Type) -> Type:
-        return subtyping.substitute(ty, {var: self.sizes.setdefault(var.name, var) for var in ty.variables})
+        sizes = self.trace.sizes
+        return subtyping.substitute(ty, {var: sizes.setdefault(var.name, var) for var in ty.variables})
 
     def _type(self, name: str, item: Any) -> Type:
         if isinstance(item, spec.Tensor):

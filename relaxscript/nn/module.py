@@ -55,7 +55,7 @@ class Module:
         missing = [name for name in own if name not in state_dict]
         unexpected = [name for name in state_dict if name not in own]
         if strict and (missing or unexpected):
-            raise fault("bad-argument", f"the state has no {missing}, and the model has no {unexpected}")
+            raise fault("bad-argument", f"the state does not fit: missing {missing}, unexpected {unexpected}")
         arrays = {
             name: own[name].checked(value.data if isinstance(value, Parameter) else value, f"`{name}`")
             for name, value in state_dict.items()

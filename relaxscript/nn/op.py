@@ -360,7 +360,8 @@ def tensor_expr_op(
     attrs: Mapping[str, Any] | None = None,
 ) -> Any:
     """Make a kernel of a function on `te` tensors, and call it. Arguments may also be sizes and numbers."""
-    kernel, inputs, outputs = lower(tensor_expr_func, unwrap(args), attrs or {})
+    sizes = tracing.current().sizes.values()
+    kernel, inputs, outputs = lower(tensor_expr_func, unwrap(args), attrs or {}, sizes)
     return _call_kernel(kernel, name_hint, inputs, outputs)
 
 

@@ -29,13 +29,24 @@ def _layout(op: str, x: Tensor, plain: str, stated: str | None = None) -> str:
     return layout
 
 
+def _upright(order: str) -> str:
+    """The order with H before W. TVM compiles a convolution in any other to wrong values."""
+    spatial = iter(sorted(axes.without(order, "NCOI")))
+    return "".join(axis if axis in "NCOI" else next(spatial) for axis in order)
+
+
 def _convolve(
     op: str, x: Tensor, weight: Tensor, bias: Tensor | None, layout: str, name: str, **attrs: Any
 ) -> Tensor:
+    if x.order is not None and x.order != _upright(x.order):
+        upright = x.transpose(_upright(x.order))
+        return _convolve(op, upright, weight, bias, _upright(layout), name, **attrs).transpose(x.order)
     if weight.order is not None:
         # WebDNN calls a filter's output and input channels N and C.
-        attrs["kernel_layout"] = kernel = weight.order.replace("N", "O").replace("C", "I")
-        axes.require_same_axes(kernel, "OI" + "".join(sorted(axes.without(layout, "NC"))), f"{op}'s weight")
+        kernel = weight.order.replace("N", "O").replace("C", "I")
+        axes.require_same_axes(kernel, "OI" + axes.without(layout, "NC"), f"{op}'s weight")
+        attrs["kernel_layout"] = _upright(kernel)
+        weight = weight.named(kernel).transpose(_upright(kernel))
     result = call(op, x, weight, data_layout=layout, name="lv" if bias else name, order=x.order, **attrs)
     if bias is None:
         return result
@@ -160,6 +171,10 @@ def im2col(
     """Each window as one pixel, whose channels run over the window's row, its column and then C."""
     image = x.named(layout := _layout("im2col", x, "NCHW"))
     for axis, taps, window in reversed(_windows("im2col", kernel_size, stride, padding, dilation)):
+        padded = image.shape_dict[axis] + window.before + window.after
+        if isinstance(padded, int) and padded < window.span(taps):
+            message = f"im2col: a window of {window.span(taps)} does not fit along {axis}, of size {padded}"
+            raise fault("shape-mismatch", message)
         count = window.positions(image.shape_dict[axis], taps)
         image = _padded(image, axis, window.before, window.after)
         parts = [_sliced(image, axis, tap * window.dilation, count, window.stride) for tap in range(taps)]
@@ -230,17 +245,22 @@ def interpolate(
     data_layout: str | None = None,
     name: str = "interpolate",
 ) -> Tensor:
-    """Resize an image. The mode is "nearest", "bilinear" or "bicubic"."""
+    """Resize an image as PyTorch does, in the mode "nearest", "bilinear" or "bicubic"."""
     layout = _layout("interpolate", x, "NCHW", data_layout)
     if (size is None) == (scale_factor is None):
         raise fault("bad-argument", "interpolate: expected either `size` or `scale_factor`")
     if scale_factor is not None:
         factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * 2
         size = [_scaled(x.shape[layout.index(axis)], by) for axis, by in zip("HW", factors, strict=True)]
-    method = "nearest_neighbor" if mode == "nearest" else mode.removeprefix("bi")
-    grid = "asymmetric" if mode == "nearest" else "align_corners" if align_corners else "half_pixel"
-    attrs = {"layout": layout, "method": method, "coordinate_transformation_mode": grid}
-    return call("image.resize2d", x, size, name=name, order=x.order, **attrs)
+    if mode == "nearest":
+        # The op's default rounding, which TVM's front end keeps, would repeat pixels unevenly.
+        method, grid, rounding = "nearest_neighbor", "asymmetric", "floor"
+    elif mode in ("bilinear", "bicubic"):
+        method, grid, rounding = mode[2:], "align_corners" if align_corners else "half_pixel", "round"
+    else:
+        raise fault("bad-argument", f"interpolate: expected nearest, bilinear or bicubic, found {mode!r}")
+    attrs = {"method": method, "coordinate_transformation_mode": grid, "rounding_method": rounding}
+    return call("image.resize2d", x, size, layout=layout, name=name, order=x.order, **attrs)
 
 
 def _scaled(size: Dim, factor: float) -> Dim:

@@ -239,6 +239,8 @@ class Parameter(Tensor):
     def checked(self, data: Any, what: str) -> NDArray[Any]:
         """The data as an array, which must fit this parameter."""
         array = np.asarray(data)
+        if array.dtype == object:
+            raise fault("type-mismatch", f"expected an array for {what}, found {describe(data)}")
         if array.ndim != self.ndim or any(map(dims.differ, array.shape, self.shape)):
             raise fault(
                 "shape-mismatch", f"expected shape {self.shape} for {what}, found {list(array.shape)}"

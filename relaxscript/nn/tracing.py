@@ -22,6 +22,8 @@ class Trace:
         self.builder = BlockBuilder()
         # What holds each parameter, and each effect's state, in the function that is being built.
         self.variables: dict[Any, Var] = {}
+        # That function's symbolic sizes. One name is one size, in its inputs and in the parameters.
+        self.sizes: dict[str, Var] = {}
         self._methods = set(methods)
         self._counts: Counter[str] = Counter()
         self._kernels: dict[int, list[tuple[PrimFunc, GlobalVar]]] = {}

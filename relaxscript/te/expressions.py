@@ -56,7 +56,7 @@ class _Operators:
 
     def __bool__(self) -> bool:
         hint = "use te.if_then_else, and & and | between conditions"
-        raise fault("type-mismatch", f"`{self}` has no value until the kernel runs", help=hint)
+        raise fault("type-mismatch", "a condition has no value until the kernel runs", help=hint)
 
     def astype(self, dtype: str) -> Any:
         return lift(lambda x: scalar.cast(x, dtype), "cast", self)
@@ -73,7 +73,7 @@ class Scalar(_Operators):
         return self.expr.dtype
 
     def __repr__(self) -> str:
-        return repr(self.expr)
+        return f'te.Scalar("{self.dtype}")'
 
 
 class Axis(Scalar):
@@ -193,8 +193,8 @@ def reduce_axis(dom: tuple[Dim, Dim], name: str = "rv") -> ReduceAxis:
 
 def _reduction(operator: str, expr: Any, axis: Any, start: str | None) -> Reduction:
     axes = tuple(axis) if isinstance(axis, list | tuple) else (axis,)
-    if not axes or not all(isinstance(item, ReduceAxis) for item in axes):
-        raise fault("bad-axis", f"expected what te.reduce_axis gives as `axis`, found {axis!r}")
+    if not axes or len({item.expr for item in axes if isinstance(item, ReduceAxis)}) < len(axes):
+        raise fault("bad-axis", f"expected what te.reduce_axis gives, each once, as `axis`, found {axis!r}")
     value = scalar.convert(_plain(expr))
     return Reduction(
         operator, value, axes, extreme(value.dtype, start) if start else scalar.cast(0, value.dtype)

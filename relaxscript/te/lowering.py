@@ -1,6 +1,6 @@
 """Turns a function on `te` tensors into a kernel: a nest of loops with one block for each stage."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
@@ -14,9 +14,12 @@ from relaxscript.te.expressions import STAGES, Axis, Reduction, Stage, Tensor
 
 
 def lower(
-    function: Callable[..., Any], args: Sequence[Any], attrs: Mapping[str, Any]
+    function: Callable[..., Any], args: Sequence[Any], attrs: Mapping[str, Any], sizes: Collection[Var]
 ) -> tuple[PrimFunc, list[Expr], list[TensorType]]:
-    """The kernel, with the arguments and the result types for its `R.call_tir`."""
+    """The kernel, with the arguments and the result types for its `R.call_tir`.
+
+    `sizes` are the caller's symbolic dimensions, which the function may use.
+    """
     inputs: dict[Buffer, Expr] = {}
     stages: dict[Buffer, Stage] = {}
     token = STAGES.set(stages)
@@ -26,17 +29,18 @@ def lower(
     finally:
         STAGES.reset(token)
     needed = _in_sequence(outputs, stages, inputs)
-    sizes = _unbound_sizes([*inputs, *outputs], args, needed)
+    used = [var for buffer, stage in needed.items() for var in _sizes_in(buffer, stage, sizes)]
+    scalars = _unbound([*inputs, *outputs], [*_scalars(args), *used])
     builder = KernelBuilder()
     builder.attrs = dict(attributes({"tirx.noalias": True, **attrs}))
-    builder.params += [*inputs, *sizes, *outputs]
+    builder.params += [*inputs, *scalars, *outputs]
     for buffer in needed:
-        if buffer not in builder.params:
+        if buffer not in outputs:
             builder.allocate_in_block(buffer)
     for buffer, stage in needed.items():
         with builder.nest():
             _emit(builder, buffer, stage)
-    return builder.finish("kernel", private=True), [*inputs.values(), *sizes], [out.ty for out in outputs]
+    return builder.finish("kernel", private=True), [*inputs.values(), *scalars], [out.ty for out in outputs]
 
 
 def _placeholders(arg: Any, inputs: dict[Buffer, Expr]) -> Any:
@@ -88,21 +92,20 @@ def _in_sequence(
     return done
 
 
-def _unbound_sizes(params: Sequence[Buffer], args: Any, stages: Mapping[Buffer, Stage]) -> list[SymVar]:
+def _sizes_in(buffer: Buffer, stage: Stage, sizes: Collection[Var]) -> list[Var]:
+    own = {axis.expr for axis in _axes(stage)}
+    used = variables_in([_value(stage), [(axis.start, axis.stop) for axis in _axes(stage)]])
+    for var in used:
+        if var not in own and var not in sizes:
+            raise fault("undefined-variable", f"`{buffer.name}` uses `{var.name}`, but does not run over it")
+    return [var for var in used if var not in own]
+
+
+def _unbound(params: Sequence[Buffer], used: Sequence[Var]) -> list[SymVar]:
     """The variables that no parameter's shape gives a value, and so are passed as scalars."""
-    used = [*variables_in([buffer.shape for buffer in params]), *_scalars(args)]
-    indices = {axis.expr for stage in stages.values() for axis in _axes(stage)}
-    for buffer, stage in stages.items():
-        own = {axis.expr for axis in _axes(stage)}
-        for var in variables_in([_value(stage), [(axis.start, axis.stop) for axis in _axes(stage)]]):
-            if var in indices - own:
-                raise fault(
-                    "undefined-variable", f"`{buffer.name}` uses `{var.name}`, but does not run over it"
-                )
-            if var not in own:
-                used.append(var)
     bound = {size for buffer in params for size in buffer.shape}
-    return [var for var in dict.fromkeys(used) if isinstance(var, SymVar) and var not in bound]
+    needed = dict.fromkeys([*variables_in([buffer.shape for buffer in params]), *used])
+    return [var for var in needed if isinstance(var, SymVar) and var not in bound]
 
 
 def _scalars(args: Any) -> list[Var]:
