@@ -21,6 +21,7 @@ from relaxscript.ir import (
     Function,
     GetItem,
     GlobalVar,
+    If,
     IntImm,
     MatchCast,
     Module,
@@ -68,6 +69,10 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
     overwritten = effects.overwritten(function)
     # Without this bound, a chain of folds could double a constant at each step.
     limit = _bytes_held(function)
+    # A branch ends in its constant, rather than in a second name for it.
+    ends = {
+        body.result for node in walk(function) if isinstance(node, If) for body in (node.then, node.otherwise)
+    }
     known: dict[Var, Expr] = {}
     spent: set[Var] = set()
     for binding in graph.bindings():
@@ -80,6 +85,9 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
         if isinstance(value, Call | GetItem | MatchCast):
             graph.rebind(var, result, var.ty)
             spent.update(variables_in(value))
+            if var in ends and var.ty is result.ty:
+                graph.replace(var, result)
+                spent.add(var)
     for var in reversed(known):
         if var in spent and not graph.is_used(var):
             producer = graph.producer(var)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from relaxscript.diagnostics import Error, fault
-from relaxscript.ir import Binding, Call, Expr, Function, GetItem, Tuple, TupleType, Var
+from relaxscript.ir import Binding, Call, Expr, Function, GetItem, Tuple, TupleType, Type, Var
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops import Op
@@ -47,6 +47,11 @@ def _order(source: str, target: str) -> Order | None:
     return tuple(map(source.index, target)) if sorted(source) == sorted(target) else None
 
 
+def _has_several_tensors(ty: Type) -> bool:
+    """Whether several fields would each need a transpose back."""
+    return isinstance(ty, TupleType) and sum(getattr(field, "ndim", 0) > 1 for field in ty.fields) > 1
+
+
 def _convert(layout: str, kernel: str | None, graph: Graph, function: Function, effects: Effects) -> None:
     _Conversion(graph, layout, kernel, effects.overwritten(function)).run()
 
@@ -63,7 +68,9 @@ class _Conversion:
             if isinstance(binding.value, Call | GetItem | Tuple | Var)
             and overwritten.isdisjoint((binding.var, *variables_in(binding.value)))
         ]
-        self.uses = Counter(var for binding in self.bindings for var in variables_in(binding.value))
+        self.uses: Counter[Expr] = Counter(
+            var for binding in self.bindings for var in variables_in(binding.value)
+        )
         self.uses.update(variables_in(graph.result))
         # The order in which a convolution or its kin, further on, takes a value.
         self.wanted: dict[Expr, Order] = {}
@@ -167,16 +174,11 @@ class _Conversion:
             if fits and simplest(wish) and any(self.transposes.exists(t, wish, var) for t in leaders):
                 return wish
             return orders[0] if orders and simplest(wish) else None
-        if not orders or (isinstance(var.ty, TupleType) and self.uses[var] > 1 and self._splits(var)):
+        if not orders or _has_several_tensors(var.ty):
             return None
         added = sum(not self.transposes.is_free(tensor, orders[0], var) for tensor in set(tensors))
         saved = sum(bool(self.transposes.held(t)) and self.uses.get(t, 1) == 1 for t in set(leaders))
         return orders[0] if saved > added else None
-
-    def _splits(self, var: Var) -> bool:
-        """Whether several of its fields would each need a transpose back."""
-        assert isinstance(var.ty, TupleType)
-        return sum(getattr(field, "ndim", 0) > 1 for field in var.ty.fields) > 1
 
     def _rewrite(self, var: Var, call: Call, changes: dict[str, Any], held: Held) -> None:
         args = tuple(map(changes.get, call.op.operand_names, call.args))

@@ -1,6 +1,6 @@
 """From a function's tree to its steps."""
 
-from relaxscript.ir import Binding, Body, Function, If, Type, Var, subtyping
+from relaxscript.ir import Binding, Body, Function, If, SymVar, Type, Var, subtyping
 from relaxscript.transform.steps import Kind, Region, State, Step, Steps
 from relaxscript.transform.substitution import same_type
 
@@ -22,7 +22,7 @@ class Loader:
 
     def region(self, body: Body, owner: Step | None, function: Function | None = None) -> Region:
         region = Region(owner, function)
-        span = function.span if function else owner and owner.span
+        span = function.span if function else owner.span if owner else None
         region.enter = self._add(Step(region, None, span), State(Kind.ENTER))
         for index, param in enumerate(function.params if function else ()):
             comments = function.comments.get(index) if function else None
@@ -41,7 +41,10 @@ class Loader:
         region.result = self._add(Step(region, None, body.span or span))
         state = State(Kind.RESULT, value=body.result, comments=body.comments)
         if function:
-            inferred = self._is_inferred(function.ret, body.result.ty, region.start)
+            # A signature mentions dimensions, but no variable that holds a shape.
+            found = body.result.ty
+            found = subtyping.erase(found, {var for var in found.variables if isinstance(var, SymVar)})
+            inferred = self._is_inferred(function.ret, found, region.start)
             state = state._replace(annotation=None if inferred else function.ret, returns=function.ret)
         self.steps.set(region.result, state)
         return region

@@ -77,7 +77,8 @@ class Transposes:
         self._made: dict[tuple[Expr, Order], Var] = {}
 
     def held(self, tensor: Expr) -> Order | None:
-        return self._twin(tensor)[1]
+        order: Order | None = self._twin(tensor)[1]
+        return order
 
     def exists(self, tensor: Expr, order: Order, at: Var) -> bool:
         """Whether some variable already holds the tensor in this order."""
@@ -176,4 +177,4 @@ class Transposes:
 
     def _value(self, tensor: Expr) -> Expr | None:
         producer = self.graph.producer(tensor) if isinstance(tensor, Var) else None
-        return producer and producer.value
+        return producer.value if producer else None
