@@ -8,7 +8,7 @@ from relaxscript.ir import FloatImm, IntImm, PrimOp, tir
 
 
 class Undefined(Exception):
-    """The kernel does what C leaves undefined. The argument is the code of the error to expect."""
+    """The kernel does what C leaves undefined."""
 
 
 class Inexact(Exception):
@@ -56,7 +56,7 @@ def _as(value, dtype):
 def _position(node, env):
     index = tuple(evaluate(i, env) for i in node.indices)
     if not all(0 <= i < n for i, n in zip(index, env[node.buffer].shape, strict=True)):
-        raise Undefined("index-out-of-range")
+        raise Undefined
     return index
 
 
@@ -82,7 +82,7 @@ def evaluate(expr, env):
     try:
         return _as(_BINARY[expr.op](first, evaluate(expr.args[1], env)), expr.dtype)
     except ZeroDivisionError:
-        raise Undefined("division-by-zero") from None
+        raise Undefined from None
 
 
 def _iterate(values, var, body, env):

@@ -115,7 +115,8 @@ class Nests:
         forms.append(f"T.if_then_else({self.condition()}, {a}, {b})")
         forms.append(f"T.if_then_else(P[{i}] < 7, Y[{j}, P[{i}] + {SIZE - 7}], {a})")
         if "int" in self.dtype:
-            forms.append(f"T.if_then_else({b} != 0, {a} // ({b}), {a})")
+            divisor = self.access(names)
+            forms.append(f"T.if_then_else({divisor} != 0, {a} // {divisor}, {a})")
         return self.random.choice(forms)
 
     def update(self, target):

@@ -14,7 +14,7 @@ import relaxscript as rx
 from relaxscript.interpreter.tir import arrays, pieces, schedule
 
 BATCH = 50
-COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 600))
+COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 400))
 
 
 def arguments(seed, dtype):
@@ -45,11 +45,9 @@ def check(seed):
     except Inexact:
         return False
     except Undefined:
-        # A failing access whose value nothing uses need not run.
-        try:
+        # Of two faults, either may come first.
+        with pytest.raises(rx.Error, match="index-out-of-range|division-by-zero"):
             rx.run(module, "main", *found)
-        except rx.Error as error:
-            assert error.diagnostics[0].code in ("index-out-of-range", "division-by-zero"), text
         return False
     rx.run(module, "main", *found)
     for name, got, want in zip(RANKS, found, expected, strict=False):

@@ -57,7 +57,8 @@ def bind(
         if not isinstance(outline(arg), TensorType):
             raise mismatch(kernel, param, "type-mismatch", "a tensor", arg)
         place = places.get(position)
-        memory = memories[position] = (place and memories[place.owner]) or Memory(arg.dtype.name)
+        shared = place and memories[place.owner]
+        memory = memories[position] = shared or Memory(arg.dtype.name, shape=None if place else arg.shape)
         data = Pointer(memory, place.size if place else arg.nbytes)
         data = data.moved(number(place.offset), arg.dtype.name) if place else data
         strides = place.strides if place else buffers.compact_strides(arg.shape)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
+from relaxscript.interpreter.tir.buffers import compact_strides
 from relaxscript.interpreter.tir.statements import Frame, Step, is_inside
 from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Loop, Op, Term, loops_of
 from relaxscript.ir import dtypes
@@ -301,6 +303,10 @@ class Address:
         if self._start.factors:
             return lambda frame: view(shape, dtype, frame[memory], first(frame) * size, strides)
         offset = self._start.constant * size
+        if memory.shape and memory.dtype == self._load.dtype and math.prod(memory.shape) == math.prod(shape):
+            in_order = zip(shape, strides, compact_strides(shape), strict=True)
+            if not offset and all(n == 1 or stride == k * size for n, stride, k in in_order):
+                return itemgetter(memory) if shape == memory.shape else lambda f: f[memory].reshape(shape)
         return lambda frame: view(shape, dtype, frame[memory], offset, strides)
 
     def check(self, frame: Frame) -> tuple[Any, bool]:

@@ -57,15 +57,14 @@ def _joined(producer: Statement, user: Statement) -> Statement | None:
     load, place = loads[0], _iteration(target, loads[0])
     if place.keys() != set(producer.loops):
         return None
-    is_copy = isinstance(value, Load) and value.is_linear
     if cannot_fail(value):
         # Windows would compute an element many times, and a transposition is fastest as a plain copy.
-        reorders = is_copy and isinstance(value, Load) and value.offset != target.offset
-        if not is_injective(load, load.loops) or (reorders and user.action.value != load):
-            return None
-    elif (
-        is_copy or not isinstance(value, Load) or any(target.memory in _always_read(t) for t in user.operands)
-    ):
+        reorders = isinstance(value, Load) and value.offset != target.offset
+        suitable = is_injective(load, load.loops) and (user.action.value == load or not reorders)
+    else:
+        is_gather = isinstance(value, Load) and not value.is_linear
+        suitable = is_gather and not any(target.memory in _always_read(term) for term in user.operands)
+    if not suitable:
         return None
     inlined = algebra.substitute(value, place)
     return user.rewritten(

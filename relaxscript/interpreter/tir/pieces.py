@@ -144,7 +144,7 @@ def _chunk(statement: Statement, axes: Axes, reduces: bool, ordered: bool) -> tu
 
 
 def _copied(target: Load, operands: tuple[Term, Term], axes: Axes) -> Iterator[Term]:
-    """What a matrix product may make an array for, that is larger than any buffer or as the target."""
+    """What a matrix product makes arrays for: its result, and operands that are not plain views."""
     yield target
     for x in operands:
         if not (isinstance(x, Load) and is_view(x, axes) and is_injective(x, x.loops.intersection(axes))):

@@ -122,8 +122,8 @@ class Statement:
             return None
         target = self.action.target
         if value.name == "-" and value.args[0] == target and value.dtype != "bool":
-            zero = algebra.number(0, value.dtype)
-            name, operands = "+", [target, algebra.apply("-", zero, value.args[1])]
+            minus_one = algebra.cast(algebra.number(-1), value.dtype)
+            name, operands = "+", [target, algebra.apply("*", value.args[1], minus_one)]
         else:
             name, operands = value.name, algebra.operands_of(value.name, value)
         if name not in REDUCERS or target not in operands:

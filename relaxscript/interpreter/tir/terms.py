@@ -25,6 +25,8 @@ class Memory:
     dtype: str
     # Written by one statement, before any read: the value of a `let` or of a condition.
     temporary: bool = False
+    # That of the array which holds it, if that is an argument itself.
+    shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
