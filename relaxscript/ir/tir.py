@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from relaxscript.diagnostics import Span
 from relaxscript.ir.node import Binder, Comments, Node, Trivia, Variable, node
-from relaxscript.ir.scalar import PrimExpr, PrimOp, SymVar, as_dim
+from relaxscript.ir.scalar import IntImm, PrimExpr, PrimOp, SymVar, as_dim
 from relaxscript.ir.traversal import walk
 from relaxscript.ir.types import ANY, VOID, FuncType, PrimType, TensorType, Type
 
@@ -51,7 +51,7 @@ class Buffer(Variable):
 
     @property
     def ty(self) -> TensorType:
-        return TensorType(tuple(map(as_dim, self.shape)), self.dtype)
+        return TensorType([n.value if type(n) is IntImm else as_dim(n) for n in self.shape], self.dtype)
 
 
 @node

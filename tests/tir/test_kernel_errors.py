@@ -32,6 +32,8 @@ def in_kernel(body):
         ("A[0, 0] = T.expp(A[0, 0])", "unknown-op", "did you mean `T.exp`?", "T.expp"),
         ("A[0, 0] = T.exp()", "bad-argument", "T.exp takes 1 argument, found 0", "T.exp()"),
         ("T.reads(A[0, 0])", "misplaced", "must stand directly in", "T.reads(A[0, 0])"),
+        ("A[0, T.int32] = 1", "type-mismatch", "expected a scalar", "A[0, T.int32]"),
+        ("A[0, 0] = T.int32()", "undefined-variable", "nothing gives it a value", "A[0, 0] = T.int32()"),
         ("break", "misplaced", "outside any loop", "break"),
         ("for i in 4:\n    pass", "type-mismatch", "expected range", "4"),
         ("for i, j in T.grid(4):\n    pass", "unpack-mismatch", "expected 2 values, found 1", "i, j"),

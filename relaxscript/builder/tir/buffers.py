@@ -101,7 +101,7 @@ def checked_indices(buffer: Buffer, indices: Sequence[Any]) -> tuple[tuple[PrimE
     if len(indices) != len(buffer.shape):
         raise _wrong_count(buffer, len(indices))
     for index in indices:
-        if getattr(index, "dtype", None) not in INDEX_DTYPES:
+        if not isinstance(index, PrimExpr) or index.dtype not in INDEX_DTYPES:
             break
     else:
         return tuple(indices), buffer.dtype
@@ -162,7 +162,7 @@ def region(buffer: Buffer, indices: Sequence[Any]) -> Region:
         raise _wrong_count(buffer, len(indices))
     ranges: list[PrimExpr | Range] = []
     for index, size in zip(indices, buffer.shape, strict=True):
-        if getattr(index, "dtype", None) in INDEX_DTYPES:
+        if isinstance(index, PrimExpr) and index.dtype in INDEX_DTYPES:
             ranges.append(index)
         elif type(index) is slice:
             if index.step not in (None, 1):

@@ -223,7 +223,7 @@ def access_pointer(buffer: Buffer, mask: int, offset: Any = 0, extent: Any = Non
         size: Any = strides[0] * shape[0] if strides else IntImm(1, buffers.index_dtype(shape))
         for dim in () if strides else shape:
             size = size * dim
-        extent = size - offset
+        extent = scalar.apply("-", size, offset)
     start = scalar.apply("+", buffers.offset_of(buffer), offset)
     return intrinsic("tvm_access_ptr", buffer.dtype, buffers.data_of(buffer), start, extent, mask)
 

@@ -85,6 +85,9 @@ class KernelBuilder:
         """Note a variable that a buffer's shape, a thread or a `T.Let` is still to bind."""
         self._unbound.add(var)
 
+    def retract(self, var: Variable) -> None:
+        self._unbound.discard(var)
+
     def match_parameter(self, handle: tir.Pointer, buffer: tir.Buffer) -> int:
         """Make a `T.handle` parameter a buffer, and give its position."""
         if handle not in self.params:
@@ -144,10 +147,11 @@ class KernelBuilder:
         self.add(tir.Store(buffer, checked, expr, predicate, *place))
 
     def let(self, var: SymVar | tir.Pointer, value: Any, place: Place = NOWHERE) -> None:
-        expr = scalar.cast(value, var.dtype) if isinstance(value, int | float) else scalar.convert(value)
+        is_number = isinstance(value, int | float) and var.dtype != "handle"
+        expr = scalar.cast(value, var.dtype) if is_number else scalar.convert(value)
         if expr.dtype not in (var.dtype, "void"):
             raise fault("dtype-mismatch", f"`{var.name}` is {var.dtype}, but its value is {expr.dtype}")
-        self._unbound.discard(var)
+        self.retract(var)
         self.add(tir.Let(expr, var, *place))
 
     def evaluate(self, value: Any, place: Place = NOWHERE) -> None:
@@ -374,9 +378,10 @@ class KernelBuilder:
         for item in nodes:
             place = item.span or place if isinstance(item, tir.Stmt) else place
             if isinstance(item, Variable) and item in self._unbound:
+                name = f"`{item.name}`" if item.name else "a variable"
                 raise fault(
                     "undefined-variable",
-                    f"`{item.name}` is declared, but nothing gives it a value",
+                    f"{name} is declared, but nothing gives it a value",
                     place,
                     labels=[(item.span, "declared here")],
                     help="make it a parameter, or use it in the shape of one",

@@ -199,7 +199,8 @@ def _as_region(value: Any) -> tir.Region:
 
 def _as_written(op: str, left: Any, right: Any) -> PrimExpr:
     """TVM neither folds these nor turns them around, and a number on the left takes the right's dtype."""
-    if isinstance(left, int) or (isinstance(left, float) and buffers.kind_of(right) == "float"):
+    kind = None if isinstance(left, PrimExpr) else buffers.kind_of(right)
+    if (isinstance(left, int) and kind != "handle") or (isinstance(left, float) and kind == "float"):
         left = scalar.literal(left, dtypes.info(right.dtype).element)
     a, b = scalar.unify(left, right)
     if op in _LOGICAL and buffers.kind_of(a) != "bool":

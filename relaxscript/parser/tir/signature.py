@@ -110,6 +110,7 @@ class SignatureReader(KernelEvaluator):
     def _variable(self, like: SymVar | tir.Pointer) -> tuple[SymVar | tir.Pointer, bool]:
         """A variable of the next name, and whether it is new rather than a dimension of the signature."""
         name, span = self.next_name()
+        self.builder.retract(like)
         if isinstance(like, tir.Pointer):
             return tir.Pointer(name, like.element, like.scope, span), True
         meaning = self.meaning(name)
@@ -138,7 +139,7 @@ class SignatureReader(KernelEvaluator):
         shape = [self._quoted_size(size, span) if type(size) is str else size for size in ty.shape]
         options = dict(ty.options)
         if options["strides"]:
-            index = getattr(shape[0], "dtype", "int32") if shape else "int32"
+            index = buffers.index_dtype([buffers.integer(size, "a buffer's dimension") for size in shape])
             options["strides"] = [SymVar(x, index, span) if type(x) is str else x for x in options["strides"]]
         if self.era.s_tir:
             options.pop("layout", None)
@@ -155,6 +156,14 @@ class SignatureReader(KernelEvaluator):
     def _new_dimension(self, name: str, span: Span | None) -> None:
         self._dimensions[name] = var = SymVar(name, self._declared_dtypes.get(name, "int32"), span)
         self.scope.define(name, var)
+        self.builder.declare(var)
+
+    def invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
+        result = super().invoke(callee, args, keywords, node)
+        if isinstance(result, SymVar | tir.Pointer) and not result.name:
+            # `T.int32()` stands for a type, or is given a name; it is no value as it is.
+            self.builder.declare(result)
+        return result
 
     def undefined(self, name: str, node: Token) -> Any:
         """Dumps quote a dimension only where it first appears, or leave it to the body to declare."""

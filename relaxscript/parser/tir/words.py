@@ -74,7 +74,7 @@ def buffer_type(
     element = as_dtype(dtype)
     if byte_offset is not None:
         elem_offset = buffers.integer(byte_offset, "`byte_offset`") * 8 // dtypes.info(element).bits
-    if data is not None and getattr(data, "dtype", None) != "handle":
+    if data is not None and not (isinstance(data, PrimExpr) and data.dtype == "handle"):
         raise expected("a pointer such as `A.data` for `data`", data)
     options = {
         "scope": text(scope, "a scope"),
