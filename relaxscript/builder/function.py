@@ -359,15 +359,12 @@ class FunctionBuilder:
         span: Span | None = None,
         else_comments: Comments | None = None,
     ) -> If:
-        types = [self._erased(body.result.ty, ()) for body in (then, otherwise)]
+        types = [self._erased(body.result.ty, self.visible) for body in (then, otherwise)]
         return If(condition, then, otherwise, subtyping.join(*types), span, else_comments)
 
-    def _erased(self, ty: Type, also: Iterable[Var]) -> Type:
-        """The type as it is seen from outside a body that has ended."""
-        known = set(also)
-        return subtyping.erase(
-            ty, {v for v in ty.variables if type(v) is SymVar and (v in known or v in self.visible)}
-        )
+    def _erased(self, ty: Type, known: set[Var]) -> Type:
+        """The type as it is seen from outside a body that has ended, where these dimensions are known."""
+        return subtyping.erase(ty, {var for var in ty.variables if type(var) is SymVar and var in known})
 
     def finish(
         self,
@@ -386,7 +383,7 @@ class FunctionBuilder:
         With `narrow`, an annotation that is looser than the result's type gives way to that.
         """
         signature = self.defined_by(self.params)
-        ret = self._erased(body.result.ty, signature)
+        ret = self._erased(body.result.ty, set(signature))
         if returns is not None:
             self._check_result(name, body, returns, returns_span)
             declared = subtyping.erase(returns, {*signature, *self.visible.intersection(returns.variables)})

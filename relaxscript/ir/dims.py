@@ -12,6 +12,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import reduce
 from typing import Any
@@ -64,9 +65,11 @@ def difference(a: Dim, b: Dim) -> int | None:
     form = _NormalForm()
     gap = _add(form.of(a), form.of(b), -1)
     atoms = [form.atoms[number] for term in gap for number in term]
-    if any(type(atom) is PrimOp for atom in atoms):
-        return _constant_by_cases(form, gap, atoms)
-    return _constant(gap)
+    if not any(type(atom) is PrimOp for atom in atoms):
+        return _constant(gap)
+    shifted = _ShiftedForm()
+    found = _constant(_add(shifted.of(a), shifted.of(b), -1))
+    return _constant_by_cases(form, gap, atoms) if found is None else found
 
 
 def non_negative(dim: Dim) -> bool:
@@ -128,7 +131,23 @@ def evaluate(expr: Dim, values: Mapping[Any, Any]) -> Any:
     return bool(result.value) if result.dtype == "bool" else result.value
 
 
-_ROUNDINGS: dict[str, Any] = {"ceil": math.ceil, "floor": math.floor, "trunc": math.trunc, "fabs": abs}
+# What a dimension or a Relax scalar may use beside the operators, under its name in `math`.
+MATH = (
+    "ceil",
+    "floor",
+    "trunc",
+    "fabs",
+    "exp",
+    "exp2",
+    "log",
+    "log2",
+    "log10",
+    "sqrt",
+    "pow",
+    "sin",
+    "cos",
+    "tanh",
+)
 
 
 def _rebuild(expr: PrimOp, args: tuple[Any, ...]) -> PrimExpr:
@@ -140,8 +159,9 @@ def _rebuild(expr: PrimOp, args: tuple[Any, ...]) -> PrimExpr:
         return scalar.logical_not(args[0])
     if expr.op in ("Select", "if_then_else") and isinstance(args[0], IntImm):
         return scalar.select(*args)
-    if expr.op in _ROUNDINGS and isinstance(args[0], FloatImm) and math.isfinite(args[0].value):
-        return scalar.literal(_ROUNDINGS[expr.op](args[0].value), expr.dtype)
+    if expr.op in MATH and all(isinstance(arg, FloatImm) for arg in args):
+        with suppress(ValueError, OverflowError):
+            return scalar.literal(getattr(math, expr.op)(*(arg.value for arg in args)), expr.dtype)
     return scalar.make(expr.op, args, expr.dtype)
 
 
@@ -277,7 +297,10 @@ class _NormalForm:
         for larger, smaller in (p, q), (q, p):
             if self.non_negative(_add(larger, smaller, -1)):
                 return smaller if dim.op == "min" else larger
-        return self.binary(dim.op, p, q)
+        return self.extreme(dim.op, p, q)
+
+    def extreme(self, op: str, p: _Polynomial, q: _Polynomial) -> _Polynomial:
+        return self.binary(op, p, q)
 
     def _parts_of(self, term: tuple[int, ...]) -> tuple[str, _Polynomial, _Polynomial]:
         return self.parts[term[0]] if len(term) == 1 and term[0] in self.parts else ("", {}, {})
@@ -341,7 +364,10 @@ class _NormalForm:
         divisor = _constant(q)
         if divisor == 0:
             raise fault("division-by-zero", "a dimension is divided by zero")
-        if divisor is None or divisor < 0:
+        if divisor is not None and divisor < 0:
+            turned = self.divide(op, _add({}, p, -1), _number(-divisor))
+            return turned if op == "//" else _add({}, turned, -1)
+        if divisor is None:
             exact = _exact_quotient(p, q)
             if exact is not None:
                 return exact if op == "//" else {}
@@ -386,3 +412,14 @@ class _NormalForm:
             value = reduce(operator.mul, [*factors, abs(p[term])])
             result = result + value if p[term] > 0 else result - value
         return scalar.as_dim(result)
+
+
+class _ShiftedForm(_NormalForm):
+    """Has only `max(x, 0)`, so that `min(a + 1, b)` meets `min(a, b - 1) + 1`. Nobody would spell it so."""
+
+    def extreme(self, op: str, p: _Polynomial, q: _Polynomial) -> _Polynomial:
+        gap = _add(p, q, -1)
+        if gap[max(gap)] < 0:
+            p, q, gap = q, p, _add({}, gap, -1)
+        excess = self.binary("max", gap, {})
+        return _add(q, excess) if op == "max" else _add(p, excess, -1)

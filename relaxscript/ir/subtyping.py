@@ -44,7 +44,9 @@ def fit(expected: Type, found: Type) -> Fit:
             return min(fit(expected.ret, found.ret), Fit.ALWAYS if expected.params is None else Fit.VAGUE)
         values = match_variables(found.params, expected.params)
         params = [substitute(param, values) for param in found.params]
-        return min(_fit_each(params, expected.params), fit(expected.ret, substitute(found.ret, values)))
+        # Parameters may be wider, as is sound, or narrower, as TVM has it.
+        takes = max(_fit_each(params, expected.params), _fit_each(expected.params, params))
+        return min(takes, fit(expected.ret, substitute(found.ret, values)))
     return Fit.NEVER
 
 

@@ -24,6 +24,7 @@ from relaxscript.ir.types import (
     VDevice,
 )
 
+_FLOAT32_MAX = 3.4028234663852886e38
 # Python's, from the loosest binding.
 PRECEDENCE = {
     "or": 1, "and": 2, "not": 3, **dict.fromkeys(scalar.COMPARISONS, 4),
@@ -133,6 +134,8 @@ class Names:
             return str(expr.value) if expr.dtype == bare else f"T.{expr.dtype}({expr.value})"
         if isinstance(expr, FloatImm):
             value = repr(expr.value) if math.isfinite(expr.value) else f'"{expr.value}"'
+            if expr.dtype == "float64" and _FLOAT32_MAX < abs(expr.value) < math.inf:
+                return f'T.FloatImm("float64", {value})'  # TVM's T.float64 passes it through a float32.
             return f"T.{expr.dtype}({value})"
         if isinstance(expr, PrimOp) and expr.op in UNFOLDED:
             return self._binary(expr, context)

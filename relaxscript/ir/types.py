@@ -6,14 +6,15 @@ Dimensions keep their spelling: whether two types mean the same is a question fo
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 from weakref import WeakValueDictionary
 
 from relaxscript import limits
 from relaxscript.diagnostics import fault
 from relaxscript.ir import dtypes
-from relaxscript.ir.node import Expr, Node, Var, node
+from relaxscript.ir.node import Expr, Node, Trivia, Var, node
+from relaxscript.ir.targets import chosen_options
 
 if TYPE_CHECKING:
     from relaxscript.ir.scalar import PrimExpr
@@ -36,14 +37,17 @@ def _interned_node(cls: type[_T]) -> type[_T]:
 class VDevice(Node):
     """A virtual device. The target is a string such as "llvm", or a mapping with a "kind"."""
 
-    target: str | Mapping[str, Any] = "llvm"
+    target: Trivia[str | Mapping[str, Any]] = "llvm"
     vdevice_id: int = 0
     memory_scope: str = "global"
+    options: Mapping[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", chosen_options(self.target))
 
     @property
     def kind(self) -> str:
-        name = self.target if isinstance(self.target, str) else str(self.target.get("kind", ""))
-        return "cuda" if name.startswith("nvidia/") else name.partition(" ")[0]
+        return str(self.options["kind"])
 
 
 class Type(Node):
@@ -67,8 +71,8 @@ class Type(Node):
             if size > limits.TYPE_NODES:
                 raise limits.exceeded("the number of parts in this type", limits.TYPE_NODES)
             found = object.__new__(cls)
-            for field, part in zip(fields(found), parts, strict=True):  # type: ignore[arg-type]
-                object.__setattr__(found, field.name, part)
+            for slot, part in zip(fields(found), parts, strict=True):  # type: ignore[arg-type]
+                object.__setattr__(found, slot.name, part)
             variables = tuple({var: None for item in flat for var in _variables(item)})
             for name, value in (("variables", variables), ("size", size), ("depth", depth)):
                 object.__setattr__(found, name, value)
@@ -76,7 +80,7 @@ class Type(Node):
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._intern, tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+        return self._intern, tuple(getattr(self, slot.name) for slot in fields(self))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         from relaxscript.ir.text import Names

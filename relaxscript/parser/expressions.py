@@ -1,6 +1,6 @@
 """Relax's expressions: calls of ops and functions, operators on tensors, and indexing."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ from relaxscript.ir import (
     TupleType,
     Var,
     VDevice,
+    dims,
     scalar,
 )
 from relaxscript.ir.text import describe
@@ -44,9 +45,16 @@ class RelaxEvaluator(Evaluator):
         self.typer = typer
         # Variables of dataflow blocks that have ended, to explain why they are undefined.
         self.out_of_reach: dict[str, Any] = {}
+        # In a local function's signature: the variables around it, which a name in quotes hides.
+        self.outer_dimensions: Container[Any] = ()
 
     def builtin(self, name: str) -> Any:
-        return WORDS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_word(name))
+        found = WORDS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_word(name))
+        if found is None and name[2:] in dims.MATH and name.startswith("T."):
+            from relaxscript.parser.tir.scalars import WORDS as KERNEL_WORDS
+
+            return KERNEL_WORDS[name]
+        return found
 
     def builtin_names(self) -> Iterable[str]:
         return [*(f"R.{name}" for name in ops.declared()), *WORDS]
@@ -69,6 +77,12 @@ class RelaxEvaluator(Evaluator):
     def dimension(self, text: str, span: Span) -> Any:
         """A dimension in quotes, in which a new name is a new variable."""
         if text.isidentifier() and text.isascii():
+            meaning = self.names.get(text)
+            if (
+                isinstance(meaning, TypeVariable | SymVar)
+                and self.symbols.get(meaning, meaning) in self.outer_dimensions
+            ):  # type: ignore[arg-type]
+                self.scope.define(text, TypeVariable())
             self._in_string, outer = self._in_string or span, self._in_string
             try:
                 return self.name(Token("NAME", text, span.start, span.end))

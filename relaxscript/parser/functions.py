@@ -398,7 +398,8 @@ class FunctionReader(RelaxEvaluator):
 
     def _condition(self, node: s.Expression) -> Expr:
         try:
-            return to_expr(self.value(node))
+            value = self.value(node)
+            return scalar.convert(value) if isinstance(value, bool) else to_expr(value)
         except Error as error:
             raise error.at(self.span(node)) from None
 
@@ -422,12 +423,16 @@ class FunctionReader(RelaxEvaluator):
         self._outputs = None
         try:
             with self.scope.nested():
+                self.outer_dimensions = self.builder.visible
+                self._phrases.clear()
                 signature = self.signature(node)
+                self.outer_dimensions = ()
                 itself = self.builder.assume(name, signature.ty, span)
                 if all(param.name != name for param in signature.params):
                     self.scope.define(name, itself)
                 function = self.function(node, signature, self.builder)
         finally:
+            self.outer_dimensions = ()
             self.builder, self._attrs, self._header, self._outputs, self._output_comments = outer
             self._result = None
         self.define(node.name, self.builder.emit_function(function, itself))

@@ -26,8 +26,10 @@ from relaxscript.ir import (
     PrimOp,
     ShapeExpr,
     StringImm,
+    StringType,
     SymVar,
     Tuple,
+    TupleType,
     Type,
     Var,
     VDevice,
@@ -70,7 +72,7 @@ class RelaxWriter(Writer):
         }
         self._quote_dims, cached, self._types = not local, self._types, {}
         params = [f"{names[param]}: {self.type(param.ty)}" for param in function.params]
-        returns = self.type(function.ret)
+        returns = None if _only_inferable(function.ret, function.body.result.ty) else self.type(function.ret)
         self._quote_dims, self._types = False, cached
         if not local:
             self._declare_forward_scalars(function)
@@ -118,7 +120,7 @@ class RelaxWriter(Writer):
         if not var.name and not name and var.ty is VOID and value.ty is VOID and type(value) is not MatchCast:
             return self.line(text, binding.comments)
         needed = self.document.types or not _same(var.ty, value.ty) or self._is_outdated(value)
-        annotation = f": {self.type(var.ty)}" if needed else ""
+        annotation = f": {self.type(var.ty)}" if needed and not _only_inferable(var.ty, value.ty) else ""
         return self.line(f"{name or self.define(var)}{annotation} = {text}", binding.comments)
 
     def _is_outdated(self, value: Expr) -> bool:
@@ -266,6 +268,13 @@ def _final_binding(body: Body) -> Binding | None:
         return None
     last = body.blocks[-1].bindings[-1]
     return last if last.var is body.result and isinstance(last.value, _COMPUTED) else None
+
+
+def _only_inferable(ty: Type, inferred: Type) -> bool:
+    """TVM 0.27 infers a string inside a tuple, but cannot read its type there."""
+    if type(ty) is not TupleType or ty is not inferred:
+        return False
+    return any(type(item) is StringType or _only_inferable(item, item) for item in ty.fields)
 
 
 def _same(a: Type, b: Type) -> bool:

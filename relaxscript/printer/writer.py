@@ -101,7 +101,8 @@ class Writer(Namer):
         if isinstance(node, PrimExpr):
             return self.scalar(node, None)
         if isinstance(node, Type):
-            return self.inner_type(node)
+            text = self.inner_type(node)
+            return text if text.endswith(")") else f"{text}()"  # Not every op of TVM's takes a bare `R.Any`.
         if isinstance(node, Constant):
             return self.document.constants.text(node)
         if isinstance(node, OmittedConstant):

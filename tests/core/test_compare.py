@@ -70,7 +70,7 @@ def test_only_names_places_comments_and_derived_fields_are_trivia():
     }
     assert {name for name in trivia if not name.endswith(("comments", "notes", "span"))} <= {
         *("docstring", "layout"),
-        *("ty", "size", "depth", "dtype", "params"),
+        *("ty", "size", "depth", "dtype", "params", "target"),
     }
 
 

@@ -241,3 +241,28 @@ def test_a_function_may_return_itself():
 def test_a_view_knows_the_dtype_that_a_variable_holds(held, dtype):
     module = rx.parse(function(f"d = {held}; e = d; return R.memory.view(w, R.shape([2]), e)"))
     assert str(module["main"].ret) == f'R.Tensor((2,), "{dtype}")'
+
+
+def test_a_target_equals_the_long_form_of_its_dump():
+    def module(target):
+        return rx.parse(
+            f'@I.ir_module\nclass M:\n I.module_global_infos({{"vdevice": [I.vdevice({target})]}})'
+        )
+
+    dumped = '{"arch": "sm_80", "keys": ["cuda", "gpu"], "kind": "cuda", "max_num_threads": 1024, "tag": ""}'
+    assert rx.structural_equal(module('"cuda -arch=sm_80"'), module(dumped))
+    assert not rx.structural_equal(module('"cuda"'), module(dumped))
+    assert dumped in module(dumped).script()
+
+
+@pytest.mark.parametrize("dimension", ['"n"', "n"])
+def test_a_local_function_makes_its_own_dimension_only_from_a_name_in_quotes(dimension):
+    local = f"@R.function\ndef g(a: R.Tensor(({dimension},))):\n return a"
+    main = rx.parse(function(f"{local}; return g", 'x: R.Tensor(("n",))'))["main"]
+    assert (main.ret.params[0] is main.params[0].ty) == (dimension == "n")
+
+
+def test_a_dimension_may_use_math_functions():
+    size = 'T.Cast("int64", T.ceil(T.log2(T.Cast("float32", n))))'
+    module = rx.parse(function(f'return R.zeros(({size},), "int8")', "n: T.int64"))
+    assert rx.run(rx.parse(module.script()), "main", 100).shape == (7,)
