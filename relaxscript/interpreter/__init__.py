@@ -16,6 +16,10 @@ from relaxscript.ir import ANY, Module, TensorType, Type
 
 __all__ = ["Interpreter", "run"]
 
+# Elements that NumPy buffers when it broadcasts. Its default overflows the first cache, and makes it copy
+# rows that are long enough to be used where they are. The setting ends with `np.errstate`.
+_BUFFER = 2048
+
 
 class Interpreter:
     """A module's functions as Python callables: `Interpreter(module)["main"](x, w)`.
@@ -51,20 +55,21 @@ class _Entry:
         self.function = target.code.function if isinstance(target, Closure) else target.function
         self.names = [param.name for param in self.function.params]
         self.types: Sequence[Type] = self.function.ty.params or ()
-        self.takes_arrays = [ty is ANY or isinstance(ty, TensorType) for ty in self.types]
+        self.takes_arrays = all(ty is ANY or isinstance(ty, TensorType) for ty in self.types)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if keywords or len(args) != len(self.names):
             args = self._in_order(args, keywords)
-        inputs = [
-            arg if plain and type(arg) is np.ndarray and arg.dtype.isnative else values.accept(arg, ty)
-            for arg, plain, ty in zip(args, self.takes_arrays, self.types, strict=True)
-        ]
+        inputs = args
+        if not (self.takes_arrays and values.are_plain_arrays(args)):
+            inputs = tuple(map(values.accept, args, self.types))
         try:
             with np.errstate(all="ignore"):
+                np.setbufsize(_BUFFER)
                 if isinstance(self.target, LoopNest):
                     return self.target(*inputs)
-                return values.release(self.machine.run(self.target, inputs), values.owners(inputs))
+                result, fresh = self.machine.run(self.target, inputs)
+                return values.release(result, set() if fresh else values.owners(inputs))
         except (Error, MemoryError) as error:
             raise located(error, self.function.span) from error.__cause__
 

@@ -57,7 +57,7 @@ class Closure:
 
     def __call__(self, *args: Any) -> Any:
         types = [param.ty for param in self.code.function.params]
-        return self.machine.run(self, [*map(values.accept, args, types), *args[len(types) :]])
+        return self.machine.run(self, [*map(values.accept, args, types), *args[len(types) :]])[0]
 
 
 class Machine:
@@ -114,7 +114,8 @@ class Machine:
             self.callback(binding, value, perf_counter() - self._clock)
         self._clock = perf_counter()
 
-    def run(self, closure: Closure, args: Sequence[Any]) -> Any:
+    def run(self, closure: Closure, args: Sequence[Any]) -> tuple[Any, bool]:
+        """The result, and whether it is known to share no memory with the arguments."""
         code, registers, position = closure.code, closure.frame(args), 0
         callers: list[tuple[Code, list[Any], int, int]] = []
         self._clock = perf_counter()
@@ -127,7 +128,7 @@ class Machine:
             if control.do is Do.RETURN:
                 result = registers[control.sources[0]]
                 if not callers:
-                    return result
+                    return result, plan.fresh
                 code, registers, position, target = callers.pop()
                 registers[target] = result
                 del result

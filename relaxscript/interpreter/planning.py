@@ -6,7 +6,7 @@ whose outline only running can tell, so what follows such a value is planned on 
 
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter, methodcaller
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 from relaxscript.diagnostics import Error, Span, fault
@@ -14,10 +14,12 @@ from relaxscript.interpreter import checks, values
 from relaxscript.interpreter.code import Code, Do, Instruction, compute
 from relaxscript.interpreter.schedule import Memory, Step, schedule
 from relaxscript.interpreter.specialise import Specialised, specialise, with_values
-from relaxscript.ir import ANY, Binding, TensorType
+from relaxscript.interpreter.views import View
+from relaxscript.ir import ANY, Binding, Call, TensorType
 
 _CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
 _RESHAPES = frozenset(("reshape", "expand_dims", "squeeze", "flatten"))
+_VIEWS = _RESHAPES | {"permute_dims"}
 # These change nothing when their result has the type of their first operand.
 _CONVERSIONS = _RESHAPES | {"broadcast_to", "astype"}
 # Sharing memory is the very meaning of these.
@@ -47,6 +49,8 @@ class Plan(NamedTuple):
     control: Instruction | None
     # By the register that a step writes.
     spans: dict[int, Span | None]
+    # Whether it ends by returning a value that has no memory but what this plan allocates.
+    fresh: bool
 
 
 class Planner:
@@ -60,7 +64,8 @@ class Planner:
         # Registers that are never written, since another has the same value.
         self.aliases: dict[int, int] = {}
         self.tuples: dict[int, tuple[int, ...]] = {}
-        self.reshaped: dict[int, int] = {}
+        self.views: dict[int, View] = {}
+        self.viewed_in: dict[View, int] = {}
         self.computed: dict[Any, Any] = {}
         self.steps: list[Step] = []
         self.spans: dict[int, Span | None] = {}
@@ -89,11 +94,13 @@ class Planner:
 
         moves = [(source, target) for target, source in self.aliases.items() if outlives(target)]
         self.steps += [Step(_same, (source,), target, Memory.SAME) for source, target in moves]
-        actions, read = schedule(self.steps, outlives, self.code.literals)
+        actions, read, own = schedule(self.steps, outlives, self.code.literals)
         presets = [(r, value) for r, value in self.folded.items() if r in read or outlives(r)]
         presets += [(r, None) for r in self.reads if r not in read and not outlives(r)]
         following = self.code.instructions[end]
-        return Plan(presets, actions, end, following if following.do in _CONTROL else None, self.spans)
+        control = following if following.do in _CONTROL else None
+        fresh = following.do is Do.RETURN and following.sources[0] in own
+        return Plan(presets, actions, end, control, self.spans, fresh)
 
     def _outline(self, register: int) -> Any:
         if register not in self.outlines:
@@ -112,9 +119,6 @@ class Planner:
     def call(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
         (call, variables), target = instruction.detail, instruction.target
         op, count, shares = call.op, len(call.args), not self.host.mutates
-        if op.name == "reshape" and sources[0] in self.reshaped:
-            sources = (self.reshaped[sources[0]], *sources[1:])
-            outlines = (self.outlines[sources[0]], *outlines[1:])
         cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(outlines))
         found = cache.get(key)
         if found is None:
@@ -130,22 +134,41 @@ class Planner:
         if op.name == "shape_of":
             self._fold(target, outline)
             return
+        if shares and op.name in _VIEWS and outline is not ANY:
+            self._view(target, sources[0], outline, call)
+            return
         step = Step(function, sources[:count], target, Memory.NEW)
         if kernel.foreign:
             step.memory = Memory.KEPT
         elif kernel.view and not shares and not op.name.startswith(_ALIASING):
             step.function = partial(_run_and_copy, function)
-        elif kernel.view and op.name in _RESHAPES and outline is not ANY:
-            step = Step(
-                methodcaller("reshape", outline.dims), sources[:1], target, Memory.SAME, optional=True
-            )
-            self.reshaped[target] = sources[0]
         elif kernel.view:
             step.memory = Memory.VIEW
-        elif kernel.writes_out and isinstance(outline, TensorType):
-            step.outs = tuple([source for source in step.sources if self.outlines[source] is outline])
+        elif kernel.writes_out:
+            written = outline[0] if type(outline) is tuple else outline
+            if isinstance(written, TensorType):
+                step.outs = tuple([source for source in step.sources if self.outlines[source] is written])
         self._step(step, outline)
         self.unknown = outline is ANY
+
+    def _view(self, target: int, operand: int, outline: Any, call: Call) -> None:
+        """Start from where the chain of views does, so that those in between need not be made."""
+        view = self.views.get(operand) or View(operand, self.outlines[operand].dims)
+        if call.op.name in _RESHAPES:
+            view = view.reshaped(outline.dims) or View(operand, outline.dims)
+        else:
+            view = view.permuted(call.attributes["axes"] or tuple(reversed(range(outline.ndim))))
+        whole = self.outlines[view.source]
+        if whole is outline and not view.axes:
+            self.aliases[target] = view.source
+        elif view in self.viewed_in:
+            self.aliases[target] = self.viewed_in[view]
+        else:
+            self.views[target], self.viewed_in[view] = view, target
+            memory = Memory.VIEW if view.axes else Memory.SAME
+            self._step(
+                Step(view.function(whole.dims), (view.source,), target, memory, optional=True), outline
+            )
 
     def gather(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
         if values.is_whole(outlines):

@@ -52,8 +52,8 @@ def fetcher(registers: tuple[int, ...]) -> Callable[[list[Any]], Any]:
 
 def schedule(
     steps: list[Step], outlives: Callable[[int], bool], literals: Container[int]
-) -> tuple[list[tuple[Any, ...]], set[int]]:
-    """The actions, and the registers that they read."""
+) -> tuple[list[tuple[Any, ...]], set[int], set[int]]:
+    """The actions, the registers that they read, and those whose memory they allocate all of."""
     read: set[int] = set()
     kept = []
     for step in reversed(steps):
@@ -69,7 +69,11 @@ def schedule(
         kept.append((step, tuple(dead)))
     buffers = _Buffers()
     actions = [_action(step, buffers.advance(step, dead), dead) for step, dead in reversed(kept)]
-    return actions, read
+    own: set[int] = set()
+    for step, _ in reversed(kept):
+        if step.memory is Memory.NEW or (step.memory is not Memory.KEPT and own.issuperset(step.sources)):
+            own.add(step.target)
+    return actions, read, own
 
 
 class _Buffers:

@@ -9,6 +9,7 @@ import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter import kernels, values
+from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Kernel
 from relaxscript.ir import (
     ANY,
@@ -123,6 +124,12 @@ def _is_narrow(dtype: str | None) -> bool:
     return dtype is not None and dtypes.is_float(dtype) and dtypes.info(dtype).bits < 32
 
 
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, which takes longer than a small op."""
+    return dtype.name
+
+
 def _widened(item: Any) -> Any:
     if isinstance(item, tuple):
         return tuple(map(_widened, item))
@@ -130,8 +137,8 @@ def _widened(item: Any) -> Any:
         return TupleType(_widened(item.fields))
     if isinstance(item, TensorType):
         return item.with_dtype("float32") if _is_narrow(item.dtype) else item
-    if isinstance(item, np.ndarray) and item.itemsize < 4 and _is_narrow(item.dtype.name):
-        return item.astype(np.float32)
+    if isinstance(item, np.ndarray) and item.itemsize < 4 and _is_narrow(_name(item.dtype)):
+        return convert(item, np.dtype(np.float32))
     return item
 
 
@@ -139,7 +146,7 @@ def _rounded(value: Any, ty: Type) -> Any:
     if isinstance(ty, TupleType):
         return tuple(map(_rounded, value, ty.fields))
     if isinstance(ty, TensorType) and ty.dtype:
-        return np.asarray(value).astype(numpy_dtype(ty.dtype), copy=False)
+        return convert(np.asarray(value), numpy_dtype(ty.dtype))
     return value
 
 

@@ -7,7 +7,7 @@ object (a function, storage, whatever a host function made) by `ANY`.
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from numbers import Integral, Real
 from operator import attrgetter
@@ -20,7 +20,8 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import ANY, VOID, PrimType, ShapeType, TensorType, TupleType, Type, dtypes
 from relaxscript.ir.constants import const, numpy_dtype
 
-_shape_and_dtype = attrgetter("shape", "dtype")
+_shape, _dtype = attrgetter("shape"), attrgetter("dtype")
+_ARRAY = frozenset([np.ndarray])
 
 
 @lru_cache(maxsize=4096)
@@ -61,13 +62,20 @@ def exact(item: Any) -> Any:
     return (kind, repr(item)) if kind is float or kind is bool else item
 
 
-def signature(values: Iterable[Any]) -> tuple[Any, ...]:
+def signature(values: Sequence[Any]) -> tuple[Any, ...]:
     """A key that values share when they have the same outlines."""
-    return tuple([_shape_and_dtype(v) if type(v) is np.ndarray else _key(v) for v in values])
+    if _ARRAY.issuperset(map(type, values)):
+        return (*map(_shape, values), *map(_dtype, values))
+    return tuple([(v.shape, v.dtype) if type(v) is np.ndarray else _key(v) for v in values])
 
 
 def _key(value: Any) -> Any:
-    return signature(value) if isinstance(value, tuple) else exact(outline(value))
+    return (tuple, signature(value)) if isinstance(value, tuple) else exact(outline(value))
+
+
+def are_plain_arrays(values: Sequence[Any]) -> bool:
+    """Whether `accept` would leave them all as they are, for tensor types."""
+    return _ARRAY.issuperset(map(type, values)) and all(dtype.isnative for dtype in set(map(_dtype, values)))
 
 
 def describe(outlined: Any) -> str:

@@ -1,6 +1,7 @@
 """Kernels of the activation functions."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,17 @@ _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
 
 
+@cache
+def _zero(dtype: np.dtype[Any]) -> Array:
+    """The operand that a ufunc takes fastest."""
+    return np.zeros((), dtype)
+
+
 def _relu(x: Array, out: Array | None = None) -> Array:
     if x.size >= _LARGE and x.dtype.kind == "f":
         # NumPy vectorises `clip` against a number, but not `maximum`.
         return x.clip(0, np.inf, out)
-    return np.maximum(x, 0, out=out)
+    return np.maximum(x, _zero(x.dtype), out=out)
 
 
 def _silu(x: Array, out: Array | None = None) -> Array:

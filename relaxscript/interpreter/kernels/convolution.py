@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxscript.interpreter.kernels.elementwise import convert, stored, working_dtype
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import stored, working_dtype
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.linear_algebra import product
 from relaxscript.interpreter.kernels.registry import Array, planner
@@ -27,6 +28,8 @@ SCRATCH = 2**21
 # With few filters to a group the copy is most of the work, so it had better stay in the core's own cache.
 SMALL_SCRATCH = 2**17
 FEW_FILTERS = 4
+# From this many, a depthwise convolution gains more from having them last than it costs to move them.
+MANY_CHANNELS = 16
 
 _Run = Callable[[Array, Array], Array]
 
@@ -147,26 +150,38 @@ def _depthwise_last(g: _Geometry) -> _Run:
     rank = len(g.taps)
     last, first, windows_of = g.to_last, g.to_first, g.viewer_last()
     taps, positions = "ijk"[:rank], "xyz"[:rank]
+    # Neighbouring windows follow each other in memory, so with the filters repeated a row is one long loop.
+    joined = g.counts[-1] if g.moves[-1].stride == 1 and g.batch * math.prod(g.counts[:-1]) > 1 else 1
 
     def run(data: Array, weight: Array) -> Array:
         view = windows_of(data.transpose(last))
-        filters = np.ascontiguousarray(np.moveaxis(weight[:, 0], 0, -1))
-        result: Array = np.einsum(f"n{taps}{positions}c,{taps}c->n{positions}c", view, filters)
-        return result.transpose(first)
+        filters = np.ascontiguousarray(weight.transpose(1, *last[1:-1], 0)).reshape(*g.taps, 1, -1)
+        filters = filters.repeat(joined, rank).reshape(*g.taps, -1)
+        rows = view.reshape(*view.shape[:-2], -1, joined * g.groups)
+        result: Array = np.einsum(f"n{taps}{positions}c,{taps}c->n{positions}c", rows, filters)
+        return result.reshape(g.batch, *g.counts, -1).transpose(first)
 
     return run
 
 
 def _forward(g: _Geometry, data_layout: str, kernel_layout: str) -> _Run:
-    """The method that moves the least memory for these layouts."""
-    if not data_layout.endswith("C"):
-        return _channels_first(g)
-    if g.channels == g.filters == 1:
+    """The method that moves the least memory.
+
+    Whatever the layout, a result may have its channels last in memory, and the next ops keep them there.
+    """
+    if g.channels == g.filters == 1 and (data_layout.endswith("C") or g.groups >= MANY_CHANNELS):
         return _depthwise_last(g)
     reorders_weight = kernel_layout.endswith("W") and g.depth > g.channels
     if g.groups > 1 or (reorders_weight and g.filters > g.batch * math.prod(g.counts)):
         return _channels_first(g)
-    return _channels_last(g)
+    if data_layout.endswith("C"):
+        return _channels_last(g)
+    first, last = _channels_first(g), _channels_last(g)
+    return lambda data, weight: (last if _has_channels_last(data) else first)(data, weight)
+
+
+def _has_channels_last(data: Array) -> bool:
+    return data.strides[1] == data.itemsize and not data.flags.c_contiguous
 
 
 def _transposed(g: _Geometry) -> _Run:
@@ -223,6 +238,6 @@ def convolution(
         # As in TVM, the operands take the result's dtype before they are multiplied.
         data, weight = convert(convert(data, dtype), working), convert(convert(weight, dtype), working)
         sums = method(to_plain(data, source), to_plain(weight, kernel))
-        return from_plain(sums.astype(dtype, copy=False), target)
+        return from_plain(convert(sums, dtype), target)
 
     return run

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.interpreter.kernels.elementwise import convert
+from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Array, kernel
 from relaxscript.ir.constants import numpy_dtype
 

@@ -1,17 +1,21 @@
 """What elementwise kernels share: the dtype to compute in, and the shortest way to call a function."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter.kernels.conversion import convert as convert
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.ir import TensorType, dtypes
 from relaxscript.ir.constants import numpy_dtype
 
 # Takes arrays of one rank or more, and `out=`, as a ufunc does.
 Function = Callable[..., Array]
+# Elements up to which copying them costs less than setting up a broadcast.
+_TINY = 256
 
 
 def working_dtype(dtype: str) -> np.dtype[Any]:
@@ -20,14 +24,6 @@ def working_dtype(dtype: str) -> np.dtype[Any]:
     if kind == "float" and bits < 32:
         return np.dtype(np.float32)
     return np.dtype(np.int8) if bits < 8 else numpy_dtype(dtype)
-
-
-def convert(x: Array, dtype: np.dtype[Any]) -> Array:
-    """`x` in a dtype, and `x` itself if it has it."""
-    # NumPy's own dtypes are the only ones that every extension dtype converts to.
-    if x.dtype != dtype and x.dtype.isbuiltin == dtype.isbuiltin == 2:
-        x = x.astype(np.float32)
-    return x.astype(dtype, copy=False)
 
 
 def elementwise(
@@ -66,18 +62,46 @@ def _adapted(function: Function, operands: tuple[Any, ...], result: Any, keeps_b
         working_dtype("uint8" if name == "bool" and not keeps_bool else name) if name else scalar
         for name in names
     ]
-    native = all(name and dtype == numpy_dtype(name) for name, dtype in zip(names, working, strict=True))
-    if native and result.ndim and function(*(np.ones(1, dtype) for dtype in working)).dtype == target:
-        return function
+    native = all(not name or dtype == numpy_dtype(name) for name, dtype in zip(names, working, strict=True))
+    ones = (np.ones(1, dtype) for dtype in working)
+    if native and any(names) and result.ndim and function(*ones).dtype == target:
+        if all(names):
+            return _tiled(function, operands, result)
+        return lambda *values, out=None: function(*map(np.asarray, values, working), out=out)
 
     shape = getattr(result, "shape", None)
 
     def converting(*values: Any, out: Array | None = None) -> Any:
-        arrays = (np.array(x, dtype, copy=None, ndmin=1) for x, dtype in zip(values, working, strict=True))
-        computed = function(*arrays).astype(target, copy=False)
+        arrays = map(_as_array, values, working)
+        computed = convert(function(*arrays), target)
         return computed.item() if shape is None else stored(computed.reshape(shape), out)
 
     return converting
+
+
+def _as_array(x: Any, dtype: Any) -> Array:
+    if type(x) is np.ndarray and x.ndim:
+        return convert(x, dtype)
+    return np.array(x, dtype, copy=None, ndmin=1)
+
+
+def _tiled(function: Function, operands: tuple[Any, ...], result: Any) -> Function:
+    """The function, or for a tiny result one that first repeats the operand that it would broadcast."""
+    if len(operands) != 2 or result.shape not in [operand.shape for operand in operands]:
+        return function
+    left, right = (repeats(operand.shape, result.shape) for operand in operands)
+    if left is not None:
+        return lambda a, b, out=None: function(a[left], b, out=out)
+    if right is not None:
+        return lambda a, b, out=None: function(a, b[right], out=out)
+    return function
+
+
+def repeats(vector: tuple[int, ...], shape: tuple[int, ...]) -> Array | None:
+    """Indices that repeat a vector along the rows of a shape, where that is faster than broadcasting."""
+    if len(shape) < 2 or vector != shape[-1:] or not 0 < math.prod(shape) <= _TINY:
+        return None
+    return np.arange(math.prod(shape)).reshape(shape) % shape[-1]
 
 
 def stored(values: Array, out: Array | None) -> Array:

@@ -4,11 +4,10 @@ Both follow from the log-odds of the normal distribution, an odd function that a
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from relaxscript.interpreter.kernels.conversion import in_blocks
 from relaxscript.interpreter.kernels.registry import Array
 
 # log(cdf(x) / cdf(-x)) / x in powers of x squared: a minimax fit on [0, 6] that leaves erf with a relative
@@ -21,8 +20,6 @@ _LOG_ODDS = (
 _GELU = [np.array(-c, np.float32) for c in _LOG_ODDS]
 _ERF = [np.array(c * 2**power / math.sqrt(2), np.float32) for power, c in enumerate(_LOG_ODDS)]
 _ONE = np.array(1, np.float32)
-# Elements at a time, so that the many passes over them stay in the cache.
-_BLOCK = 32768
 
 
 def _odd_polynomial(x: Array, coefficients: list[Array]) -> Array:
@@ -47,20 +44,10 @@ def _gelu(x: Array, out: Array | None) -> Array:
     return np.divide(x, odds, out)
 
 
-def _in_blocks(function: Callable[[Array, Array | None], Array], x: Array, out: Array | None) -> Array:
-    if x.size <= _BLOCK:
-        return function(x, out)
-    flags: Any = ["external_loop", "buffered"]
-    with np.nditer([x, out], flags, [["readonly"], ["writeonly", "allocate"]], buffersize=_BLOCK) as blocks:
-        for source, target in blocks:
-            function(source, target)
-        return blocks.operands[1]
-
-
 def erf(x: Array, out: Array | None = None) -> Array:
     """For float32 or float64, of rank 1 or more."""
     if x.dtype == np.float32:
-        return _in_blocks(_erf, x, out)
+        return in_blocks(_erf, x, out)
     from scipy import special
 
     return np.asarray(special.erf(x, out=out))
@@ -69,7 +56,7 @@ def erf(x: Array, out: Array | None = None) -> Array:
 def gelu(x: Array, out: Array | None = None) -> Array:
     """For float32 or float64, of rank 1 or more."""
     if x.dtype == np.float32:
-        return _in_blocks(_gelu, x, out)
+        return in_blocks(_gelu, x, out)
     from scipy import special
 
     return np.asarray(np.multiply(x, special.ndtr(x), out))

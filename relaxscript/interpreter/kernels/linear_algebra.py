@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from relaxscript import limits
-from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ops.linear_algebra import equation
@@ -16,6 +17,7 @@ from relaxscript.ops.linear_algebra import equation
 _SMALL = 16384
 _LIMB_BITS = 16
 _EINSUM_LABELS = 52
+_SINGLE = np.dtype(np.float32)
 
 
 def product(a: Array, b: Array, dtype: np.dtype[Any] | None = None) -> Array:
@@ -29,9 +31,9 @@ def product(a: Array, b: Array, dtype: np.dtype[Any] | None = None) -> Array:
         return _blas(a, b)
     if dtype.kind in "iu":
         return _integer_product(a, b).astype(dtype, copy=False)
-    if dtype.name.startswith(("int", "uint")):
+    if dtype.itemsize == 1 and dtype.name.startswith(("int", "uint")):
         return _integer_product(a.astype(np.int8), b.astype(np.int8)).astype(dtype)
-    return _blas(a.astype(np.float32), b.astype(np.float32)).astype(dtype)
+    return convert(_blas(convert(a, _SINGLE), convert(b, _SINGLE)), dtype)
 
 
 def _blas(a: Array, b: Array) -> Array:

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from relaxscript.interpreter.kernels.elementwise import repeats
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import Step, shape_of
 from relaxscript.ir import TensorType
 
 # Up to this many multiplications, a product that repeats each mean along its row beats broadcasting it.
 _TINY = 2**15
+
+_Triple = tuple[Array, Array, Array]
 
 
 def _float_dtype(ty: TensorType) -> type[np.floating[Any]]:
@@ -69,7 +73,8 @@ def _spreader(shape: Sequence[int], axes: Sequence[int]) -> Step | None:
     """Lines up a parameter whose axes are `axes` with the data, unless it is so already."""
     normal = [axis % len(shape) for axis in axes]
     if normal == list(range(len(shape) - len(axes), len(shape))):
-        return None
+        indices = repeats(tuple(shape[axis] for axis in normal), tuple(shape))
+        return None if indices is None else itemgetter(indices)
     order = sorted(range(len(normal)), key=normal.__getitem__)
     spread = [size if axis in normal else 1 for axis, size in enumerate(shape)]
     return lambda parameter: parameter.transpose(order).reshape(spread)
@@ -138,7 +143,7 @@ def group_norm(
     return lambda data, gamma, beta: run(data, gamma, beta).astype(data.dtype, copy=False)
 
 
-@planner("nn.batch_norm", widen=True)
+@planner("nn.batch_norm", widen=True, writes_out=True)
 def batch_norm(
     data: TensorType,
     gamma: TensorType,
@@ -152,14 +157,15 @@ def batch_norm(
     scale: bool,
     momentum: float,
     training: bool,
-) -> Callable[..., tuple[Array, Array, Array]]:
+) -> Callable[..., _Triple]:
     shape = shape_of(data)
     axis %= len(shape)
     others = tuple(other for other in range(len(shape)) if other != axis)
     count = math.prod(shape[other] for other in others)
     spread = (shape[axis], *[1] * (len(shape) - axis - 1))
+    floor = np.array(epsilon, _float_dtype(moving_var))
 
-    def train(x: Array, gamma: Array, beta: Array, mean: Array, var: Array) -> tuple[Array, Array, Array]:
+    def train(x: Array, gamma: Array, beta: Array, mean: Array, var: Array, out: Any = None) -> _Triple:
         batch_mean = np.add.reduce(x, others) / count
         result = x - batch_mean.reshape(spread)
         batch_var = np.add.reduce(result * result, others) / count
@@ -169,11 +175,12 @@ def batch_norm(
         kept = 1 - momentum
         return result, kept * mean + momentum * batch_mean, kept * var + momentum * batch_var
 
-    def infer(x: Array, gamma: Array, beta: Array, mean: Array, var: Array) -> tuple[Array, Array, Array]:
+    def infer(x: Array, gamma: Array, beta: Array, mean: Array, var: Array, out: Any = None) -> _Triple:
         # Folded into one product and one sum, which are two passes over the data.
-        factor = (gamma if scale else 1) / np.sqrt(var + epsilon)
-        result = x * factor.reshape(spread)
-        result += ((beta if center else 0) - mean * factor).reshape(spread)
-        return result, mean.copy(), var.copy()
+        factor = (gamma if scale else 1) / np.sqrt(var + floor)
+        shift, statistics = (beta if center else 0) - mean * factor, (mean.copy(), var.copy())
+        result = np.multiply(x, factor.reshape(spread), out)
+        result += shift.reshape(spread)
+        return result, *statistics
 
     return train if training else infer

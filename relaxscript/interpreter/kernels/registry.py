@@ -34,6 +34,7 @@ class Kernel(NamedTuple):
     # The result may share memory with an operand. Otherwise it must be new, as it may be overwritten.
     view: bool = False
     # It accepts `out=`: an array of the result's shape and dtype, which may be one of the operands.
+    # Where the result is a tuple, that is for its first item.
     writes_out: bool = False
     # It is given float32 for narrower floats (float16, bfloat16, float8), and its result is rounded back.
     widen: bool = False

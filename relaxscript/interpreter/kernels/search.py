@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array, kernel
 from relaxscript.ir.constants import numpy_dtype
 

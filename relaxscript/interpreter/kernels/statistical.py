@@ -1,5 +1,6 @@
 """Kernels of reductions and running totals."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.binary import truncated_quotient
-from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.interpreter.kernels.sorting import order
 from relaxscript.ir.constants import numpy_dtype
@@ -19,6 +21,8 @@ Reduction = Callable[[Array, Axes], Array]
 # Elements from which BLAS sums faster than NumPy, and terms up to which it is as accurate.
 _BLAS_SIZE = 4096
 _BLAS_TERMS = 4096
+# Up to this length, going column by column beats starting a loop for each row.
+_SHORT_ROW = 16
 
 
 def _axes(axis: Axes | None, rank: int) -> Axes:
@@ -41,6 +45,8 @@ def total(x: Array, axes: Axes) -> Array:
 
 def _extreme(function: np.ufunc, largest: bool) -> Reduction:
     def reduce(x: Array, axes: Axes) -> Array:
+        if x.size >= _BLAS_SIZE and axes == (x.ndim - 1,) and 1 < x.shape[-1] <= _SHORT_ROW:
+            return np.asarray(functools.reduce(function, np.split(x, x.shape[-1], -1)))
         if x.dtype.kind in "iu":
             initial: Any = np.iinfo(x.dtype).min if largest else np.iinfo(x.dtype).max
         else:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.interpreter.kernels.elementwise import convert, elementwise
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import elementwise
 from relaxscript.interpreter.kernels.gaussian import erf
 from relaxscript.interpreter.kernels.registry import Array, kernel
 from relaxscript.ir import dtypes

@@ -14,6 +14,7 @@ from relaxscript.ops.rules import shape_text
 
 _SAMPLES_IN_A_REGION = 2**24
 _BOXES_AT_ONCE = 64
+_BITS = 1 << np.arange(_BOXES_AT_ONCE, dtype=np.uint64)
 
 
 def _edges(boxes: Array) -> Array:
@@ -26,10 +27,15 @@ def _edges(boxes: Array) -> Array:
 def _overlaps(some: Array, others: Array) -> Array:
     """Intersection over union of `_edges`, with a row for each of `some`."""
     a, b = some[:, :, None], others[:, None]
-    sides = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)
-    shared = sides[0] * sides[1]
-    union = a[4] + b[4] - shared
-    return np.where(union > 0, shared / union, 0)
+    sides = np.minimum(a[2:4], b[2:4])
+    sides -= np.maximum(a[:2], b[:2])
+    shared, union = sides.clip(0, np.inf, sides)
+    shared *= union
+    np.add(a[4], b[4], union)
+    union -= shared
+    shared /= union
+    shared[~(union > 0)] = 0
+    return np.asarray(shared)
 
 
 def _ranked(scores: Array, threshold: Any) -> Array:
@@ -42,7 +48,7 @@ def _suppress(edges: Array, most: int, too_close: Any, classes: Array | None = N
     """Of boxes in order, up to `most` whose overlap with no earlier choice is `too_close`."""
 
     def rivals(some: Any, others: Array) -> Array:
-        close: Array = too_close(_overlaps(edges[:, some], edges[:, others]))
+        close: Array = too_close(_overlaps(edges.take(some, 1), edges.take(others, 1)))
         return close if classes is None else close & (classes[some, None] == classes[others])
 
     chosen: list[int] = []
@@ -51,9 +57,10 @@ def _suppress(edges: Array, most: int, too_close: Any, classes: Array | None = N
             break
         left = np.arange(start, min(start + _BOXES_AT_ONCE, edges.shape[1]))
         left = left[~rivals(chosen, left).any(0)] if chosen else left
-        beaten = np.zeros(len(left), bool)
-        for at, (box, beats) in enumerate(zip(left.tolist(), rivals(left, left), strict=True)):
-            if not beaten[at]:
+        # Each box's rivals are the bits of one integer, so this loop makes no call of NumPy.
+        beaten, masks = 0, rivals(left, left) @ _BITS[: len(left)]
+        for at, (box, beats) in enumerate(zip(left.tolist(), masks.tolist(), strict=True)):
+            if not beaten >> at & 1:
                 chosen.append(box)
                 beaten |= beats
     return chosen[:most]
@@ -85,7 +92,7 @@ def all_class_non_max_suppression(
         for label in range(classes):
             ranked = _ranked(scores[image, label], lowest)
             chosen = _suppress(edges[:, ranked], most, lambda iou: (iou >= overlap) & (iou > 0))
-            found += [(image, label, box) for box in ranked[chosen]]
+            found += [(image, label, box) for box in ranked[chosen].tolist()]
     rows = np.array(found, np.int64).reshape(-1, 3)
     if output_format == "onnx":
         return rows, np.array([len(rows)], np.int64)
