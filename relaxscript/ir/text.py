@@ -25,6 +25,7 @@ from relaxscript.ir.types import (
 )
 
 _FLOAT32_MAX = 3.4028234663852886e38
+_LARGEST_SINGLE = 3.4028234663852886e38
 # Python's, from the loosest binding.
 PRECEDENCE = {
     "or": 1, "and": 2, "not": 3, **dict.fromkeys(scalar.COMPARISONS, 4),
@@ -136,6 +137,8 @@ class Names:
             value = repr(expr.value) if math.isfinite(expr.value) else f'"{expr.value}"'
             if expr.dtype == "float64" and _FLOAT32_MAX < abs(expr.value) < math.inf:
                 return f'T.FloatImm("float64", {value})'  # TVM's T.float64 passes it through a float32.
+            if _LARGEST_SINGLE < abs(expr.value) < math.inf:  # TVM's `T.float64` goes through float32.
+                return f'T.FloatImm("{expr.dtype}", {value})'
             return f"T.{expr.dtype}({value})"
         if isinstance(expr, PrimOp) and expr.op in UNFOLDED:
             return self._binary(expr, context)

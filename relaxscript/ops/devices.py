@@ -6,7 +6,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Opaque, TensorType, Type, VDevice, dims
 from relaxscript.ops.kinds import Bool, Int, Kind, Str, Tensor, choice, instance
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import normal_axis
+from relaxscript.ops.rules import known_dims, normal_axis, with_plain_shape
 
 VirtualDevice = Annotated[VDevice, Kind("a virtual device", instance(VDevice))]
 Device = Annotated[Opaque, Kind("a device, such as R.device(1, 0)", instance(Opaque))]
@@ -40,11 +40,12 @@ def allreduce(x: Tensor, op_type: Reduction = "sum", in_group: Bool = True) -> T
 def allgather(x: Tensor, num_workers: Int, in_group: Bool = True) -> Type:
     """Joins the workers' tensors along the first axis, and gives each the result."""
     _require_workers(num_workers)
-    if x.dims is None:
-        return x
-    if not x.dims:
+    shape = known_dims(x)
+    if shape is None:
+        return with_plain_shape(x)
+    if not shape:
         raise fault("rank-mismatch", f"expected rank 1 or more for `x`, found {x}", blame=["x"])
-    return TensorType((dims.simplify(x.dims[0] * num_workers), *x.dims[1:]), x.dtype)
+    return TensorType((dims.simplify(shape[0] * num_workers), *shape[1:]), x.dtype)
 
 
 @op("ccl.broadcast_from_worker0")

@@ -62,8 +62,10 @@ def _extent(index: PrimExpr, extents: _Extents) -> Dim:
         raise fault("bad-argument", message, blame=["index_map"])
     if isinstance(index, PrimOp) and index.op in ("*", "//") and _is_fixed(index.args[1], extents):
         inner, factor = _bounds(index.args[0], extents)[1] + 1, scalar.as_dim(index.args[1])
-        # A stride pads the last step too. The quotient is rounded up in the spelling that dumps have.
-        return dims.simplify(inner * factor if index.op == "*" else (inner - inner % -factor) // factor)
+        if index.op == "*":  # A stride pads the last step too.
+            return dims.simplify(inner * factor)
+        if not isinstance(factor, int):  # Rounded up as dumps spell it, since no proof would match another.
+            return dims.simplify((inner - inner % -factor) // factor)
     return dims.simplify(high + 1)
 
 

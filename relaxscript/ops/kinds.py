@@ -95,6 +95,8 @@ def to_int(value: Any) -> int:
 
 
 def to_float(value: Any) -> float:
+    if isinstance(value, str) and value in ("inf", "-inf", "nan", "-nan"):  # As TVM prints them.
+        return float(value)
     value = value.value if isinstance(value, IntImm | FloatImm) else value
     if not isinstance(value, float | Real):
         raise Unexpected

@@ -109,7 +109,10 @@ def _shared_extent(label: str, a: Dim, b: Dim) -> Dim:
 @op("einsum")
 def einsum(operands: Tensors, subscripts: Str) -> Type:
     """A sum of products in Einstein's notation, such as "ij,jk->ik"."""
-    found = list(dict.fromkeys(ty.dtype for ty in operands if not is_opaque(ty)))
+    # TVM looks no further than the first operand whose shape it does not know.
+    seen = next((index for index, ty in enumerate(operands) if ty.dims is None), len(operands))
+    stated = (ty for index, ty in enumerate(operands) if ty.dtype or (index <= seen and not is_opaque(ty)))
+    found = list(dict.fromkeys(ty.dtype for ty in stated))
     if len(found) > 1:
         message = (
             f"expected one dtype, found {found[0] or 'an unknown one'} and {found[1] or 'an unknown one'}"

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar
+from relaxscript.ir import FloatImm, IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar
 from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import UNFOLDED, describe
 from relaxscript.ops.kinds import expected
@@ -131,10 +131,10 @@ def _ceildiv(reader: Evaluator, lhs: Any, rhs: Any) -> PrimExpr:
 @word(WORDS, "T.abs", "T.fabs")
 def _abs(reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
     value = scalar.convert(x)
+    if isinstance(value, IntImm | FloatImm):
+        return scalar.literal(abs(value.value), value.dtype)
     if dtypes.is_float(value.dtype):
         return scalar.make("fabs", (value,), value.dtype)
-    if isinstance(value, IntImm):
-        return scalar.literal(abs(value.value), value.dtype)
     return scalar.select(scalar.apply(">=", value, 0), value, 0 - value, "Select")
 
 

@@ -1,8 +1,10 @@
+import itertools
 import operator
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.properties import examples
 
 import relaxscript as rx
 from relaxscript.ir import SymVar, dims
@@ -60,3 +62,42 @@ def test_forty_squarings_are_refused(step):
     (found,) = caught.value.diagnostics
     assert found.code == "limit"
     assert found.span.source.lines[found.line - 1] == f" {step}"
+
+
+size, other_size = (SymVar(name).mark(is_size=True) for name in ("size", "other_size"))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "answer"),
+    [
+        (dims.maximum(size, 0), size, Answer.EQUAL),
+        (dims.maximum(n, 0), n, Answer.UNKNOWN),
+        (dims.minimum(dims.minimum(n, m), m), dims.minimum(n, m), Answer.EQUAL),
+        (dims.minimum(size, 2**63 - 1), size, Answer.EQUAL),
+        (dims.minimum(size, 1) // 2, 0, Answer.EQUAL),
+        (dims.maximum(size - 3, 0), size - dims.minimum(size, 3), Answer.EQUAL),
+        (dims.minimum(n + 1, m), dims.minimum(m - 1, n) + 1, Answer.EQUAL),
+        (dims.minimum(n, m) + dims.maximum(n, m), n + m, Answer.EQUAL),
+        (dims.minimum(size, 40), size, Answer.UNKNOWN),
+        ((n - n % -4) // 4, (n + 3) // 4, Answer.EQUAL),
+        (n // 2 + (n + 1) // 2, n + 1, Answer.DIFFERENT),
+        (n * m * 5 // (n * (m // 2)), m * 5 // (m // 2), Answer.EQUAL),
+    ],
+)
+def test_ranges_and_cases(a, b, answer):
+    assert dims.compare(a, b) is dims.compare(b, a) is answer
+
+
+LEAVES = st.sampled_from([n, size, other_size]) | st.integers(-3, 5)
+
+
+@examples(200)
+@given(*[st.recursive(LEAVES, combine, max_leaves=5)] * 2)
+def test_what_is_proved_holds(a, b):
+    gap, simple, non_negative = dims.difference(a, b), dims.simplify(a), dims.non_negative(a)
+    for numbers in itertools.product((-7, 0, 30), (0, 1, 2, 5, 31), (0, 3), (-3, 2)):
+        values = dict(zip((n, size, other_size, m), numbers, strict=True))
+        value = dims.evaluate(a, values)
+        assert dims.evaluate(simple, values) == value
+        assert gap in (None, value - dims.evaluate(b, values))
+        assert value >= 0 or not non_negative

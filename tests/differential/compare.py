@@ -40,8 +40,11 @@ class Oracle:
 def generate(number, ops):
     """Program `number` and its label. Unless `ops` are chosen, a fifth are whole modules."""
     rng = random.Random(number)
-    if not ops and number % 10 == 0:
-        return "module", programs.module(rng, awkward=number % 20 == 0)
+    if not ops and number % 20 == 0:
+        return "module", programs.module(rng)
+    if not ops and number % 20 == 10:
+        # Compiled TVM has no rule for NaN, or for a conversion that overflows.
+        return "module", programs.module(rng, awkward=True)._replace(inputs=None)
     if not ops and number % 20 == 15:
         return "lowered", lowered.module(rng, awkward=number % 40 == 15)
     if not ops and number % 20 == 5:
@@ -124,7 +127,10 @@ def compare_values(oracle, program, ours, counts):
             np.isclose(got, want, tolerance, tolerance * scale, equal_nan=True) if tolerance else got == want
         )
         if not close.all():
-            yield "value", f"result {index}: ours {got[~close][:4]}, TVM's {want[~close][:4]}"
+            yield (
+                "value",
+                f"result {index}: ours {got[~close][:3].tolist()}, TVM's {want[~close][:3].tolist()}",
+            )
             return
 
 

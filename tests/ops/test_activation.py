@@ -104,3 +104,12 @@ def test_prelu_needs_a_slope_for_each_channel():
         rx.Error, match=r":\d+:\d+: .*expected shape \(3,\) or \(1,\) for `alpha`, found \(2,\)"
     ):
         run_op("R.nn.prelu(x, a)", x=sample((2, 3)), a=sample(2))
+
+
+@pytest.mark.parametrize("slope", [np.inf, np.nan, 1e300])
+def test_a_slope_that_is_not_finite_leaves_positive_inputs_alone(slope):
+    x = np.array([2, -2], "float32")
+    with np.errstate(over="ignore"):
+        alpha = np.array([slope], "float32")
+    assert_close(run_op(f'R.nn.leakyrelu(x, float("{slope}"))', x=x), [2, -alpha[0]])
+    assert_close(run_op("R.nn.prelu(x, alpha, 0)", x=x, alpha=alpha), [2, -alpha[0]])

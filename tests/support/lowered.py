@@ -60,7 +60,10 @@ class _Kernel(Choices):
             literal = 3.0 if 65504 < abs(literal) < float("inf") and self.dtype != "float64" else literal
             index = f"T.Cast({written(self.dtype)}, {i} * 4 + {j})"
             return self.pick(
-                f"A[{i}, {j}]", f"A[n - 1 - {i}, 0]", f"T.{self.dtype}({written(literal)})", index
+                f"A[{i}, {j}]",
+                f"A[n - 1 - {i}, 0]",
+                f"T.FloatImm({written(self.dtype)}, {written(literal)})",
+                index,
             )
         a, b = self.value(i, j, depth - 1), self.value(i, j, depth - 1)
         test = self.pick(f"{i} < T.int64({self.pick(*AWKWARD_INTEGERS)})", f"not ({j} == 1 or {i} % 2 != 0)")
@@ -132,10 +135,10 @@ def module(random, awkward=False):
         body.append(f"v{number} = {call}")
     lines = [
         f'I.module_global_infos({{"vdevice": [I.vdevice({written(_TARGET)})]}})',
-        *_Kernel(random, awkward, dtype).definition(),
         *("@R.function(private=True)", f"def helper(a: {ty}, b: {ty}):", "    return a"),
         *("@R.function(pure=False)", f"def main(x: {ty}, closure: R.Any, storage: R.Any):"),
         *indented([*body, "return x"]),
+        *_Kernel(random, awkward, dtype).definition(),
     ]
     return Program(
         "\n".join(['n = TypeVar("n")', "@I.ir_module", "class Module:", *indented(lines), ""]), None

@@ -253,7 +253,7 @@ class Scope(Choices):
             lambda: self.constant(self.sizes(0, 3, 1), self.pick(*DTYPES)),
             lambda: self.shape(self.sizes(1)),
             lambda: Text(f"R.prim_value({self.pick(number, self.dim(4))})"),
-            lambda: Text(f"R.prim_value(T.float64({written(self.real(1.5))}))"),
+            lambda: Text(f"R.prim_value({written(self.real(1.5))})"),
             lambda: Text(f"R.str({written(self.string())})"),
             lambda: (self.any(), (self.any(),)),
         )
@@ -309,6 +309,13 @@ def module(random, awkward=False):
     return _module([*header, *others, *g.definition("main", written(tuple(map(Text, g.types))))], g.inputs)
 
 
+def _filled(allocation):
+    indent, name, shape, dtype = allocation.groups()
+    indices = ", ".join(f"{name}_{axis}" for axis, _ in enumerate(re.findall(r"\d+", shape)))
+    loop = f"for {indices} in T.grid({shape.rstrip(',')}):"
+    return f"{allocation[0]}\n{indent}{loop}\n{indent}    {name}[{indices}] = T.{dtype}(0)"
+
+
 def loop_nest(random):
     """A module whose `main` runs a random kernel, which works in place on its first three arguments."""
     nests, g = Nests(random.randint(0, 2**30)), Scope(random, "static")
@@ -318,5 +325,7 @@ def loop_nest(random):
     outputs = [Text(g.params[x]) for x in args[:3]]
     call = arguments(Text("Module.kernel"), (*copies, *args[3:]), [0, 1, 2], outputs)
     g.lines.append(f"result = R.call_tir_inplace({call})")
-    kernel = nests.kernel().replace("def main(", "def kernel(").splitlines()
+    # We fill new buffers with zeros, and TVM leaves them as they are.
+    text = re.sub(r'( +)(\w+) = T\.alloc_buffer\(\(([\d, ]+)\), "(\w+)".*', _filled, nests.kernel())
+    kernel = text.replace("def main(", "def kernel(").splitlines()
     return _module([*kernel, *g.definition("main", "result")], g.inputs)
