@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from heapq import heappop, heappush
 from typing import Any
 
 from relaxscript.builder.function import FunctionBuilder
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Error, fault
-from relaxscript.ir import Binding, Body, Expr, Function, FuncType, If, SymVar, Tuple, Type, Var
+from relaxscript.ir import ANY, Binding, Body, Expr, Function, FuncType, If, SymVar, Tuple, Type, Var
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.transform.effects import is_impure
-from relaxscript.transform.steps import Kind, State, Step, Steps
+from relaxscript.transform.steps import Kind, State, Step, Steps, Value
 from relaxscript.transform.substitution import same_type, substitute
 
 _NOTHING = Tuple(())
@@ -34,11 +35,18 @@ class Checker:
             step = heappop(queue)[1]
             queued.remove(step)
             if step.state.kind in (Kind.PARAM, Kind.BINDING, Kind.RESULT):
+                self._name_statements(step)
                 self.substitute(step, self.renamed(step.state.operands))
                 try:
                     self.steps.set(step, self._checked(step))
                 except Error as error:
                     raise error.at(getattr(step.state.value, "span", None) or step.span) from None
+
+    def _name_statements(self, user: Step) -> None:
+        """A call that stood as a statement needs a name once its value is used."""
+        for value in user.uses:
+            if not value.var.name and (step := value.step):
+                self.steps.set(step, step.state._replace(var=Var("_", value.var.ty, value.var.span)))
 
     def renamed(self, variables: Iterable[Var]) -> dict[Var, Expr]:
         values = self.steps.values
@@ -77,7 +85,14 @@ class Checker:
         builder = FunctionBuilder(self.typer)
         operands = state.operands
         builder.visible.update(var for var in operands if self._in_scope(var, step))
+        for var in state.defines[1:]:
+            # Standing alone in a type does not define a scalar that has a binding.
+            bound = self.steps.values[var].step
+            if bound and bound.state.kind is Kind.BINDING and bound.order > step.order:
+                raise fault("undefined-variable", f"`{var.name}` is not in scope here")
         if state.kind is Kind.PARAM:
+            builder.visible.difference_update(state.defines)
+            builder.visible.add(state.var)
             builder.declare([state.var])
             return step.state
         if state.kind is Kind.RESULT:
@@ -98,7 +113,19 @@ class Checker:
         ty = builder.emit(value, state.var.name, state.annotation).ty
         if is_impure(value):
             self._finish(builder, step, builder.end_body(_NOTHING))
-        return step.state._replace(var=_retyped(state.var, ty), value=value)
+        var = _retyped(state.var, ty)
+        if ty is ANY:
+            self._remember(var, value, self.steps.values[state.var])
+        return step.state._replace(var=var, value=value)
+
+    def _remember(self, var: Var, value: Expr, record: Value) -> None:
+        """Some type rules look through a binding, so its users depend on its value as well as its type."""
+        stand_ins = self.typer.stand_ins
+        old = stand_ins.pop(var, var)
+        self.typer.remember(var, value)
+        if stand_ins.get(var, var) is not old and self.steps.undo is not None:
+            self.steps.undo.append(partial(stand_ins.update, {var: old}))
+            self.steps.dirty |= record.users
 
     def _in_scope(self, var: Var, step: Step) -> bool:
         value = self.steps.values[var]
@@ -125,6 +152,7 @@ class Checker:
         # Its own calls were typed by the return type, which would otherwise chase itself.
         fixed = self.steps.is_recursive(region.owner)
         declared = state.annotation or (state.returns if fixed else None)
+        builder.params = tuple(param.state.var for param in region.parameters if param.state.var)
         builder.visible.clear()
         self._reveal(builder, region.start, body.result.ty, declared or body.result.ty)
         returns = self._finish(builder, step, body, returns=declared, narrow=not fixed).ret
@@ -144,4 +172,5 @@ class Checker:
 
 
 def _retyped(var: Var, ty: Type) -> Var:
-    return var if same_type(var.ty, ty) else Var(var.name, ty, var.span)
+    unchanged = same_type(var.ty, ty) and set(var.ty.variables) == set(ty.variables)
+    return var if unchanged else Var(var.name, ty, var.span)

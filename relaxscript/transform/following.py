@@ -23,9 +23,9 @@ def inverse(order: Order) -> Order:
 
 
 def _moved(axes: Any, order: Order) -> Any:
-    """Where an axis, or each of several, is found in the held tensor."""
+    """Where an axis, or each of several, is found in the held tensor, counted from the same end."""
     if isinstance(axes, int):
-        return order.index(axes % len(order))
+        return order.index(axes % len(order)) - (len(order) if axes < 0 else 0)
     return tuple(_moved(axis, order) for axis in axes)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import (
+    ANY,
     Apply,
     Binding,
     Call,
@@ -18,7 +19,8 @@ from relaxscript.ir import (
     GetItem,
     If,
     MatchCast,
-    SymVar,
+    PrimType,
+    TensorType,
     Tuple,
     Type,
     Var,
@@ -58,6 +60,9 @@ class Graph:
         with bulk_allocation():
             self._root = loader.region(function.body, None, function)
             loader.pin_outputs()
+        for state in (step.state for step in loader.added):
+            if state.var and state.value and state.var.ty is ANY:
+                typer.remember(state.var, state.value)
 
     def function(self) -> Function:
         """The function as it now stands, checked from end to end."""
@@ -182,7 +187,7 @@ class Graph:
         """Give a binding another value. It keeps its name, its comments and its users."""
         step = self._step(var, "rebind")
         with self._editing(step):
-            *nested, last = self._checker.flattened(self._expr(value), "", annotation, step)
+            *nested, last = self._checker.flattened(self._expr(value, self[var]), "", annotation, step)
             self._load(nested, Site.before(step))
             self._clear_regions(step)
             regions: Any = ()
@@ -268,7 +273,8 @@ class Graph:
         value = self._value(place)
         step, var = value.step, value.var
         if step is None:
-            raise fault("bad-argument", f"`{var.name}` is a dimension, and has no binding", var.span)
+            message = f"`{var.name}` is a dimension, and has no binding"
+            raise fault("bad-argument", message, self._definer(var).span)
         if action and step.state.kind is Kind.PARAM:
             raise fault("bad-argument", f"cannot {action} `{var.name}`, which is a parameter", step.span)
         return step
@@ -278,8 +284,12 @@ class Graph:
         return step.binding
 
     def _expr(self, value: Any, like: Var | None = None) -> Expr:
-        if isinstance(like, SymVar) and type(value) in (bool, int, float):
-            return scalar.literal(value, like.dtype)
+        """A number takes the kind and the dtype of the variable whose place it takes."""
+        ty = like.ty if like and type(value) in (bool, int, float) else None
+        if isinstance(ty, PrimType):
+            return scalar.literal(value, ty.dtype)
+        if isinstance(ty, TensorType):
+            return const(value, ty.dtype)
         expr = const(value) if hasattr(value, "__array__") else to_expr(value)
         return substitute(expr, self._checker.renamed(variables_in(expr)))  # type: ignore[no-any-return]
 

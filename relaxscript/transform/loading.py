@@ -1,5 +1,6 @@
 """From a function's tree to its steps."""
 
+from relaxscript.builder.function import FunctionBuilder
 from relaxscript.ir import Binding, Body, Function, If, SymVar, Type, Var, subtyping
 from relaxscript.transform.steps import Kind, Region, State, Step, Steps
 from relaxscript.transform.substitution import same_type
@@ -41,10 +42,10 @@ class Loader:
         region.result = self._add(Step(region, None, body.span or span))
         state = State(Kind.RESULT, value=body.result, comments=body.comments)
         if function:
-            # A signature mentions dimensions, but no variable that holds a shape.
             found = body.result.ty
-            found = subtyping.erase(found, {var for var in found.variables if isinstance(var, SymVar)})
-            inferred = self._is_inferred(function.ret, found, region.start)
+            signature = FunctionBuilder.defined_by(function.params)
+            found = subtyping.erase(found, {var for var in signature if isinstance(var, SymVar)})
+            inferred = same_type(function.ret, found)
             state = state._replace(annotation=None if inferred else function.ret, returns=function.ret)
         self.steps.set(region.result, state)
         return region

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from relaxscript.diagnostics import Span
-from relaxscript.ir import Binding, Comments, Expr, Function, If, MatchCast, Type, Var, subtyping
+from relaxscript.ir import Binding, Call, Comments, Expr, Function, If, MatchCast, Type, Var, subtyping
 from relaxscript.ir.traversal import variables_in
 
 _GAP = 1 << 32
@@ -47,6 +47,12 @@ class State(NamedTuple):
         if self.kind is Kind.PARAM and self.var:
             return self.var.ty.variables
         value = self.value.condition if isinstance(self.value, If) else self.value
+        if (
+            type(value) is Call
+            and not (value.attrs or self.annotation)
+            and set(map(type, value.args)) == {Var}
+        ):
+            return cast("tuple[Var, ...]", value.args)  # The commonest case, without a walk.
         return variables_in((None if isinstance(value, Function) else value, self.annotation))
 
     @property
@@ -140,19 +146,20 @@ class Region:
 class Value:
     """What a variable stays while edits give it other types, and so other `Var`s."""
 
-    __slots__ = ("data", "definers", "users", "var")
+    __slots__ = ("data", "definers", "source", "users", "var")
 
     def __init__(self, var: Var) -> None:
         self.var = var
         # Only a dimension can have several: each parameter and match_cast in which it stands alone.
         self.definers: dict[Step, None] = {}
+        self.source: Step | None = None
         self.users: dict[Step, None] = {}
         self.data: dict[Any, Any] | None = None
 
     @property
     def step(self) -> Step | None:
         """The parameter or the binding of this very variable."""
-        return next((step for step in self.definers if step.state.var is self.var), None)
+        return self.source if self.source in self.definers else None
 
 
 class Steps:
@@ -210,7 +217,8 @@ class Steps:
             value = self._value(var)
             value.definers[step] = definers.setdefault(value, {})[step] = None
         if state.var:
-            self.values[state.var].var = state.var
+            value = self.values[state.var]
+            value.var, value.source = state.var, step
         while step.region.owner:
             step = step.region.owner
             step.binding = None

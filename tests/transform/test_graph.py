@@ -3,7 +3,7 @@ import pytest
 
 import relaxscript as rx
 from relaxscript import op
-from relaxscript.ir import Comments, MatchCast
+from relaxscript.ir import Comments, DataTypeImm, MatchCast
 from relaxscript.testing.round_trip import proven_text
 from relaxscript.transform import with_function
 from relaxscript.transform.checking import Checker
@@ -230,6 +230,25 @@ def test_a_removed_binding_leaves_its_comments():
     assert '"""Adds."""' in text
     assert "# above a\n        # beside a\n        b: " in text
     assert "R.negative(c)  # new" in text
+
+
+def test_a_number_takes_the_dtype_of_what_it_replaces():
+    graph = graph_of(CHAIN)
+    graph.replace(graph["w"], 2)
+    assert_becomes(graph, CHAIN.replace("R.add(x, w)", "R.add(x, R.const(2.0))"))
+
+
+def test_a_statement_gets_a_name_once_it_is_used():
+    graph = graph_of("@R.function(pure=False)\ndef main(x: R.Tensor):\n    R.print(x)\n    return x\n")
+    graph.result = graph.bindings()[0].var
+    assert "return _" in as_module(graph).script()
+
+
+def test_a_view_follows_the_dtype_that_a_variable_holds():
+    text = CHAIN.replace("d = R.negative(c)", 'k = R.dtype("int32")\n    d = R.memory.view(w, dtype=k)')
+    graph = graph_of(text)
+    graph.rebind(graph["k"], DataTypeImm("uint32"))
+    assert_becomes(graph, text.replace("int32", "uint32"))
 
 
 def test_a_batch_is_checked_at_its_end():
