@@ -3,9 +3,22 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from relaxscript.ir import GlobalVar, Module, Node, PrimExpr, SymVar, Type, Variable, dims, subtyping
+from relaxscript.ir import (
+    GlobalVar,
+    IntImm,
+    Module,
+    Node,
+    PrimExpr,
+    SymVar,
+    Type,
+    Var,
+    Variable,
+    dims,
+    subtyping,
+)
 from relaxscript.ir.node import roles
 from relaxscript.ir.traversal import variables_in
 
@@ -72,24 +85,30 @@ class Matcher:
         kind = type(a)
         if kind is not type(b):
             return []
-        how = _HOW.get(kind) or _classify(kind)
-        if how is _NODE:
-            for name, binder in roles(kind):
-                x, y = getattr(a, name), getattr(b, name)
-                path = self.bind(x, y) if binder else self.same(x, y)
+        how, parts, names, binders = _KINDS[kind]
+        if how is _NODE or how is _SEQUENCE:
+            left, right = (a, b) if how is _SEQUENCE else (parts(a), parts(b))
+            forward, index = self.forward, -1
+            # Most parts are leaves, which are settled here without a call.
+            for x, y in zip(left, right):  # noqa: B905 (a keyword doubles the cost of zip)
+                index += 1
+                inner = type(x)
+                if x is y and inner in _ATOMS:
+                    continue
+                if binders and index in binders:
+                    path = self.bind(x, y)
+                elif inner in _VARIABLES and forward.get(x) is y:
+                    continue
+                elif inner is IntImm and type(y) is IntImm and x.value == y.value and x.dtype == y.dtype:
+                    continue
+                else:
+                    path = self.same(x, y)
                 if path is not None:
-                    path.append(Step(name, x, y))
+                    path.append(Step(names[index] if names else index, x, y))
                     return path
-            return None
+            return None if len(left) == len(right) else [_surplus(a, b)]
         if how is _VARIABLE:
-            return None if self.forward.get(a) is b and self.backward[b] is a else self._pair_free(a, b)
-        if how is _SEQUENCE:
-            for index, (x, y) in enumerate(zip(a, b, strict=False)):
-                path = self.same(x, y)
-                if path is not None:
-                    path.append(Step(index, x, y))
-                    return path
-            return None if len(a) == len(b) else [_surplus(a, b)]
+            return None if self.forward.get(a) is b else self._pair_free(a, b)
         if how is _PLAIN:
             return None if a == b else []
         if how is _TYPE:
@@ -112,7 +131,10 @@ class Matcher:
         if a is None:
             return None
         if type(a) is tuple:
-            self._pair_dimensions([getattr(x, "ty", None) for x in a], [getattr(y, "ty", None) for y in b])
+            if a and isinstance(a[0], Var):
+                self._pair_dimensions(
+                    [getattr(x, "ty", None) for x in a], [getattr(y, "ty", None) for y in b]
+                )
             for index, (x, y) in enumerate(zip(a, b, strict=False)):
                 if (path := self.bind(x, y)) is not None:
                     return [*path, Step(index, x, y)]
@@ -122,12 +144,15 @@ class Matcher:
         return self._pair(a, b)
 
     def _pair(self, a: Variable, b: Variable) -> Path | None:
+        if b in self.backward:  # It is defined again, so its earlier partner no longer stands for it.
+            self.forward[self.backward[b]] = None
         self.forward[a], self.backward[b] = b, a
-        for name, _ in roles(type(a)):
-            x, y = getattr(a, name), getattr(b, name)
-            if (path := self.same(x, y)) is not None:
-                return [*path, Step(name, x, y)]
-        return None
+        _, parts, names, _ = _KINDS[type(a)]
+        left, right = parts(a), parts(b)
+        if type(a) is SymVar and left == right:
+            return None
+        path = self.same(left, right)
+        return path and [*path[:-1], path[-1]._replace(key=names[int(path[-1].key)])]
 
     def _pair_free(self, a: Variable, b: Variable) -> Path | None:
         if a in self.forward or b in self.backward:
@@ -161,7 +186,7 @@ class Matcher:
     def _same_value(self, a: Any, b: Any) -> bool:
         if not isinstance(a, PrimExpr):
             return dims.equal(a, b)
-        partners = {var: self.forward[var] for var in variables_in(a) if var in self.forward}
+        partners = {var: self.forward[var] for var in variables_in(a) if self.forward.get(var)}
         return dims.equal(dims.substitute(a, partners), b)
 
 
@@ -170,22 +195,27 @@ def _surplus(a: tuple[Any, ...], b: tuple[Any, ...]) -> Step:
     return Step(index, *(side[index] if len(side) > index else ABSENT for side in (a, b)))
 
 
-_NODE, _VARIABLE, _TYPE, _SEQUENCE, _PLAIN, _SPECIAL = (
-    "node",
-    "variable",
-    "type",
-    "sequence",
-    "plain",
-    "special",
-)
-_HOW: dict[type, str] = {
-    tuple: _SEQUENCE,
-    list: _SEQUENCE,
-    **dict.fromkeys((float, dict, GlobalVar), _SPECIAL),
-}
+_NODE, _VARIABLE, _TYPE, _SEQUENCE, _PLAIN, _SPECIAL = range(6)
+_ATOMS = frozenset((str, int, bool, type(None)))
+_VARIABLES: set[type] = set()
 
 
-def _classify(kind: type) -> str:
-    bases = ((Variable, _VARIABLE), (Type, _TYPE), (Node, _NODE), (object, _PLAIN))
-    _HOW[kind] = how = next(how for base, how in bases if issubclass(kind, base))
-    return how
+class _Kinds(dict[type, tuple[int, Any, tuple[str, ...], frozenset[int]]]):
+    """For each class: how to compare it, what fetches its parts, their names, and which are binders."""
+
+    def __missing__(self, kind: type) -> tuple[int, Any, tuple[str, ...], frozenset[int]]:
+        bases = {tuple: _SEQUENCE, list: _SEQUENCE, float: _SPECIAL, dict: _SPECIAL, GlobalVar: _SPECIAL}
+        bases |= {Variable: _VARIABLE, Type: _TYPE, Node: _NODE, object: _PLAIN}
+        how = next(how for base, how in bases.items() if issubclass(kind, base))
+        fields = roles(kind) if how in (_NODE, _VARIABLE) else ()
+        names = tuple(name for name, _ in fields)
+        parts = (
+            attrgetter(*names) if len(names) > 1 else lambda node: (getattr(node, names[0]),) if names else ()
+        )
+        if how is _VARIABLE:
+            _VARIABLES.add(kind)
+        self[kind] = how, parts, names, frozenset(index for index, (_, binder) in enumerate(fields) if binder)
+        return self[kind]
+
+
+_KINDS = _Kinds()

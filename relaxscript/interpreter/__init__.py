@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import values
 from relaxscript.interpreter.functions import Externs, LoopNest, find_function
 from relaxscript.interpreter.machine import Callback, Closure, Machine, located
+from relaxscript.interpreter.protection import copied, overwrites_inputs
 from relaxscript.ir import ANY, Module, TensorType, Type
 
 __all__ = ["Interpreter", "run"]
@@ -39,7 +41,13 @@ class Interpreter:
     def __getitem__(self, name: str) -> Callable[..., Any]:
         find_function(self.module, name)
         function = self._machine.function(name)
-        return _Entry(self._machine, function) if isinstance(function, Closure | LoopNest) else function
+        if isinstance(function, Closure):
+            return _Entry(self._machine, function, self._overwrites_inputs)
+        return _Entry(self._machine, function, False) if isinstance(function, LoopNest) else function
+
+    @cached_property
+    def _overwrites_inputs(self) -> bool:
+        return overwrites_inputs(self.module)
 
 
 def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:
@@ -50,8 +58,8 @@ def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:
 class _Entry:
     """A function as the host calls it: with arguments by position or name, and results that are its own."""
 
-    def __init__(self, machine: Machine, target: Closure | LoopNest) -> None:
-        self.machine, self.target = machine, target
+    def __init__(self, machine: Machine, target: Closure | LoopNest, copies_inputs: bool) -> None:
+        self.machine, self.target, self.copies_inputs = machine, target, copies_inputs
         self.function = target.code.function if isinstance(target, Closure) else target.function
         self.names = [param.name for param in self.function.params]
         self.types: Sequence[Type] = self.function.ty.params or ()
@@ -64,6 +72,8 @@ class _Entry:
         if not (self.takes_arrays and values.are_plain_arrays(args)):
             inputs = tuple(map(values.accept, args, self.types))
         try:
+            if self.copies_inputs:
+                inputs = copied(inputs)
             with np.errstate(all="ignore"):
                 np.setbufsize(_BUFFER)
                 if isinstance(self.target, LoopNest):

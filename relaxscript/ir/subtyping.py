@@ -30,7 +30,7 @@ def fit(expected: Type, found: Type) -> Fit:
     if isinstance(expected, TensorType) and isinstance(found, TensorType):
         return min(
             _fit_part(expected.dtype, found.dtype),
-            _fit_part(_device_key(expected), _device_key(found)),
+            _fit_device(_device_key(expected), _device_key(found)),
             _fit_shape(expected.ndim, expected.shape, found.ndim, found.shape),
         )
     if isinstance(expected, ShapeType) and isinstance(found, ShapeType):
@@ -53,6 +53,13 @@ def fit(expected: Type, found: Type) -> Fit:
 def _device_key(ty: TensorType) -> tuple[str, int, str] | None:
     device = ty.vdevice
     return None if device is None else (device.kind, device.vdevice_id, device.memory_scope)
+
+
+def _fit_device(expected: tuple[str, int, str] | None, found: tuple[str, int, str] | None) -> Fit:
+    """TVM's passes move a value to another memory scope without retyping the tuples that hold it."""
+    if expected and found and expected[:2] == found[:2] and expected != found:
+        return Fit.UNPROVEN
+    return _fit_part(expected, found)
 
 
 def _fit_part(expected: object, found: object) -> Fit:

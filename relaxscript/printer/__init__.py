@@ -1,5 +1,6 @@
 """Text out: the canonical script of a module or of any node."""
 
+from collections.abc import Container
 from typing import Any
 
 from relaxscript.ir import (
@@ -45,7 +46,7 @@ def script(node: Node, *, types: bool = True) -> str:
     return f"<{type(node).__name__}>"
 
 
-def _module(module: Module, types: bool, constants: ConstantTable) -> str:
+def _module(module: Module, types: bool, constants: ConstantTable, undeclarable: Container[str] = ()) -> str:
     layout = module.layout
     # At the top level, a function called `float` or `range` would hide the one that the text needs.
     needs_class = module.attrs or module.global_infos or not RESERVED.isdisjoint(module.functions)
@@ -54,7 +55,7 @@ def _module(module: Module, types: bool, constants: ConstantTable) -> str:
     devices = [device for device in module.global_infos.get("vdevice", ()) if isinstance(device, VDevice)]
     document = Document(layout, devices, types, constants)
     document.reserved = [layout.class_name] if layout.class_name else module.functions
-    document.functions = module.functions
+    document.functions, document.undeclarable = module.functions, undeclarable
     indent = INDENT if layout.class_name else ""
     for name, function in module.functions.items():
         if document.lines:
@@ -66,6 +67,8 @@ def _module(module: Module, types: bool, constants: ConstantTable) -> str:
     if constants.saw_omitted and constants.stored and not constants.inline_all:
         # A metadata block would give the omitted constants values that are not theirs.
         return _module(module, types, ConstantTable(inline_all=True))
+    if not undeclarable and not document.declared.isdisjoint(document.type_variables):
+        return _module(module, types, ConstantTable(constants.inline_all), document.type_variables)
     body, document.lines = document.lines, []
     if layout.class_name:
         _class_header(document, module, layout, bool(body))

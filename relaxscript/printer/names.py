@@ -24,6 +24,8 @@ class Namer(Names):
     def __init__(self, reserved: Container[str] = ()) -> None:
         self.names: dict[Variable, str] = {}
         self.reserved = reserved
+        # Names that a variable which needs declaring may not have.
+        self.undeclarable: Container[str] = ()
         self.taken = set(RESERVED)
         # Scalar variables that were met before any definition, and so need declaring.
         self.undeclared: list[SymVar] = []
@@ -66,7 +68,11 @@ class Namer(Names):
 
     def _unused(self, wanted: str, everywhere: bool = False) -> str:
         name = base = wanted if wanted.isidentifier() and wanted.isascii() else legal_name(wanted)
-        while name in self.taken or name in self.reserved or (everywhere and name in self._released):
+        while (
+            name in self.taken
+            or name in self.reserved
+            or (everywhere and (name in self._released or name in self.undeclarable))
+        ):
             suffix = self._suffixes.get((base, everywhere), 0)
             if not everywhere:
                 self._earlier.setdefault((base, everywhere), suffix)

@@ -54,10 +54,12 @@ class RelaxWriter(Writer):
         self._header(function, name, local=False)
         self.document.type_variables |= {self.names[var]: None for var in self.undeclared}
         self.undeclared.clear()
+        self.undeclarable = self.document.undeclarable
         start = len(self.lines)
         self._body(function.body)
         self._return(function.body)
         preamble = [f"{self.names[var]} = T.{var.dtype}()" for var in self.undeclared]
+        self.document.declared.update(self.names[var] for var in self.undeclared)
         if self._uses_class:
             preamble.append(f"cls = {self.document.class_name}")
         self.lines[start:start] = [self.indent + line for line in preamble]

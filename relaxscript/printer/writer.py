@@ -24,6 +24,9 @@ class Document:
         self.constants = constants
         self.lines: list[str] = []
         self.type_variables: dict[str, None] = {}
+        # What bodies declare as `n = T.int64()`, which TVM refuses for the name of a TypeVar.
+        self.declared: set[str] = set()
+        self.undeclarable: Container[str] = ()
         # Names that no variable may hide.
         self.reserved: Container[str] = ()
         self.functions: Mapping[str, Any] = {}

@@ -266,3 +266,10 @@ def test_a_dimension_may_use_math_functions():
     size = 'T.Cast("int64", T.ceil(T.log2(T.Cast("float32", n))))'
     module = rx.parse(function(f'return R.zeros(({size},), "int8")', "n: T.int64"))
     assert rx.run(rx.parse(module.script()), "main", 100).shape == (7,)
+
+
+def test_a_body_never_declares_the_name_of_a_type_variable():
+    cast = function("n = T.int64(); return R.match_cast(x, R.Tensor((n,)))", "x: R.Tensor")
+    text = rx.parse(cast + function("return x", 'x: R.Tensor(("n",))').replace("main", "other")).script()
+    assert 'n = TypeVar("n")' in text and "    n_1 = T.int64()" in text
+    assert rx.parse(text).script() == text
