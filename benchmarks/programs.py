@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import relaxscript as rx
-from relaxscript import op
+from relaxscript import nn, op
 from relaxscript.ir import GetItem
 
 SHIPPED = Path(__file__).parent / "models"
@@ -124,6 +124,20 @@ def _chain(net, bindings):
     for index in range(bindings - 1):
         x = net.emit(op.tanh(x) if index % 3 == 2 else (op.add, op.multiply)[index % 3](x, y))
     return x
+
+
+class _Perceptron(nn.Module):
+    def __init__(self, layers):
+        self.layers = nn.ModuleList([nn.Linear(32, 32) for _ in range(layers)])
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = nn.relu(layer(x))
+        return x
+
+
+def exported(layers):
+    return _Perceptron(layers).export({"forward": {"x": nn.spec.Tensor([4, 32], "float32")}})
 
 
 def shipped(name):

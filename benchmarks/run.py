@@ -183,6 +183,12 @@ def _calls(path, build):
         "run": lambda: rx.run(module, "main", *inputs),
         "Interpreter, once planned": lambda: main(*inputs),
         "BlockBuilder, then script": build,
+        "nn.Module.export": partial(programs.exported, len(inputs) // 2),
+        "Graph, then function": lambda: rx.Graph(module["main"]).function(),
+        "transform.dead_code": lambda: rx.transform.dead_code(module),
+        "transform.fold_constants": lambda: rx.transform.fold_constants(module),
+        "transform.convert_layout": lambda: rx.transform.convert_layout(module, "NHWC"),
+        "testing.assert_round_trip": lambda: rx.testing.assert_round_trip(text),
     }
 
 

@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+from functools import partial
 from time import perf_counter
 
 # These hold NumPy's BLAS back to an older processor, and leave the peers as they are.
@@ -37,10 +38,8 @@ def process(command, repeats=1):
 
 
 def duration(seconds):
-    for scale, unit in (1, "s"), (1e3, "ms"), (1e6, "µs"):
-        if seconds * scale >= 1 or unit == "µs":
-            return f"{_digits(seconds * scale)} {unit}"
-    raise AssertionError
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{_digits(seconds * scale)} {unit}"
 
 
 def times(ratio):
@@ -59,9 +58,11 @@ def table(title, columns, rows):
 
 
 def _launch(command):
-    seconds, output = timed(subprocess.check_output, command)
+    seconds, done = timed(partial(subprocess.run, command, capture_output=True))
+    if done.returncode:
+        sys.exit((done.stdout[-2000:] + done.stderr).decode(errors="replace"))
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    last = output.rstrip().rpartition(b"\n")[2]
+    last = done.stdout.rstrip().rpartition(b"\n")[2]
     figures = json.loads(last) if last.startswith(b"{") else {}
     return {"seconds": seconds, "MB": peak / (2**20 if sys.platform == "darwin" else 2**10), **figures}
 

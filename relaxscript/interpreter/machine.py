@@ -169,6 +169,7 @@ class Machine:
 
 
 def _execute(plan: Plan, registers: list[Any]) -> None:
+    registers += plan.spares
     for target, value in plan.presets:
         registers[target] = value
     try:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter import checks, values
 from relaxscript.interpreter.code import Code, Do, Instruction, compute
+from relaxscript.interpreter.kernels.windows import shape_of
 from relaxscript.interpreter.schedule import Memory, Step, schedule
 from relaxscript.interpreter.specialise import Specialised, specialise, with_values
 from relaxscript.interpreter.views import View
@@ -19,7 +20,6 @@ from relaxscript.ir import ANY, Binding, Call, TensorType
 
 _CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
 _RESHAPES = frozenset(("reshape", "expand_dims", "squeeze", "flatten"))
-_VIEWS = _RESHAPES | {"permute_dims"}
 # These change nothing when their result has the type of their first operand.
 _CONVERSIONS = _RESHAPES | {"broadcast_to", "astype"}
 # Sharing memory is the very meaning of these.
@@ -51,6 +51,8 @@ class Plan(NamedTuple):
     spans: dict[int, Span | None]
     # Whether it ends by returning a value that has no memory but what this plan allocates.
     fresh: bool
+    # The registers to add to the frame.
+    spares: list[None]
 
 
 class Planner:
@@ -69,6 +71,7 @@ class Planner:
         self.computed: dict[Any, Any] = {}
         self.steps: list[Step] = []
         self.spans: dict[int, Span | None] = {}
+        self.spares = 0
         self.unknown = False
 
     def plan(self, start: int) -> Plan:
@@ -90,7 +93,7 @@ class Planner:
         last_read = self.code.last_read
 
         def outlives(register: int) -> bool:
-            return last_read[register] >= end
+            return register < len(last_read) and last_read[register] >= end
 
         moves = [(source, target) for target, source in self.aliases.items() if outlives(target)]
         self.steps += [Step(_same, (source,), target, Memory.SAME) for source, target in moves]
@@ -100,7 +103,7 @@ class Planner:
         following = self.code.instructions[end]
         control = following if following.do in _CONTROL else None
         fresh = following.do is Do.RETURN and following.sources[0] in own
-        return Plan(presets, actions, end, control, self.spans, fresh)
+        return Plan(presets, actions, end, control, self.spans, fresh, [None] * self.spares)
 
     def _outline(self, register: int) -> Any:
         if register not in self.outlines:
@@ -130,45 +133,83 @@ class Planner:
         function, outline, kernel = found
         if shares and op.name in _CONVERSIONS and outline is outlines[0]:
             self.aliases[target] = sources[0]
-            return
-        if op.name == "shape_of":
+        elif op.name == "shape_of":
             self._fold(target, outline)
-            return
-        if shares and op.name in _VIEWS and outline is not ANY:
-            self._view(target, sources[0], outline, call)
-            return
-        step = Step(function, sources[:count], target, Memory.NEW)
-        if kernel.foreign:
-            step.memory = Memory.KEPT
-        elif kernel.view and not shares and not op.name.startswith(_ALIASING):
-            step.function = partial(_run_and_copy, function)
-        elif kernel.view:
-            step.memory = Memory.VIEW
-        elif kernel.writes_out:
-            written = outline[0] if type(outline) is tuple else outline
-            if isinstance(written, TensorType):
-                step.outs = tuple([source for source in step.sources if self.outlines[source] is written])
-        self._step(step, outline)
-        self.unknown = outline is ANY
+        elif shares and op.name in _RESHAPES and outline is not ANY:
+            self._reshape(target, sources[0], outline)
+        elif shares and op.name == "permute_dims":
+            axes = call.attributes["axes"] or tuple(reversed(range(outline.ndim)))
+            self._view(target, self._as_view(sources[0]).permuted(axes), outline)
+        elif kernel.rowwise and self._gains_by_squeezing(call, sources, outline):
+            self._call_squeezed(instruction, sources, outline)
+        else:
+            step = Step(function, sources[:count], target, Memory.NEW)
+            if kernel.foreign:
+                step.memory = Memory.KEPT
+            elif kernel.view and not shares and not op.name.startswith(_ALIASING):
+                step.function = partial(_run_and_copy, function)
+            elif kernel.view:
+                step.memory = Memory.VIEW
+            elif kernel.writes_out:
+                written = outline[0] if type(outline) is tuple else outline
+                if isinstance(written, TensorType):
+                    step.outs = tuple([source for source in step.sources if self.outlines[source] is written])
+            self._step(step, outline)
+            self.unknown = outline is ANY
 
-    def _view(self, target: int, operand: int, outline: Any, call: Call) -> None:
-        """Start from where the chain of views does, so that those in between need not be made."""
-        view = self.views.get(operand) or View(operand, self.outlines[operand].dims)
-        if call.op.name in _RESHAPES:
-            view = view.reshaped(outline.dims) or View(operand, outline.dims)
-        else:
-            view = view.permuted(call.attributes["axes"] or tuple(reversed(range(outline.ndim))))
+    def _as_view(self, register: int) -> View:
+        """From where its chain of views starts, so that those in between need not be made."""
+        return self.views.get(register) or View(register, self.outlines[register].dims)
+
+    def _reshape(self, target: int, operand: int, outline: Any) -> int:
+        view = self._as_view(operand).reshaped(outline.dims) or View(operand, outline.dims)
+        return self._view(target, view, outline)
+
+    def _view(self, target: int, view: View, outline: Any) -> int:
+        """Gives the register that holds it, which may be an earlier one."""
         whole = self.outlines[view.source]
-        if whole is outline and not view.axes:
-            self.aliases[target] = view.source
-        elif view in self.viewed_in:
-            self.aliases[target] = self.viewed_in[view]
+        holder = (
+            view.source if whole is outline and not view.axes else self.viewed_in.setdefault(view, target)
+        )
+        if holder != target:
+            self.aliases[target] = holder
         else:
-            self.views[target], self.viewed_in[view] = view, target
-            memory = Memory.VIEW if view.axes else Memory.SAME
-            self._step(
-                Step(view.function(whole.dims), (view.source,), target, memory, optional=True), outline
-            )
+            self.views[target], memory = view, Memory.VIEW if view.axes else Memory.SAME
+            step = Step(view.function(whole.dims), (view.source,), target, memory, optional=True)
+            self._step(step, outline)
+        return holder
+
+    def _gains_by_squeezing(self, call: Call, sources: tuple[int, ...], outline: Any) -> bool:
+        """Whether an operand was only given a first axis of size 1, which the op does not look at."""
+        if not isinstance(outline, TensorType) or not (shape := shape_of(outline))[1:] or shape[0] != 1:
+            return False
+        views = [self.views[source] for source in sources if source in self.views]
+        if not any(
+            view[1:] == (shape, ()) and self.outlines[view.source].dims == shape[1:] for view in views
+        ):
+            return False
+        attributes = call.attributes
+        return all(-len(shape) < axis < 0 for axis in attributes.get("axes", (attributes.get("axis", -1),)))
+
+    def _call_squeezed(self, instruction: Instruction, sources: tuple[int, ...], outline: Any) -> None:
+        """Exported models reshape around each product. With the axis added last, those reshapes cancel."""
+
+        def squeezed(source: int) -> int:
+            ty = self.outlines[source]
+            if not isinstance(ty, TensorType) or ty.ndim < outline.ndim:
+                return source
+            return self._reshape(self._spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
+
+        sources, result = tuple(map(squeezed, sources)), self._spare(instruction)
+        self.call(instruction._replace(target=result), sources, tuple(map(self._outline, sources)))
+        self._reshape(instruction.target, result, outline)
+
+    def _spare(self, instruction: Instruction) -> int:
+        """A register beyond the code's own, for use within this plan."""
+        register = len(self.code.initial) + self.spares
+        self.spares += 1
+        self.spans[register] = instruction.span
+        return register
 
     def gather(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
         if values.is_whole(outlines):

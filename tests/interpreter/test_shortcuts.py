@@ -47,6 +47,7 @@ def test_chains_of_views_with_writes_in_between(data):
             f"expand_dims(v{source}, {axis})": np.expand_dims(value, axis),
             f"squeeze(v{source})": value.squeeze(),
             f"negative(v{source})": -value,
+            f"subtract(v{source}, R.negative(v{source}))": 2 * value,
         }
         call = data.draw(st.sampled_from(list(choices)))
         lines.append(f"v{number} = R.{call}")
@@ -67,6 +68,28 @@ def test_a_vector_is_repeated_on_either_side(shape):
     np.testing.assert_array_equal(left, v + x, strict=True)
     np.testing.assert_array_equal(right, -x - v, strict=True)
     np.testing.assert_array_equal(scalar, -x - 0.5, strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("a + v", "v / a", "a * y", "a - R.reshape(v, (1, 1, 4))", "R.add(a, T.float32(2))", "a < y"),
+        *(f"R.nn.softmax(a, axis={axis})" for axis in range(-3, 3)),
+        *("R.nn.layer_norm(a, v, v, axes=[-1])", "R.nn.rms_norm(a, x, axes=[-2, -1])"),
+        "R.nn.rms_norm(a, y, axes=[-3, -2, -1])",
+    ],
+)
+def test_a_first_axis_of_size_one_may_be_added_last(call):
+    arrays = {"x": random(3, 4), "y": random(1, 3, 4) + 1, "v": random(4)}
+    expected = run(f"return {call}", a=arrays["x"][None], **arrays)
+    np.testing.assert_array_equal(
+        run("a = R.expand_dims(x, 0)", f"return {call}", **arrays), expected, strict=True
+    )
+
+
+def test_a_fault_of_a_squeezed_call_is_at_its_binding():
+    with pytest.raises(rx.Error, match="^<string>:4:9: division-by-zero"):
+        run("a = R.expand_dims(x, 0)", "b = R.divide(a, a)", "return b", x=np.zeros((2, 2), "int32"))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

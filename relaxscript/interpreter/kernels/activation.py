@@ -97,7 +97,7 @@ def _below_peak(x: Array, axis: int, out: Array | None) -> Array:
     return shifted
 
 
-@planner("nn.softmax", writes_out=True, widen=True)
+@planner("nn.softmax", writes_out=True, widen=True, rowwise=True)
 def softmax(data: Any, *, axis: int) -> Function:
     shape, size = data.shape, math.prod(data.shape)
     axis %= data.ndim

@@ -42,7 +42,7 @@ def elementwise(
             raise fault("dtype-mismatch", f"R.{name}: expected integers or bools, found {result.dtype}")
         return _adapted(chosen, operands, result, keeps_bool=chosen is boolean)
 
-    planner(name, writes_out=True)(plan)
+    planner(name, writes_out=True, rowwise=True)(plan)
 
 
 def _kind(operand: Any) -> str:

@@ -48,14 +48,13 @@ def _standardiser(
         means = np.full((length, length), share)
 
         def tiny(x: Array) -> Array:
-            x = x.reshape(rows)
             if centres:
                 x = x - x.dot(means)
-            root = (x * x).dot(means)
+            root: Array = (x * x).dot(means)
             root += floor
-            return np.divide(x, np.sqrt(root, root), root).reshape(shape)  # type: ignore[no-any-return]
+            return np.divide(x, np.sqrt(root, root), root)
 
-        return tiny
+        return tiny if tuple(shape) == rows else lambda x: tiny(x.reshape(rows)).reshape(shape)
 
     ones = np.ones(length, dtype)
 
@@ -92,7 +91,7 @@ def _affine(standardise: Step, spread: Step | None, center: bool, scale: bool) -
     return run
 
 
-@planner("nn.layer_norm", widen=True)
+@planner("nn.layer_norm", widen=True, rowwise=True)
 def layer_norm(
     data: TensorType,
     gamma: TensorType,
@@ -107,7 +106,7 @@ def layer_norm(
     return _affine(standardise, _spreader(shape_of(data), axes), center, scale)
 
 
-@planner("nn.rms_norm", widen=True)
+@planner("nn.rms_norm", widen=True, rowwise=True)
 def rms_norm(
     data: TensorType, weight: TensorType, *, axes: tuple[int, ...], epsilon: float
 ) -> Callable[..., Array]:

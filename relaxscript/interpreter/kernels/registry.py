@@ -38,6 +38,8 @@ class Kernel(NamedTuple):
     writes_out: bool = False
     # It is given float32 for narrower floats (float16, bfloat16, float8), and its result is rounded back.
     widen: bool = False
+    # It treats alike all that lies along the axes before its `axis` or `axes`, or along any if it has none.
+    rowwise: bool = False
     # It runs the host's code, which may keep or change the operands, and whose result must be checked.
     foreign: bool = False
 
