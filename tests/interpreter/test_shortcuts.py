@@ -105,6 +105,25 @@ def test_extremes_of_many_short_rows(name):
     np.testing.assert_array_equal(run(f"return R.{name}(x, axis=1)", x=x), getattr(x, name)(1), strict=True)
 
 
+@pytest.mark.parametrize("out", ["int8", "int32", "int64", "uint32"])
+@pytest.mark.parametrize(
+    "dtypes", [("int8", "int8"), ("uint8", "int8"), ("uint8", "uint8"), ("int16", "int32")]
+)
+@pytest.mark.parametrize(
+    "shapes", [((3, 2500), (2500, 5)), ((20000,), (20000,)), ((2, 2, 2500), (2, 2500, 3)), ((2, 3), (3, 2))]
+)
+def test_long_integer_products_are_exact(shapes, dtypes, out):
+    generator = np.random.default_rng(0)
+    tops = [np.iinfo(dtype).max for dtype in dtypes]
+    a, b = (
+        generator.integers(top - 9, top, shape, dtype)
+        for top, shape, dtype in zip(tops, shapes, dtypes, strict=True)
+    )
+    b = -b
+    result = run(f'return R.matmul(a, b, out_dtype="{out}")', a=a, b=b)
+    np.testing.assert_array_equal(result, a.astype(out) @ b.astype(out), strict=True)
+
+
 def convolve(x, w, stride=1):
     reach = w.shape[2] // 2
     padded = np.pad(x.astype("float64"), [(0, 0), (0, 0), (reach, reach), (reach, reach)])

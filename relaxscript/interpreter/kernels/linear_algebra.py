@@ -15,6 +15,8 @@ from relaxscript.ops.linear_algebra import equation
 
 # Multiplications below which NumPy's plain loops beat the detour through BLAS.
 _SMALL = 16384
+# Terms from which several products in float32 beat one in float64.
+_SHORTEST_SUM = 256
 _LIMB_BITS = 16
 _EINSUM_LABELS = 52
 _SINGLE = np.dtype(np.float32)
@@ -26,13 +28,17 @@ def product(a: Array, b: Array, dtype: np.dtype[Any] | None = None) -> Array:
     Narrow floats accumulate in float32. Integers are exact, and wrap around as their dtype does.
     """
     dtype = a.dtype if dtype is None else dtype
+    if dtype.kind in "iu":
+        # Widening changes no value, so it can be left to the one conversion that BLAS needs.
+        a, b = (
+            x if x.dtype.kind in "iu" and np.can_cast(x.dtype, dtype) else convert(x, dtype) for x in (a, b)
+        )
+        return _integer_product(a, b, dtype).astype(dtype, copy=False)
     a, b = convert(a, dtype), convert(b, dtype)
     if dtype.char in "fd":
         return _blas(a, b)
-    if dtype.kind in "iu":
-        return _integer_product(a, b).astype(dtype, copy=False)
     if dtype.itemsize == 1 and dtype.name.startswith(("int", "uint")):
-        return _integer_product(a.astype(np.int8), b.astype(np.int8)).astype(dtype)
+        return product(a.astype(np.int8), b.astype(np.int8)).astype(dtype)
     return convert(_blas(convert(a, _SINGLE), convert(b, _SINGLE)), dtype)
 
 
@@ -44,15 +50,25 @@ def _blas(a: Array, b: Array) -> Array:
     return np.asarray(a @ b)
 
 
-def _integer_product(a: Array, b: Array) -> Array:
-    """The product in some integer dtype, right in as many low bits as the operands have."""
+def _integer_product(a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
+    """The product in some integer dtype, right in as many low bits as `dtype` has."""
     depth = a.shape[-1]
     if a.size * b.size <= _SMALL * depth:
-        return np.asarray(a @ b)
-    bound = depth * math.prod(max(-int(x.min()), int(x.max())) for x in (a, b))
-    for exact, real, whole in ((2**24, np.float32, np.int32), (2**53, np.float64, np.int64)):
-        if bound <= exact:
-            return _blas(a.astype(real), b.astype(real)).astype(whole)
+        return np.asarray(np.matmul(a, b, dtype=dtype))
+    term = max(math.prod(max(-int(x.min()), int(x.max())) for x in (a, b)), 1)
+    if (step := 2**24 // term) >= min(depth, _SHORTEST_SUM):
+        # A float32 holds a sum of this many terms exactly.
+        total = None
+        for start in range(0, depth, step):
+            part = slice(start, start + step)
+            rows = b[..., part, :] if b.ndim > 1 else b[part]
+            sums = _blas(a[..., part].astype(np.float32), rows.astype(np.float32))
+            whole = sums.astype(np.int32).astype(dtype, copy=False)
+            total = whole if total is None else np.add(total, whole, total)
+        return np.asarray(total)
+    if depth * term <= 2**53:
+        return _blas(a.astype(np.float64), b.astype(np.float64)).astype(np.int64)
+    a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     if depth << 2 * _LIMB_BITS > 2**53:
         return np.asarray(a @ b)
     # Long multiplication, on digits whose sums of products a double holds exactly.
