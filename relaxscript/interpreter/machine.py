@@ -156,10 +156,11 @@ class Machine:
             if plan := plans.get(values.signature(fetch(registers))):
                 return plan
         started = perf_counter()
-        planner = Planner(self, code, registers)
         with bulk_allocation():
-            plan = planner.plan(position)
-        reads = tuple(planner.reads)
+            planner = Planner(self, code, registers)
+            plan, reads = planner.plan(position), tuple(planner.reads)
+            # Its notes are most of what was made, and the collector need not see them.
+            del planner
         fetch, plans = variants.get(reads) or variants.setdefault(reads, (fetcher(reads), {}))
         if len(plans) >= _PLANS_KEPT:
             plans.pop(next(iter(plans)), None)
