@@ -28,8 +28,10 @@ SCRATCH = 2**21
 # With few filters to a group the copy is most of the work, so it had better stay in the core's own cache.
 SMALL_SCRATCH = 2**17
 FEW_FILTERS = 4
-# From this many, a depthwise convolution gains more from having them last than it costs to move them.
+# From this many, a depthwise convolution is faster with its channels last.
 MANY_CHANNELS = 16
+# Moving many channels last costs more than it gains, unless each has fewer elements than this.
+SMALL_IMAGE = 1024
 
 _Run = Callable[[Array, Array], Array]
 
@@ -169,14 +171,20 @@ def _forward(g: _Geometry, data_layout: str, kernel_layout: str) -> _Run:
 
     Whatever the layout, a result may have its channels last in memory, and the next ops keep them there.
     """
-    if g.channels == g.filters == 1 and (data_layout.endswith("C") or g.groups >= MANY_CHANNELS):
-        return _depthwise_last(g)
+    depthwise = g.channels == g.filters == 1
     reorders_weight = kernel_layout.endswith("W") and g.depth > g.channels
-    if g.groups > 1 or (reorders_weight and g.filters > g.batch * math.prod(g.counts)):
+    if depthwise and (data_layout.endswith("C") or g.groups >= MANY_CHANNELS):
+        last = _depthwise_last(g)
+        moves_cheaply = len(g.taps) > 1 and (
+            g.groups <= 2 * MANY_CHANNELS or math.prod(g.sizes) < SMALL_IMAGE
+        )
+    elif g.groups > 1 or (reorders_weight and g.filters > g.batch * math.prod(g.counts)):
         return _channels_first(g)
-    if data_layout.endswith("C"):
-        return _channels_last(g)
-    first, last = _channels_first(g), _channels_last(g)
+    else:
+        last, moves_cheaply = _channels_last(g), False
+    if moves_cheaply or data_layout.endswith("C"):
+        return last
+    first = _channels_first(g)
     return lambda data, weight: (last if _has_channels_last(data) else first)(data, weight)
 
 
