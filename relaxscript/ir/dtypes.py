@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relaxscript.diagnostics import fault, suggest
 
@@ -43,13 +43,17 @@ def info(name: str) -> DType:
     return found
 
 
-def canonical(name: str | None) -> str | None:
-    """The checked name of a dtype as a user may write it."""
+def canonical(name: Any) -> str | None:
+    """The checked name of a dtype as a user may write it, or of NumPy's dtype."""
+    if not (name is None or isinstance(name, str)):
+        import numpy as np
+
+        name = np.dtype(name).name
     if name is None or name in ("void", ""):
         return None
     name = {"int": "int32", "uint": "uint32", "float": "float32"}.get(name, name)
     info(name)
-    return name
+    return str(name)
 
 
 def is_float(name: str | None) -> bool:

@@ -118,4 +118,13 @@ class Var(Variable, Expr):
     span: Trivia[Span | None] = None
 
     def __new__(cls, name: str = "", ty: Any = None, *rest: Any, **keywords: Any) -> Any:
-        return object.__new__(getattr(ty, "variable_class", cls))
+        if cls is Var:
+            cls = getattr(ty, "variable_class", None)  # type: ignore[assignment]
+            if cls is None or type(name) is not str:
+                raise TypeError(
+                    f"expected a name and a type such as TensorType(...), found {name!r} and {ty!r}"
+                )
+        return object.__new__(cls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Var, (self.name, self.ty, self.span)

@@ -69,8 +69,15 @@ class SymVar(Var, PrimExpr):
     dtype: str
     is_size: bool
 
-    def __init__(self, name: str, dtype: str | PrimType = "int64", span: Span | None = None) -> None:
-        ty = dtype if isinstance(dtype, PrimType) else _prim_type(dtype)
+    def __init__(
+        self,
+        name: str,
+        dtype: str | PrimType = "int64",
+        span: Span | None = None,
+        *,
+        ty: PrimType | None = None,
+    ) -> None:
+        ty = ty or (dtype if isinstance(dtype, PrimType) else _prim_type(dtype))
         Var.__init__(self, name, ty, span)
         object.__setattr__(self, "dtype", ty.dtype)
         self.mark(is_size=False)

@@ -57,6 +57,8 @@ class Type(Node):
     variables: tuple[Var, ...]
     size: int
     depth: int
+    # What `Var(name, this_type)` makes; `scalar` changes it for `PrimType`.
+    variable_class: ClassVar[type[Var]] = Var
 
     @classmethod
     def _intern(cls, *parts: Any) -> Self:
@@ -108,9 +110,6 @@ class StringType(Type):
 class PrimType(Type):
     """A scalar, as opposed to a tensor of rank 0."""
 
-    # What `Var(name, this_type)` makes; `scalar` fills it in.
-    variable_class: ClassVar[type[Var]]
-
     dtype: str
 
     def __new__(cls, dtype: str) -> Self:
@@ -150,6 +149,8 @@ class TensorType(Type):
         vdevice: VDevice | None = None,
         ndim: int = -1,
     ) -> Self:
+        if not (vdevice is None or isinstance(vdevice, VDevice)):
+            raise TypeError(f"expected a VDevice, found {vdevice!r}")
         if isinstance(shape, Var):
             if not isinstance(shape.ty, ShapeType):
                 raise fault("bad-type", f"expected a shape, found `{shape.name}` of type {shape.ty}")
@@ -186,7 +187,7 @@ class TupleType(Type):
     fields: tuple[Type, ...]
 
     def __new__(cls, fields: Iterable[Type] = ()) -> Self:
-        return cls._intern(tuple(fields))
+        return cls._intern(_types(fields))
 
     def __init__(self, fields: Iterable[Type] = ()) -> None: ...
 
@@ -202,8 +203,8 @@ class FuncType(Type):
     def __new__(
         cls, params: Iterable[Type] | None = None, ret: Type | None = None, pure: bool | None = None
     ) -> Self:
-        listed = None if params is None else tuple(params)
-        return cls._intern(listed, ret or ANY, listed is not None if pure is None else pure)
+        listed = None if params is None else _types(params)
+        return cls._intern(listed, *_types([ret or ANY]), listed is not None if pure is None else pure)
 
     def __init__(
         self, params: Iterable[Type] | None = None, ret: Type | None = None, pure: bool | None = None
@@ -218,6 +219,14 @@ def as_dims(values: Iterable[Any]) -> tuple[Dim, ...]:
     from relaxscript.ir.scalar import as_dim
 
     return tuple(map(as_dim, dims))
+
+
+def _types(values: Iterable[Any]) -> tuple[Type, ...]:
+    listed = tuple(values)
+    for value in listed:
+        if not isinstance(value, Type):
+            raise TypeError(f"expected a type such as TensorType(...), found {value!r}")
+    return listed
 
 
 def _variables(part: Any) -> tuple[Var, ...]:

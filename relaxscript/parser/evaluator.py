@@ -18,6 +18,7 @@ from relaxscript.parser import syntax as s
 from relaxscript.parser.comments import CommentQueue
 from relaxscript.parser.extent import CONTAINERS, require_bounded
 from relaxscript.parser.grammar import parse_phrase
+from relaxscript.parser.kernel_scalars import Reorderings
 from relaxscript.parser.scope import MISSING, POISON, ModuleReference, Poisoned, Scope, TypeVariable
 from relaxscript.parser.syntax import Token
 
@@ -50,6 +51,7 @@ class Context:
         self.names: dict[str, Any] = dict(_CONSTANTS)
         self.module = ModuleReference()
         self.definitions: dict[str, s.Definition] = {}
+        self.reorderings = Reorderings()
         self.global_infos: dict[str, tuple[Any, ...]] = {}
         # For each kind of evaluator: what each dotted name, and each phrase without variables, stands for.
         self.known: dict[type, dict[str, Any]] = {}
@@ -96,7 +98,7 @@ class Evaluator:
             )
             self.context.errors += deep.diagnostics
         except Poisoned:
-            pass
+            assert self.context.errors, "a statement may be skipped only after an error"
         self.failed = True
         for name in self.assigned_names(statement):
             self.scope.define(name, POISON)
@@ -226,7 +228,9 @@ class Evaluator:
                 hint = suggest(name, base.functions)
                 raise fault("undefined-function", f"the module has no function `{name}`", help=hint)
             if base.functions[name] is POISON:
-                raise Poisoned
+                if self.context.errors:
+                    raise Poisoned
+                raise fault("misplaced", f"the function `{name}` can only be used in a function's body")
             base.used_early |= base.functions[name] in base.provisional
             return base.functions[name]
         if name == "dtype" and hasattr(base, "dtype"):

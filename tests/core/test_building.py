@@ -1,3 +1,4 @@
+import copy
 import inspect
 
 import numpy as np
@@ -105,3 +106,26 @@ def test_every_op_is_a_function_with_its_signature_and_meaning():
         for part in name.split("."):
             function = getattr(function, part)
         assert record.summary and function.__doc__.startswith(record.summary)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: rx.Var("x", "float32"),
+        lambda: rx.TupleType([1]),
+        lambda: rx.FuncType([], "float32"),
+        lambda: rx.TensorType((2,), "float32", "llvm"),
+    ],
+)
+def test_what_is_no_type_is_refused_at_once(make):
+    with pytest.raises(TypeError, match="expected a"):
+        make()
+
+
+def test_numpy_dtypes_are_taken():
+    assert rx.TensorType((2,), np.int8) is rx.const([1, 2], np.dtype("int8")).ty
+
+
+def test_a_module_survives_copying():
+    module = rx.parse('@R.function\ndef f(x: R.Tensor(("n",), "int8"), k: T.int64):\n return x + x, k')
+    rx.assert_structural_equal(module, copy.deepcopy(module))

@@ -273,3 +273,8 @@ def test_a_body_never_declares_the_name_of_a_type_variable():
     text = rx.parse(cast + function("return x", 'x: R.Tensor(("n",))').replace("main", "other")).script()
     assert 'n = TypeVar("n")' in text and "    n_1 = T.int64()" in text
     assert rx.parse(text).script() == text
+
+
+def test_a_function_in_a_signature_is_an_error_and_drops_no_parameter():
+    with pytest.raises(rx.Error, match="^<string>:3:23: misplaced: the function `main` can only be used in"):
+        rx.parse(function("return x", "x: R.Tensor((main,))"))
