@@ -9,7 +9,7 @@ from relaxscript.ir import Dim, IndexMap, PrimExpr, PrimOp, TensorType, Type, di
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.kinds import Kind, Tensor, instance
 from relaxscript.ops.record import op
-from relaxscript.ops.rules import known_dims, require_rank
+from relaxscript.ops.rules import is_opaque, known_dims, require_rank
 
 Map = Annotated[IndexMap, Kind("an index map such as `lambda i, j: (j, i)`", instance(IndexMap))]
 Padding = Annotated[PrimExpr, Kind("a scalar", instance(PrimExpr | Real))]
@@ -20,6 +20,9 @@ def _type_padding(stored: dict[str, Any]) -> None:
     """A plain number takes the tensor's dtype, if it is of that kind."""
     value, dtype = stored["pad_value"], stored["x"].ty.dtype
     if isinstance(value, Real):
+        if dtype is None and not is_opaque(stored["x"].ty):
+            message = "expected a known dtype for `x`, which a plain number as `pad_value` takes"
+            raise fault("dtype-mismatch", message, blame=["x", "pad_value"])
         fits = dtypes.is_float(dtype) or (dtypes.is_integer(dtype) and isinstance(value, int))
         plain = scalar.convert(value, "int64", "float64")
         stored["pad_value"] = scalar.cast(plain, dtype) if fits else plain

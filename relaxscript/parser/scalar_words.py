@@ -1,5 +1,6 @@
 """The builtins that make scalars and attribute values, in Relax and in TIR alike."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -165,6 +166,12 @@ def _bitwise(name: str, reader: Evaluator, x: Any, y: Any) -> PrimExpr:
 
 def _rounding(name: str, reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
     value = scalar.convert(x)
+    if isinstance(value, FloatImm) and math.isfinite(value.value):
+        rounded = getattr(math, name, round)(value.value)
+        return FloatImm(math.copysign(rounded, value.value), value.dtype)
+    if isinstance(value, FloatImm) and math.isfinite(number := value.value):
+        whole = round(number) if name in ("round", "nearbyint") else getattr(math, name)(number)
+        return scalar.literal(math.copysign(whole, number), value.dtype)
     return scalar.make(name, (value,), value.dtype) if dtypes.is_float(value.dtype) else value
 
 

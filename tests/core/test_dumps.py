@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.ops import infer
+from support.ops import infer, refuse
 
 import relaxscript as rx
 from relaxscript.compare import difference
@@ -71,7 +71,10 @@ def test_a_difference_can_be_a_load():
     assert difference(kernel("A[i]"), kernel("T.exp(A[1])"))[1] == "A[i]"
 
 
-@pytest.mark.parametrize(("written", "folded"), [("T.min(i, i)", "i"), ("T.fabs(-2.0)", "2.0")])
+@pytest.mark.parametrize(
+    ("written", "folded"),
+    [("T.min(i, i)", "i"), ("T.fabs(-2.0)", "2.0"), ("T.floor(2.5)", "2.0"), ("T.round(2.5)", "2.0")],
+)
 def test_what_tvm_folds_is_folded(written, folded):
     rx.assert_structural_equal(kernel(written), kernel(folded))
 
@@ -99,3 +102,7 @@ def test_numbers_that_tvm_prints_and_cannot_read(written, printed):
 def test_operands_whose_shape_is_a_variable(call, ty):
     shapes = {"s": "R.Shape([3, 2])", "t": "R.Shape(ndim=1)"}
     assert infer(call, **shapes, a='R.Tensor(s, "int8")', b='R.Tensor(t, "int8")', c="R.Tensor((2,))") == ty
+
+
+def test_a_plain_pad_value_needs_a_dtype_to_take():
+    refuse("R.layout_transform(x, lambda i: (i,), 0)", "expected a known dtype for `x`", x="R.Tensor((2,))")

@@ -26,6 +26,19 @@ KNOWN = [
         r"only TVM refuses: error: (ScatterND|Size mismatch|Multinomial|non_max_suppression)",
         r"TypeVar",
     ),
+    ("TVM crashes on a pixel shuffle of symbolic channels", "only TVM refuses: crashed", r"pixel_shuffle"),
+    (
+        "TVM refuses to quantize a tensor of unknown rank",
+        "only TVM refuses: .*axis param",
+        r'Tensor\(dtype="\w+"\)',
+    ),
+    ("TVM forgets a quantized dtype if an operand's is unknown", r"type: .*\.dtype: ", r"quantize\("),
+    (
+        "TVM keeps the rank of a scan that flattens",
+        _TYPE,
+        r"(?s)(ndim=|\(s\d).*R\.cum(sum|prod)\((?!.*axis=)",
+    ),
+    ("TVM keeps a shape variable through allgather", "type: ", r"(?s)Tensor\(s\d.*allgather"),
     # TVM's text
     ("TVM cannot read a tuple type that holds a string's", r"TVM refuses our text: .*StringType", r"R\.str"),
     (
@@ -46,6 +59,7 @@ KNOWN = [
         r"< T\.int64",
     ),
     # TVM's values
+    ("TVM accumulates float16 in float16", r"value: .*TVM.s .*inf", r"(?s)float16.*R\.(cum)?prod"),
     (
         "TVM ignores center=False and scale=False",
         _VALUE,
@@ -61,7 +75,11 @@ KNOWN = [
     ("TVM's float16 batch_norm returns float32", "result's type: ", r"(?s)float16.*R\.nn\.batch_norm"),
     ("TVM misplaces a scatter whose indices are smaller than the data", _VALUE, r"R\.scatter_elements"),
     ("TVM ignores a limit on boxes that is not a constant", _VALUE, r"all_class_non_max.*(, x\d+|\), x\d+)"),
-    ("TVM reads unset memory for the variance of nothing", _VALUE, r"(?s)\bn?0\b.*R\.(variance|std)"),
+    ("TVM reads unset memory when it reduces nothing", _VALUE, r"(?s)\bn?0,.*R\.(variance|std|collapse_sum)"),
+    ("TVM reads unset memory for the gradient of a max pool", _VALUE, r"max_pool2d_backward"),
+    ("TVM misplaces the gradient of a take along a negative axis", _VALUE, r"take_backward\(.*, -\d\)"),
+    ("TVM divides by zero if every target is ignored", _VALUE + ".*nan", r"nll_loss_backward.*ignore_index"),
+    ("TVM's relu turns NaN into 0", r"value: .*ours \[nan", r"R\.nn\.relu"),
     ("TVM does not check an index or a divisor", r"only TVM runs: (index|integer division)", r"T\.prim_func"),
 ]
 
