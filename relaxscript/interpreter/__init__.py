@@ -13,7 +13,7 @@ from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import values
 from relaxscript.interpreter.functions import Externs, LoopNest, find_function
 from relaxscript.interpreter.machine import Callback, Closure, Machine, located
-from relaxscript.interpreter.protection import copied, overwrites_inputs
+from relaxscript.interpreter.protection import overwrites_inputs
 from relaxscript.ir import ANY, Module, TensorType, Type
 
 __all__ = ["Interpreter", "run"]
@@ -73,7 +73,7 @@ class _Entry:
             inputs = tuple(map(values.accept, args, self.types))
         try:
             if self.copies_inputs:
-                inputs = copied(inputs)
+                inputs = values.copied(inputs)
             with np.errstate(all="ignore"):
                 np.setbufsize(_BUFFER)
                 if isinstance(self.target, LoopNest):

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from relaxscript.interpreter.functions import LoopNest
 from relaxscript.ir import Apply, Binding, Call, ExternFunc, Function, GlobalVar, Module, Tuple
 from relaxscript.ir.traversal import walk
@@ -34,9 +32,3 @@ def overwrites_inputs(module: Module) -> bool:
         if isinstance(callee, GlobalVar) and callee.name in kernels:
             found |= any(args[i] not in allocated for i in kernels[callee.name].written if i < len(args))
     return found
-
-
-def copied(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(copied, value))
-    return value.copy() if isinstance(value, np.ndarray) else value

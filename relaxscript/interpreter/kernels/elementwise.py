@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.kernels.conversion import convert as convert
+from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.ir import TensorType, dtypes
 from relaxscript.ir.constants import numpy_dtype

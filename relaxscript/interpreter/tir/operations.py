@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from relaxscript.interpreter.kernels.binary import floored_quotient, floored_remainder, truncated_quotient
-from relaxscript.interpreter.kernels.elementwise import convert, stored, working_dtype
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import stored, working_dtype
 from relaxscript.interpreter.kernels.gaussian import erf
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.kernels.unary import rsqrt, sigmoid

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from relaxscript.interpreter.kernels.elementwise import convert, working_dtype
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.tir import algebra, operations
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
 from relaxscript.interpreter.tir.pieces import Pieces
