@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from relaxscript.compare.equality import ABSENT, Step, first_difference
 from relaxscript.diagnostics import Span
-from relaxscript.ir import Binding, Block, Call, Constant, Function, Node, Type, Variable
+from relaxscript.ir import Binding, Block, Call, Constant, Function, Node, PrimOp, Type, Variable
 from relaxscript.ir.text import quote
 
 
@@ -37,6 +37,8 @@ def difference(a: Any, b: Any) -> Difference | None:
     steps = _sharpened([Step("", a, b), *reversed(path)])
     # A whole type or constant says more than the field of it that differs.
     shown = next((step for step in steps if isinstance(step.left, Type | Constant)), steps[-1])
+    if len(steps) > 1 and isinstance(steps[-2].left, PrimOp) and shown is steps[-1]:
+        shown = steps[-2]  # And a scalar expression says more than its operator.
     words = []
     for above, step in zip(steps, steps[1:], strict=False):
         words.append(f".{step.key}" if isinstance(above.left, Node) else f"[{_text(step.key)}]")
@@ -100,7 +102,9 @@ def _text(value: Any) -> str:
         return "a dataflow block" if value.dataflow else "bindings outside a dataflow block"
     if isinstance(value, Constant) and (text := repr(value)).startswith("metadata"):
         return f"a constant of type {value.ty}"
-    if isinstance(value, tuple):
+    if hasattr(value, "comments") and getattr(value, "span", None):  # A kernel's statement.
+        text = f"`{value.span.text.splitlines()[0]}`"
+    elif isinstance(value, tuple):
         text = f"[{', '.join(map(_text, value))}]"
     else:
         text = quote(value) if isinstance(value, str) else "nothing" if value is ABSENT else repr(value)

@@ -12,7 +12,6 @@ from relaxscript.ir import (
     FuncType,
     GlobalVar,
     Node,
-    PrimType,
     StringImm,
     TensorType,
     Tuple,
@@ -26,7 +25,6 @@ from relaxscript.ops.kinds import (
     Arguments,
     Ints,
     Kind,
-    Shape,
     Str,
     Types,
     Unexpected,
@@ -100,10 +98,9 @@ def _kernel_call(
     gvar: GlobalVar,
     args: Expr,
     out_ty: Sequence[Type],
-    tir_vars: Expr | None,
     inplace_indices: Sequence[int] | None = None,
 ) -> Type:
-    """A kernel is given `args`, then the outputs that are not written in place, then `tir_vars`."""
+    """A kernel is given `args`, then the outputs that are not written in place."""
     inputs, result = _argument_types(args), _allocated(out_ty)
     if inplace_indices is not None:
         _check_in_place(inputs, inplace_indices, out_ty)
@@ -111,9 +108,7 @@ def _kernel_call(
     for position, ty in enumerate(out_ty):
         if inplace_indices is None or inplace_indices[position] == -1:
             passed.append(Passed(ty, f"output {position + 1}" if len(out_ty) > 1 else "the output", "out_ty"))
-    scalars = 0 if tir_vars is None else getattr(tir_vars.ty, "ndim", -1)
-    if scalars >= 0:
-        check_call(gvar, passed + [Passed(PrimType("int64"), "each of `tir_vars`", "tir_vars")] * scalars)
+    check_call(gvar, passed)
     return result
 
 
@@ -142,9 +137,9 @@ def _state_types(stored: dict[str, Any]) -> None:
 
 
 @op("call_tir", places=False)
-def call_tir(gvar: Kernel, args: Arguments, out_ty: Outputs, tir_vars: Shape | None = None) -> Type:
+def call_tir(gvar: Kernel, args: Arguments, out_ty: Outputs) -> Type:
     """Runs a kernel on the arguments and on new output tensors, which are the result."""
-    return _kernel_call(gvar, args, out_ty, tir_vars)
+    return _kernel_call(gvar, args, out_ty)
 
 
 @op("call_tir_with_grad", places=False)
@@ -154,18 +149,15 @@ def call_tir_with_grad(
     out_ty: Outputs,
     te_grad_name: Str,
     te_grad_kwargs: Settings | None = None,
-    tir_vars: Shape | None = None,
 ) -> Type:
     """`call_tir`, with the name of the function that differentiates the kernel."""
-    return _kernel_call(gvar, args, out_ty, tir_vars)
+    return _kernel_call(gvar, args, out_ty)
 
 
 @op("call_tir_inplace", places=False)
-def call_tir_inplace(
-    gvar: Kernel, args: Arguments, inplace_indices: Ints, out_ty: Outputs, tir_vars: Shape | None = None
-) -> Type:
+def call_tir_inplace(gvar: Kernel, args: Arguments, inplace_indices: Ints, out_ty: Outputs) -> Type:
     """`call_tir` where each output overwrites the argument at its index, or is new if that is -1."""
-    return _kernel_call(gvar, args, out_ty, tir_vars, inplace_indices)
+    return _kernel_call(gvar, args, out_ty, inplace_indices)
 
 
 @op("vm.call_tir_dyn", pure=False, places=False)

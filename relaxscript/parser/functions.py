@@ -27,8 +27,9 @@ from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import walk
+from relaxscript.ops import Op
 from relaxscript.ops.kinds import to_expr
-from relaxscript.parser import spellings
+from relaxscript.parser import kernel_scalars, spellings
 from relaxscript.parser import syntax as s
 from relaxscript.parser.evaluator import Evaluator
 from relaxscript.parser.expressions import RelaxEvaluator
@@ -196,6 +197,15 @@ class FunctionReader(RelaxEvaluator):
             docstring=text,
         )
 
+    def _call_op(self, op: Op, args: list[Any], keywords: dict[str, Any], node: Any) -> Expr:
+        if op.name in kernel_scalars.CALLS and hasattr(self, "builder"):
+            args, keywords = list(args), dict(keywords)
+            if (scalars := kernel_scalars.take_scalars(op, args, keywords)) is not None:
+                operands, attrs = op.bind(args, keywords)
+                operands = self.context.reorderings.operands(op, operands, attrs, scalars, self.builder)
+                return self.typer.call(op, operands, attrs, self.span(node))
+        return super()._call_op(op, args, keywords, node)
+
     def _statements(self, body: list[s.Statement]) -> None:
         for statement in body:
             if self._result is not None:
@@ -220,6 +230,10 @@ class FunctionReader(RelaxEvaluator):
             self._assign(s.Assign(node.target, None, value, node.start, node.end))
         elif isinstance(node, s.Broken):
             raise Poisoned
+        elif isinstance(node, s.Declaration):
+            raise fault(
+                "syntax", f"expected `=` and a value for `{node.target.text}`, found the end of the line"
+            )
         elif not (isinstance(node, s.Simple) and node.keyword == "pass"):
             word = self.span(node).text.split()[0]
             raise fault("unsupported", f"`{word}` cannot stand in a Relax function")

@@ -51,7 +51,9 @@ class ModuleReader(RelaxEvaluator):
             self.class_name, tuple(self.header), self.placed, self.class_docstring, self.comments.lines()
         )
         functions = {name: self.functions[name] for name in self.spans if name in self.functions}
-        return Module(functions, self.attrs, self.context.global_infos, layout)
+        return Module(
+            self.context.reorderings.applied(functions), self.attrs, self.context.global_infos, layout
+        )
 
     def _top_level(self, node: s.Statement) -> None:
         if isinstance(node, s.Class):

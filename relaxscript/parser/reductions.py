@@ -46,6 +46,11 @@ def annotated_assign(parts: Parts) -> s.Assign:
     return s.Assign(name, annotation, parts[-2], name.start, parts[-1].start)
 
 
+def declaration(parts: Parts) -> s.Declaration:
+    name, _, annotation, newline = parts
+    return s.Declaration(name, annotation, name.start, newline.start)
+
+
 def augmented_assign(parts: Parts) -> s.AugmentedAssign:
     target, op, value, newline = parts
     return s.AugmentedAssign(target, op.text[:-1], value, target.start, newline.start)

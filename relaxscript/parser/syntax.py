@@ -126,6 +126,15 @@ class Assign(NamedTuple):
     end: int
 
 
+class Declaration(NamedTuple):
+    """`target: annotation`, without a value."""
+
+    target: Token
+    annotation: Expression
+    start: int
+    end: int
+
+
 class AugmentedAssign(NamedTuple):
     target: Expression
     op: str
@@ -219,7 +228,8 @@ class If(NamedTuple):
 
 
 Statement: TypeAlias = (
-    "Assign | AugmentedAssign | Simple | Import | Broken | Definition | Class | With | Loop | If"
+    "Assign | Declaration | AugmentedAssign | Simple | Import | Broken | Definition | Class | With | Loop"
+    " | If"
 )
 
 

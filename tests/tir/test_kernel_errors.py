@@ -34,6 +34,10 @@ def in_kernel(body):
         ("T.reads(A[0, 0])", "misplaced", "must stand directly in", "T.reads(A[0, 0])"),
         ("A[0, T.int32] = 1", "type-mismatch", "expected a scalar", "A[0, T.int32]"),
         ("A[0, 0] = T.int32()", "undefined-variable", "nothing gives it a value", "A[0, 0] = T.int32()"),
+        ("x: T.let", "syntax", "expected `=` and a value for `x`", "x: T.let"),
+        ("x: 3", "bad-type", "expected a type such as T.int32", "x: 3"),
+        ('T.static_assert(1 > 2, "no")', "assertion-failed", "no", 'T.static_assert(1 > 2, "no")'),
+        ("T.attr(0, 'a', 1)\n" * 101, "limit", "the nesting of loops and blocks", "T.attr(0, 'a', 1)"),
         ("break", "misplaced", "outside any loop", "break"),
         ("for i in 4:\n    pass", "type-mismatch", "expected range", "4"),
         ("for i, j in T.grid(4):\n    pass", "unpack-mismatch", "expected 2 values, found 1", "i, j"),
@@ -49,6 +53,26 @@ def test_a_mistake_is_located(body, code, message, text):
     (found,) = in_kernel(body)
     assert (found.code, found.span.text) == (code, text)
     assert message in found.full_message
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "place"),
+    [
+        (
+            "@T.prim_func\ndef f(a: T.evaluate(1)):\n    pass",
+            "cannot stand in a kernel's signature",
+            "T.evaluate(1)",
+        ),
+        (
+            "@R.function\ndef f(a: R.Any):\n    b: R.Any\n    return a",
+            "expected `=` and a value for `b`",
+            "b: R.Any",
+        ),
+    ],
+)
+def test_a_statement_out_of_its_place(text, message, place):
+    (found,) = diagnostics(text)
+    assert message in found.message and found.span.text == place
 
 
 def test_independent_mistakes_are_all_reported():

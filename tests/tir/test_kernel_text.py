@@ -51,6 +51,23 @@ def test_canonical_text_is_kept(body):
     ("typed", "dumped"),
     [
         ("A[0, 0] += 1", "A[0, 0] = A[0, 0] + T.float32(1.0)"),
+        ("x: T.int32\nx = m", "x: T.int32 = m"),
+        ("x: T.f16[4, 2]", 'x = T.alloc_local((4, 2), "float16")'),
+        ('x = T.alloc_scalar("int8", "local")', "x: T.int8"),
+        ('x = T.shared_scalar("int8")\nx = 1', 'x = T.alloc_shared((1,), "int8")\nx[0] = 1'),
+        ("a, b = T.meta_var((1, m))\nB[a] = b", "B[1] = m"),
+        ("B[min(3, 4)] = max([1, 2]) + abs(-1) + max(m, 0)", "B[3] = 3 + T.max(m, 0)"),
+        ("T.static_assert(1 < 2)\nB[0] = m.equal(1)", "B[0] = m == 1"),
+        ("A[0, 0] = T.exp(x=T.BufferLoad(A, [0, 1]))", "A[0, 0] = T.exp(A[0, 1])"),
+        ("A[0, 0] = T.round(2.5) + T.ceil(1.5) + T.floor(-1.5)", "A[0, 0] = 2.0"),
+        ("T.evaluate(A.ptr_to([0, 1]))", "T.address_of(A[0, 1])"),
+        ('T.evaluate(B.access_ptr("r", "handle", 1, 2))', 'T.tvm_access_ptr("int64", B.data, 2, 14, 1)'),
+        ('T.tvm_storage_sync("shared")', 'T.tvm_storage_sync("shared", T.bool(False), -1)'),
+        ("B[0] = T.dp4a(m, m)", 'B[0] = T.dp4a("int32", m, m, 0)'),
+        (
+            'T.call_llvm_intrin("int32", T.llvm_lookup_intrinsic_id("llvm.ctpop"), m)',
+            'T.call_llvm_intrin("int32", "llvm.ctpop", m)',
+        ),
         ("B[0] = m", 'B[0] = T.Cast("int64", m)'),
         ("B[0] = 0 < n", "B[0] = T.LT(T.int64(0), n)"),
         ("B[0] = T.abs(m)", "B[0] = T.Select(m >= 0, m, 0 - m)"),
@@ -139,29 +156,31 @@ def test_quoted_dimensions(before, signature, dtype):
 
 
 def test_a_comment_on_and_above_every_line_survives():
-    lines = """@T.prim_func(s_tir=True)
-def f(a: T.handle):
-    '''Doc.'''
-    n = T.int32()
-    T.func_attr({})
-    A = T.match_buffer(a, (n,))
-    for i in range(n):
-        for j in range(4):
-            with T.sblock("b"):
-                vi = T.axis.S(n, i)
-                vj = T.axis.R(4, j)
-                T.where(True)
-                T.reads(A[vi])
-                with T.init():
-                    pass
-                x = A[vi]
-                if vj > 0:
-                    A[vi] = x
-                elif vj < 0:
-                    T.evaluate(0)
-                else:
-                    A[vi] = 1
-    pass""".split("\n")
+    lines = [
+        "@T.prim_func(s_tir=True)",
+        "def f(a: T.handle):",
+        "    '''Doc.'''",
+        "    n = T.int32()",
+        "    T.func_attr({})",
+        "    A = T.match_buffer(a, (n,))",
+        "    for i in range(n):",
+        "        for j in range(4):",
+        '            with T.sblock("b"):',
+        "                vi = T.axis.S(n, i)",
+        "                vj = T.axis.R(4, j)",
+        "                T.where(True)",
+        "                T.reads(A[vi])",
+        "                with T.init():",
+        "                    pass",
+        "                x = A[vi]",
+        "                if vj > 0:",
+        "                    A[vi] = x",
+        "                elif vj < 0:",
+        "                    T.evaluate(0)",
+        "                else:",
+        "                    A[vi] = 1",
+        "    pass",
+    ]
     text = "".join(f"# above {n}.\n{line}  # beside {n}.\n" for n, line in enumerate(lines))
     printed = rx.parse(text).script()
     for n in range(len(lines)):
@@ -185,3 +204,33 @@ def fill(A: T.Buffer((8,), "float32")):
             A[v] = T.float32(1.0)
 """
     assert builder.finish("fill").script() == text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "\n".join(f"B[m * {factor}] = 0" for factor in range(50)),
+        "x: T.let = m\n" + "x: T.let = x * x % 7\n" * 200 + "B[x] = 0",
+    ],
+    ids=["many bounds", "a chain of names"],
+)
+def test_an_intricate_region_is_the_whole_dimension(body):
+    assert "T.writes(B[0:16])" in rx.parse(in_block(body)).script()
+
+
+def test_a_persistent_kernel_has_an_attribute():
+    module = rx.parse("@T.prim_func(persistent=True)\ndef f():\n    pass")
+    assert module["f"].attrs == {"tirx.persistent_kernel": True}
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "said"),
+    [
+        ("B[0] = (B[1] + n) * 2", "B[0] = (B[1] - n) * 2", "B[1] + n against B[1] - n"),
+        ("B[0] = n", "T.evaluate(n)", "`B[0] = n` against `T.evaluate(n)`"),
+    ],
+)
+def test_a_difference_shows_both_sides(left, right, said):
+    with pytest.raises(AssertionError) as caught:
+        rx.assert_structural_equal(rx.parse(kernel(left)), rx.parse(kernel(right)))
+    assert said in str(caught.value)

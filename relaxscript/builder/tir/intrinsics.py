@@ -152,6 +152,17 @@ def _access_ptr(element: Any, *rest: Any) -> tuple[Any, ...]:
     return intrinsic("type_annotation", element) if isinstance(element, str) else element, *rest
 
 
+def _storage_sync(*args: Any) -> tuple[Any, ...]:
+    """Without `is_load=False` and `num_blocks=-1`, which only some releases print."""
+    return args[:1] if [getattr(arg, "value", None) for arg in args[1:]] in ([0], [0, -1]) else args
+
+
+def _dp4a(*args: Any) -> tuple[Any, ...]:
+    """Dumps print the result's dtype first, and the accumulator may be left out."""
+    operands = tuple(arg for arg in args if not isinstance(arg, str))
+    return (*operands, IntImm(0, "int32")) if len(operands) == 2 else operands
+
+
 def _packed(*args: Any) -> tuple[Any, ...]:
     return tuple(_as_array(arg) if isinstance(arg, Buffer) else arg for arg in args)
 
@@ -176,6 +187,8 @@ _ADAPTERS: dict[str, Callable[..., Any]] = {
     "likely": lambda condition: condition if isinstance(condition, IntImm) else (condition,),
     "reinterpret": _reinterpret,
     "address_of": _address_of,
+    "tvm_storage_sync": _storage_sync,
+    "dp4a": _dp4a,
     "tvm_access_ptr": _access_ptr,
     **dict.fromkeys(("call_packed", "call_cpacked", "call_packed_lowered", "call_cpacked_lowered"), _packed),
 }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from relaxscript.builder.tir import buffers
 from relaxscript.builder.tir.algebra import gap, same, simplify
 from relaxscript.ir import FloatImm, IntImm, Node, PrimExpr, PrimOp, SymVar, scalar, tir
-from relaxscript.ir.traversal import rewrite, variables_in
+from relaxscript.ir.traversal import rewrite, variables_in, walk
 
 
 class Interval(NamedTuple):
@@ -21,6 +21,9 @@ class Interval(NamedTuple):
 
 Accesses = dict[tir.Buffer, list[Sequence[Interval | None]]]
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+# Past these, an index may be anywhere in its dimension. They keep the work linear in the block's size.
+_MOST_BOUNDS = 8
+_LARGEST_VALUE = 100
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 
 
@@ -47,6 +50,7 @@ class _Finder:
         # The loops inside the block, and its other variables with the values that they stand for.
         self.loops: dict[Any, Interval | None] = {}
         self.values: dict[Any, PrimExpr] = {}
+        self.sizes: dict[Any, int] = {}
 
     def statements(self, body: tir.Body) -> None:
         for statement in body:
@@ -71,18 +75,26 @@ class _Finder:
             zero = IntImm(0, statement.extent.dtype)
             self.loop(statement.var, tir.Range(zero, statement.extent), statement.body)
         elif isinstance(statement, tir.Let):
-            self.values[statement.var] = self.substituted(statement.value)
+            self.bind(statement.var, statement.value)
         elif isinstance(statement, tir.Allocate | tir.Declare | tir.Describe):
             self.local.add(statement.buffer)
         else:
             self.statements(getattr(statement, "body", ()))
+
+    def bind(self, var: PrimExpr, value: PrimExpr) -> None:
+        size = sum(self.sizes.get(part, 1) for part in walk(value))
+        if size > _LARGEST_VALUE:
+            self.loops[var] = None
+        else:
+            self.values[var], self.sizes[var] = self.substituted(value), size
 
     def loop(self, var: SymVar, domain: tir.Range, body: tir.Body) -> None:
         self.loops[var] = self.covered(domain)
         self.statements(body)
 
     def block(self, block: tir.Block) -> None:
-        self.values |= {axis.var: self.substituted(axis.value) for axis in block.axes}
+        for axis in block.axes:
+            self.bind(axis.var, axis.value)
         for accesses, regions in ((self.reads, block.reads), (self.writes, block.writes)):
             for region in regions:
                 self.access(accesses, region.buffer, region.ranges)
@@ -98,7 +110,7 @@ class _Finder:
             elif type(expr) is tuple:
                 self.expressions(expr)
             elif type(expr) is tir.LetIn:
-                self.values[expr.var] = self.substituted(expr.value)
+                self.bind(expr.var, expr.value)
                 self.expressions((expr.value, expr.body))
 
     def call(self, expr: PrimOp) -> None:
@@ -150,7 +162,7 @@ class _Finder:
         if var not in variables_in(limit):
             low = known.low if op in ("<", "<=") else _extreme("max", [known.low, limit + int(op == ">")])
             high = known.high if op in (">", ">=") else _extreme("min", [known.high, limit - int(op == "<")])
-            self.loops[var] = Interval(low, high)
+            self.loops[var] = low and high and Interval(low, high)
 
     def access(self, accesses: Accesses, buffer: tir.Buffer, parts: Sequence[PrimExpr | tir.Range]) -> None:
         if buffer in self.matches:
@@ -239,7 +251,7 @@ def _combine(expr: PrimOp, operands: list[Interval | None]) -> Interval | None:
     return None
 
 
-def _extreme(op: str, candidates: Iterable[PrimExpr]) -> PrimExpr:
+def _extreme(op: str, candidates: Iterable[PrimExpr]) -> PrimExpr | None:
     """The "min" or the "max", without the candidates that are certain to lose, and constants last."""
     kept: list[PrimExpr] = []
     for candidate in candidates:
@@ -249,6 +261,8 @@ def _extreme(op: str, candidates: Iterable[PrimExpr]) -> PrimExpr:
                 break
         else:
             kept.append(candidate)
+            if len(kept) > _MOST_BOUNDS:
+                return None
     kept.sort(key=lambda expr: isinstance(expr, IntImm))
     return reduce(lambda a, b: scalar.apply(op, a, b), map(simplify, kept))
 
@@ -260,7 +274,8 @@ def _union(intervals: Sequence[Interval | None]) -> Interval | None:
         return None
     if all(same(each.low, first.low) and same(each.high, first.high) for each in known):
         return first
-    return Interval(_extreme("min", (each.low for each in known)), _extreme("max", (e.high for e in known)))
+    low, high = _extreme("min", (each.low for each in known)), _extreme("max", (each.high for each in known))
+    return low and high and Interval(low, high)
 
 
 def _range(interval: Interval | None, size: PrimExpr) -> PrimExpr | tir.Range:

@@ -33,14 +33,14 @@ def _writable(value: Any) -> Any:
 def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
     layouts = _layouts(out_ty)
 
-    def run(function: Function, args: tuple[Any, ...], scalars: tuple[int, ...] | None = None) -> Any:
+    def run(function: Function, args: tuple[Any, ...]) -> Any:
         outputs = [np.zeros(shape, dtype) for shape, dtype in layouts]
         if isinstance(function, LoopNest):
             # The call is pure, even if the kernel uses an input as scratch.
             if (written := function.written) and written[0] < len(args):
                 args = tuple(values.copied(arg) if i in written else arg for i, arg in enumerate(args))
             function = function.compiled
-        function(*args, *outputs, *scalars or ())
+        function(*args, *outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     return run
@@ -56,11 +56,11 @@ def call_tir_inplace(
 ) -> Function:
     pairs = list(zip(inplace_indices, _layouts(out_ty), strict=True))
 
-    def run(function: Function, args: tuple[Any, ...], scalars: tuple[int, ...] | None) -> Any:
+    def run(function: Function, args: tuple[Any, ...]) -> Any:
         inputs = [_writable(arg) if index in inplace_indices else arg for index, arg in enumerate(args)]
         outputs = [np.zeros(*layout) if index < 0 else inputs[index] for index, layout in pairs]
         new = [output for output, index in zip(outputs, inplace_indices, strict=True) if index < 0]
-        function(*inputs, *new, *scalars or ())
+        function(*inputs, *new)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     return run

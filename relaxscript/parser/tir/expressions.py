@@ -17,12 +17,13 @@ from relaxscript.parser.scalar_words import DTypeWord, dtype_word
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import Token
 from relaxscript.parser.tir import scalars, words
-from relaxscript.parser.tir.values import Deferred, LetType
+from relaxscript.parser.tir.values import Deferred, LetType, LocalArray
 
 WORDS = scalars.WORDS | words.WORDS
 # Their arguments are regions, where a slice is a range rather than a vector.
 _TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
 _MATCH_BUFFER = WORDS["T.match_buffer"]
+_SCALAR_METHODS = {"astype": WORDS["T.cast"], "equal": WORDS["T.EQ"]}
 _LOGICAL = ("and", "or")
 
 
@@ -49,8 +50,10 @@ class KernelEvaluator(Evaluator):
             return base.buffer
         elif isinstance(base, tir.Pointer) and name == "ty":
             return Opaque("T.handle", (base.element, base.scope) if base.element else ())
-        elif isinstance(base, PrimExpr) and name in ("astype", "ty"):
-            return base.dtype if name == "ty" else _bound(WORDS["T.cast"], base)
+        elif isinstance(base, PrimExpr) and name == "ty":
+            return base.dtype
+        elif isinstance(base, PrimExpr) and name in _SCALAR_METHODS:
+            return _bound(_SCALAR_METHODS[name], base)
         elif isinstance(base, ModuleReference) and name in self.context.definitions:
             # Kernels may call those below them, which have not been read yet.
             return GlobalVar(name, FuncType(), self.span(self.context.definitions[name].name))
@@ -120,6 +123,8 @@ class KernelEvaluator(Evaluator):
         index = self._index(node.subscript) if parts is None else tuple(self._indices(parts))
         if isinstance(base, LetType):
             return LetType(index)
+        if type(base) is DTypeWord:
+            return LocalArray(index if isinstance(index, tuple) else (index,), base.dtype)
         if base is WORDS["T.Buffer"]:
             return self.invoke(base, list(index) if _names_dtype(index) else [index], {}, node)
         if isinstance(base, Metadata) and base.key == "ir.StringImm" and type(index) is int:

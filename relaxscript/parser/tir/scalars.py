@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from relaxscript.builder.tir import buffers, intrinsics
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Opaque, PrimExpr, SymVar, dtypes, scalar, tir
+from relaxscript.ir import IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar, tir
 from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
@@ -37,6 +38,8 @@ def text(value: Any, what: str) -> str:
 
 
 def _intrinsic(name: str, reader: Evaluator, /, *args: Any, **keywords: Any) -> PrimExpr:
+    if not args and "x" in keywords:
+        args = tuple(keywords.pop(operand) for operand in "xyz" if operand in keywords)
     if "dtype" in keywords:
         keywords["dtype"] = _dtype_text(keywords["dtype"])
     return intrinsics.intrinsic(name, *map(_dtype_text, args), **keywords)
@@ -92,6 +95,36 @@ def _chain(op: str, reader: Evaluator, first: Any, *rest: Any) -> PrimExpr:
 
 word(WORDS, "T.all")(partial(_chain, "and"))
 word(WORDS, "T.any")(partial(_chain, "or"))
+
+
+def _python_extreme(choose: Callable[..., Any], reader: Evaluator, first: Any, *rest: Any) -> Any:
+    """Python's own `min` and `max`, which keep plain numbers plain."""
+    values = first if not rest and first and isinstance(first, tuple | list) else (first, *rest)
+    if all(isinstance(value, int | float) for value in values):
+        return choose(values)
+    return _chain(choose.__name__, reader, *values)
+
+
+word(WORDS, "min")(partial(_python_extreme, min))
+word(WORDS, "max")(partial(_python_extreme, max))
+
+
+@word(WORDS, "abs")
+def _python_abs(reader: Evaluator, x: Any) -> Any:
+    return abs(x) if isinstance(x, int | float) else WORDS["T.abs"].function(reader, x)
+
+
+@word(WORDS, "T.static_assert")
+def _static_assert(reader: Evaluator, x: Any, message: Any = "") -> None:
+    holds = x.value if isinstance(x, IntImm) else x
+    if not isinstance(holds, int):
+        raise expected("a constant condition", x)
+    if not holds:
+        raise fault("assertion-failed", text(message, "a message") or "this assertion does not hold")
+
+
+# The numbers differ between versions of LLVM, and the calls take the name as well.
+word(WORDS, "T.llvm_lookup_intrinsic_id")(lambda reader, name: text(name, "a name"))
 
 
 @word(WORDS, "T.Let")

@@ -40,7 +40,9 @@ class SignatureReader(KernelEvaluator):
     def signature(self) -> bool:
         """Declare the parameters, and tell whether the kernel is private."""
         node = self.definition
-        options = decorator_options(self, node, private=False, s_tir=False)
+        options = decorator_options(self, node, private=False, s_tir=False, persistent=False)
+        if options["persistent"]:
+            self.builder.attrs["tirx.persistent_kernel"] = True
         self.era = spellings.kernel_era(options["s_tir"], self._landmarks(node.body))
         for param in node.type_parameters:
             self.define(param.name, TypeVariable())

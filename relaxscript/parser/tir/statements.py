@@ -22,7 +22,7 @@ from relaxscript.parser.scope import MetaValue, Poisoned
 from relaxscript.parser.tir import words
 from relaxscript.parser.tir.scalars import scalar_dtype
 from relaxscript.parser.tir.signature import SignatureReader
-from relaxscript.parser.tir.values import BufferType, LetType, Loops
+from relaxscript.parser.tir.values import BufferType, LetType, LocalArray, Loops
 
 
 class KernelReader(SignatureReader):
@@ -69,6 +69,8 @@ class KernelReader(SignatureReader):
     def place(self) -> Place:
         """The current statement's span and comments. Only the first to ask gets the comments."""
         node = self.statement
+        if node is None:
+            raise fault("misplaced", "a statement cannot stand in a kernel's signature")
         comments = self.comments.take(node.end)
         if self._waiting:
             comments, self._waiting = merge_comments(self._waiting, comments), None
@@ -214,12 +216,23 @@ class KernelReader(SignatureReader):
             self.builder.store(result.buffer, [0], value, None, self.place())
         self.define(target, result)
 
+    def _declaration(self, node: s.Declaration) -> None:
+        written = self.value(node.annotation)
+        self.expect_names(node.target)
+        if isinstance(written, LocalArray):
+            self.define(node.target, words.allocation(self, written.shape, written.dtype, scope="local"))
+        elif isinstance(written, LetType) or scalar_dtype(written) == "handle":
+            raise fault("syntax", f"expected `=` and a value for `{node.target.text}`, which is bound once")
+        else:
+            self.define(node.target, self.new_scalar(scalar_dtype(written)))
+
     def _unpack(self, target: s.Expression, value: Any, bind: Callable[[s.Expression, Any], None]) -> None:
         if type(target) is s.Grouped:
             return self._unpack(target.inner, value, bind)
         if type(target) is not s.Display:
             return bind(target, value)
-        value = value.value if isinstance(value, MetaValue) else value
+        if isinstance(value, MetaValue) and isinstance(value.value, tuple | list):
+            value = [MetaValue(part) for part in value.value]
         parts, items = list(value) if isinstance(value, tuple | list) else None, target.items
         star = next((index for index, item in enumerate(items) if type(item) is s.Starred), None)
         if parts is not None and star is not None and len(parts) >= len(items) - 1:
@@ -248,7 +261,7 @@ class KernelReader(SignatureReader):
             held = self.names.get(name)
             cell = held.buffer if isinstance(held, tir.Load) else held
             dtype = scalar.convert(value).dtype
-            if self.era.binds_names or dtype == "handle":
+            if (self.era.binds_names and not isinstance(held, tir.Load)) or dtype == "handle":
                 value = self.let(value, None)
             elif isinstance(cell, tir.Buffer) and len(cell.shape) == 1 and is_constant(cell.shape[0], 1):
                 return self.builder.store(cell, [0], value, None, self.place())
@@ -281,11 +294,11 @@ class KernelReader(SignatureReader):
         self.builder.let(var, value, self.place())
         return var
 
-    def new_scalar(self, dtype: str) -> tir.Load:
+    def new_scalar(self, dtype: str, scope: str = "local") -> tir.Load:
         """A variable that can be assigned again, which is a local buffer of one element."""
         name, span = self.next_name()
-        layout = "scalar" if self.era.s_tir else ""
-        buffer = buffers.new_buffer(name, [1], as_dtype(dtype), scope="local", layout=layout, span=span)
+        layout = "scalar" if self.era.s_tir and scope == "local" else ""
+        buffer = buffers.new_buffer(name, [1], as_dtype(dtype), scope=scope, layout=layout, span=span)
         self.builder.add(tir.Allocate(buffer, None, *self.place()))
         return buffers.load(buffer, [0])
 
@@ -301,5 +314,5 @@ class KernelReader(SignatureReader):
 
 _READERS: dict[type, str] = {
     s.Assign: "_assign", s.AugmentedAssign: "_augmented", s.Simple: "_simple",
-    s.Loop: "_loop", s.With: "_with", s.If: "_if",
+    s.Loop: "_loop", s.With: "_with", s.If: "_if", s.Declaration: "_declaration",
 }  # fmt: skip

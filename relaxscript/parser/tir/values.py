@@ -42,6 +42,17 @@ class LetType:
 
 
 @dataclass(frozen=True, repr=False)
+class LocalArray:
+    """`T.float32[4]`, as the annotation that declares a local buffer."""
+
+    shape: tuple[Any, ...]
+    dtype: str
+
+    def __repr__(self) -> str:
+        return f"`T.{self.dtype}[...]`"
+
+
+@dataclass(frozen=True, repr=False)
 class Deferred:
     """A lambda, which `T.comm_reducer` reads once it knows the dtypes of its parameters."""
 

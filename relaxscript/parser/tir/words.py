@@ -120,7 +120,7 @@ def _block_allocation(reader: KernelReader, *args: Any, **keywords: Any) -> tir.
     return reader.builder.allocate_in_block(_own_memory(reader, args, keywords), reader.place())
 
 
-def _allocation(reader: KernelReader, *args: Any, annotations: Any = None, **keywords: Any) -> tir.Buffer:
+def allocation(reader: KernelReader, *args: Any, annotations: Any = None, **keywords: Any) -> tir.Buffer:
     buffer = _own_memory(reader, args, keywords)
     reader.builder.add(
         tir.Allocate(buffer, kept_attributes(annotations or {}, False) or None, *reader.place())
@@ -130,16 +130,20 @@ def _allocation(reader: KernelReader, *args: Any, annotations: Any = None, **key
 
 @word(WORDS, "T.alloc_buffer")
 def _alloc_buffer(reader: KernelReader, *args: Any, **keywords: Any) -> Any:
-    return (_block_allocation if reader.era.allocates_in_blocks else _allocation)(reader, *args, **keywords)
+    return (_block_allocation if reader.era.allocates_in_blocks else allocation)(reader, *args, **keywords)
 
 
-word(WORDS, "T.alloc_shared")(partial(_allocation, scope="shared"))
-word(WORDS, "T.alloc_local")(partial(_allocation, scope="local"))
+word(WORDS, "T.alloc_shared")(partial(allocation, scope="shared"))
+word(WORDS, "T.alloc_local")(partial(allocation, scope="local"))
 
 
-@word(WORDS, "T.local_scalar")
-def _local_scalar(reader: KernelReader, dtype: Any = "float32") -> tir.Load:
-    return reader.new_scalar(as_dtype(dtype))
+@word(WORDS, "T.alloc_scalar")
+def _scalar(reader: KernelReader, dtype: Any = "float32", scope: Any = "global") -> tir.Load:
+    return reader.new_scalar(as_dtype(dtype), text(scope, "a scope"))
+
+
+word(WORDS, "T.local_scalar")(partial(_scalar, scope="local"))
+word(WORDS, "T.shared_scalar")(partial(_scalar, scope="shared"))
 
 
 @word(WORDS, "T.allocate")
@@ -153,13 +157,13 @@ def _allocate(
 ) -> PrimExpr:
     if getattr(condition, "value", condition) not in (True, None):
         raise fault("unsupported", "an allocation under a `condition` is not supported")
-    return buffers.data_of(_allocation(reader, extents, dtype, scope=scope, annotations=annotations))
+    return buffers.data_of(allocation(reader, extents, dtype, scope=scope, annotations=annotations))
 
 
 @word(WORDS, "T.decl_buffer")
 def _decl_buffer(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffer:
     ty = _described(reader, args, keywords)
-    return _allocation(reader, *args, **keywords) if ty.data is None else reader.declare_buffer(ty)
+    return allocation(reader, *args, **keywords) if ty.data is None else reader.declare_buffer(ty)
 
 
 @word(METHODS, "view")
@@ -178,15 +182,34 @@ def _view(reader: KernelReader, buffer: tir.Buffer, *shape: Any) -> tir.Buffer:
 
 @word(METHODS, "access_ptr")
 def _access_ptr(
-    reader: KernelReader, buffer: tir.Buffer, access_mask: Any, offset: Any = 0, extent: Any = None
+    reader: KernelReader,
+    buffer: tir.Buffer,
+    access_mask: Any,
+    ptr_type: Any = "handle",
+    content_lanes: Any = 1,
+    offset: Any = 0,
+    extent: Any = None,
 ) -> PrimExpr:
+    text(ptr_type, "a dtype")
+    if _number(content_lanes, "content_lanes") != 1:
+        raise fault("unsupported", "`content_lanes` other than 1 is not supported")
     mask = (
         {"r": 1, "w": 2, "rw": 3, "wr": 3}.get(access_mask) if isinstance(access_mask, str) else access_mask
     )
     return intrinsics.access_pointer(buffer, _number(mask, "access_mask"), offset, extent)
 
 
+@word(WORDS, "T.BufferLoad")
+def _buffer_load(reader: KernelReader, buffer: Any, indices: Any) -> tir.Load:
+    if not isinstance(buffer, tir.Buffer):
+        raise expected("a buffer", buffer)
+    return buffers.load(buffer, _listed(indices))
+
+
 word(METHODS, "scope")(lambda reader, buffer: buffer.scope)
+word(METHODS, "ptr_to")(
+    lambda reader, buffer, indices: intrinsics.intrinsic("address_of", _buffer_load(reader, buffer, indices))
+)
 
 
 @word(METHODS, "vload")
