@@ -1,93 +1,23 @@
-"""The command line. To add a command, write a module here with a click `command`, and list it below."""
+"""The command line's process, from start to exit. `commands` lists what it can do."""
 
 import gc
 import os
 import sys
-from importlib import import_module
-from typing import Any, NoReturn
 
-import click
-
-from relaxscript.cli import report, terminal
-from relaxscript.diagnostics import Error
-
-# Each is imported only when it is called, so that no command pays for another's libraries.
-COMMANDS = {
-    "check": "Find every error in scripts, and prove their round trip.",
-    "fmt": "Print or write the canonical text of scripts.",
-    "diff": "Compare two scripts by structure, or by their results.",
-    "run": "Run a function on NumPy.",
-    "test": "Replay recorded cases, or record one.",
-    "transform": "Apply passes to a script, and print the result.",
-    "graph": "Draw the dataflow graph.",
-    "ops": "List the ops, or explain one.",
-    "lsp": "Serve an editor: errors, types, completion and more.",
-}
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
-
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
-
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            ctx.fail(terminal.unknown("command", args[0], COMMANDS))
-        return super().resolve_command(ctx, args)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
-
-    def invoke(self, ctx: click.Context) -> NoReturn:
-        """A command returns its exit status. This is where every failure becomes a message."""
-        try:
-            try:
-                status = super().invoke(ctx)
-            except Error as error:
-                status = report.complain(error.diagnostics)
-            sys.stdout.flush()
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except KeyboardInterrupt:
-            status = _INTERRUPTED
-        except BrokenPipeError:
-            status = _PIPE_CLOSED
-        except Exception as error:
-            status = report.complain([report.unexpected(error)])
-        ctx.exit(status or 0)
-
-
-def _show_version(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import distributions
-
-        versions = (found.version for found in distributions(name="relaxscript"))
-        click.echo(f"relaxscript {next(versions, '(a checkout that is not installed)')}")
-        ctx.exit()
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option(
-    "--version", "-V", is_flag=True, expose_value=False, callback=_show_version, help="Show the version."
-)
-def group() -> None:
-    """Check, format, diff and run Apache TVM's Relax script, without TVM.
-
-    Exit status: 0 clean, 1 findings, 2 misuse or a file that cannot be read or written.
-    """
+INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
 def main() -> None:
-    """The whole life of the process."""
     # Nearly all that a command allocates lives until it ends, so frequent collections find nothing.
     gc.set_threshold(500_000, 20, 20)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _open_streams()
     try:
+        # Most of a short command's time goes here, so Ctrl-C often does too.
+        from relaxscript.cli.commands import group
+
         group(prog_name="relaxscript")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     finally:
         gc.freeze()
         try:
@@ -95,3 +25,13 @@ def main() -> None:
         except OSError:
             # Already answered for; Python would complain of it again when it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _open_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed, as by `2>&-`
+            setattr(sys, name, open(os.open(os.devnull, os.O_RDWR), mode, closefd=False))  # noqa: SIM115
+    # With a buffer even under PYTHONUNBUFFERED, where Python drops the rest of a partial write unreported.
+    sys.stdout = open(  # noqa: SIM115
+        sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
+    )

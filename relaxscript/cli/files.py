@@ -1,6 +1,7 @@
-"""The scripts that paths on the command line stand for, and reading them."""
+"""The files that paths on the command line stand for: finding, reading and writing them."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,7 +10,7 @@ from relaxscript.cli.report import whole
 from relaxscript.diagnostics import Error, fault
 from relaxscript.parser import Analysis, analyse, decode
 
-STDIN = "-"
+STDIN = STDOUT = "-"
 
 
 def expand(paths: Sequence[str]) -> list[str]:
@@ -68,9 +69,22 @@ def load(path: str, data: bytes | None = None) -> Analysis:
     return analysis
 
 
+def with_line_ends(text: str, original: str) -> str:
+    """The text with its lines ended as the first of the original is."""
+    line_end = re.search(r"\r\n?|\n", original)
+    return text.replace("\n", line_end[0]) if line_end else text
+
+
+def write(output: str, content: bytes) -> None:
+    from relaxscript.atomic import replacing
+
+    with replacing(output) as file:
+        file.write(content)
+
+
 def protect(output: str, inputs: Iterable[str]) -> None:
     """Refuse an output that is one of the inputs, under whatever name."""
-    if not os.path.isfile(output):
+    if output == STDOUT or not os.path.isfile(output):
         return
     target = os.stat(output)
     for path in inputs:

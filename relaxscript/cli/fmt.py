@@ -1,6 +1,5 @@
 """`relaxscript fmt`."""
 
-import re
 import sys
 from codecs import BOM_UTF8
 from functools import partial
@@ -67,8 +66,7 @@ def _format(path: str, types: bool) -> _Formatted:
     old = files.read(path)
     analysis = files.load(path, old)
     text = proven_text(analysis.module, analysis.source, types=types)
-    line_end = re.search(rb"\r\n?|\n", old)
-    new = text.encode().replace(b"\n", line_end[0] if line_end else b"\n")
+    new = files.with_line_ends(text, old.decode()).encode()
     return _Formatted(old, text, BOM_UTF8 + new if old.startswith(BOM_UTF8) else new)
 
 

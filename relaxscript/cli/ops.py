@@ -7,6 +7,8 @@ from itertools import groupby
 import click
 
 from relaxscript.cli import terminal
+from relaxscript.diagnostics import suggest
+from relaxscript.harmless import printable
 from relaxscript.ops import Helper, Op, declared
 from relaxscript.ops.wording import default, meaning, sentence, signature, starred
 
@@ -48,6 +50,12 @@ def _listing() -> list[terminal.Line]:
 def _find(name: str) -> Op | Helper:
     records, bare = declared(), name.removeprefix("R.").removeprefix("relax.")
     matches = [bare] if bare in records else [key for key in records if key.endswith(f".{bare}")]
+    if not matches and not suggest(bare, records):
+        # Other frameworks' names, such as `transpose`, are often in an op's name or meaning.
+        word = bare.lower()
+        matches = [key for key, record in records.items() if word in f"{key} {meaning(record)}".lower()]
+        hint = f"see {terminal.listed(matches)}" if matches else "`relaxscript ops` lists them"
+        raise click.UsageError(printable(f"there is no op `{bare}`; {hint}"))
     if len(matches) != 1:
         raise click.UsageError(terminal.unknown("op", bare, matches or records))
     return records[matches[0]]

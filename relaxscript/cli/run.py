@@ -11,6 +11,7 @@ import numpy as np
 from relaxscript.cli import files, report, running, terminal
 from relaxscript.cli.summaries import duration
 from relaxscript.cli.trace import Trace, finite_elements, number, range_of
+from relaxscript.diagnostics import fault
 from relaxscript.interpreter.array_files import SUFFIXES, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
 
@@ -33,6 +34,9 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
         files.protect(output, [path, *options.paths])
         if os.path.splitext(output)[1] not in SUFFIXES:
             raise click.UsageError(f"expected --output to end in one of {', '.join(SUFFIXES)}")
+        # Said now, rather than after a long run.
+        if not os.path.isdir(folder := os.path.dirname(output) or os.curdir):
+            raise fault("unwritable-file", f"there is no folder {folder}", report.whole(output))
     module = files.load(path).module
     name = running.choose_function(module, options.function)
     inputs = running.gather_inputs(module, name, options)

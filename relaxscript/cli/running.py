@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 import click
 
 from relaxscript.cli import terminal
-from relaxscript.diagnostics import Diagnostic, Error, fault
+from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.harmless import harmless_lines
 from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
 
@@ -79,7 +79,7 @@ _INPUT_OPTIONS = [
     click.option("--random", is_flag=True, help="Make up the inputs that are not given."),
     click.option("--seed", type=int, help="The seed of --random.  [default: 0]"),
     click.option("--dim", "dims", metavar="NAME=INTEGER", multiple=True, callback=_pairs(int),
-                 help="A symbolic dimension or a scalar parameter. Repeatable."),
+                 help="A symbolic dimension or an integer parameter. Repeatable."),
 ]
 rtol_option = click.option("--rtol", type=float, callback=_tolerance,
                            help="Relative tolerance.  [default: by dtype; 1e-4 for float32]")
@@ -130,21 +130,25 @@ def gather_inputs(
             if any(found.code != "missing-input" for found in missing):
                 raise
         if not options.random:
-            raise Error(_abridged(missing))
+            raise Error(_abridged(missing, options.files))
         # A misspelt key would otherwise give random weights without a word.
-        names = list(dict.fromkeys(found.span.text for found in missing if found.span))
-        listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-        terminal.note(f"Made up {terminal.count(len(missing), 'input')}: {listed}")
+        terminal.note(f"Made up {terminal.count(len(missing), 'input')}: {_names(missing)}")
     return gather(module, name, given=given, random=True, seed=options.seed or 0, **sources)
 
 
-def _abridged(missing: list[Diagnostic]) -> list[Diagnostic]:
-    shown = [found._replace(help=_HOW_TO_GIVE) for found in missing[:_MISSING_SHOWN]]
+def _abridged(missing: list[Diagnostic], files: Iterable[str]) -> list[Diagnostic]:
+    from relaxscript.interpreter.array_files import open_arrays
+
+    held = [f"{file} has {terminal.listed(open_arrays(file), 4) or 'no arrays'}" for file in files]
+    hint = "; ".join([*held, _HOW_TO_GIVE])
+    shown = [found._replace(help=hint) for found in missing[:_MISSING_SHOWN]]
     if rest := missing[_MISSING_SHOWN:]:
-        names = ", ".join(dict.fromkeys(found.span.text for found in rest[:8] if found.span))
-        message = f"{len(rest):,} more not given: {names}{', ...' * (len(rest) > 8)}"
-        shown += fault("missing-input", message).diagnostics
+        shown.append(Diagnostic("missing-input", f"{len(rest):,} more not given: {_names(rest)}"))
     return shown
+
+
+def _names(missing: list[Diagnostic]) -> str:
+    return terminal.listed(found.span.text for found in missing if found.span)
 
 
 def execute(
@@ -183,4 +187,5 @@ class _Printed(io.TextIOBase):
     def write(self, text: str) -> int:
         terminal.Progress.hide()
         self.stream.write(harmless_lines(text))
+        self.stream.flush()
         return len(text)

@@ -30,7 +30,8 @@ def snippet(marks: Sequence[Mark], notes: Sequence[tuple[str, str]], width: int)
     for mark in marks:
         if mark.span.source is not source:
             source, previous = mark.span.source, None
-            lines.append([(f"{margin}--> ", _GUTTER), repr(mark.span)])
+            # A fault of a file as a whole has no text, and so no line.
+            lines.append([(f"{margin}--> ", _GUTTER), repr(mark.span) if source.text else source.path])
         rows = list(_rows(mark.span, width - digits - 3)) if source.text not in ("", "\n") else []
         for index, (number, text, indent, length) in enumerate(rows):
             if (number, text) != previous:

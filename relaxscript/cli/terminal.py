@@ -41,10 +41,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """The first few names, each once."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most] + ["..."] * (len(distinct) > most))
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name on the command line that is not among the known ones."""
     names = list(known)
-    hint = suggest(name, names) or f"expected one of {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
+    hint = suggest(name, names) or f"expected one of {listed(names, 12)}"
     return printable(f"there is no {what} `{name}`{f'; {hint}' * bool(names)}")
 
 

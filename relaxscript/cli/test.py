@@ -52,6 +52,8 @@ def command(
             raise click.UsageError(
                 "a case has its own inputs; the options for inputs need --record or --expected"
             )
+        if files.STDIN in paths:
+            raise click.UsageError("cases lie beside their script, so it cannot come from stdin")
         return _replay_all(_cases(paths, name), Tolerance(rtol, atol))
     if len(paths) > 1 or os.path.isdir(paths[0]) or (record and paths[0] == files.STDIN):
         raise click.UsageError("--record and --expected take one script file")
@@ -95,6 +97,9 @@ def _cases(paths: Sequence[str], name: str | None) -> list[str]:
     if not found:
         message = f"there is no recorded case{f' `{name}`' if name else ''} for {', '.join(paths)}"
         raise fault("no-files", message, help="make one with `relaxscript test FILE --record --random`")
+    for path in paths:
+        if not any(standing_for(path)):
+            terminal.note(f"{path} has no recorded case, and is not tested.")
     return found
 
 

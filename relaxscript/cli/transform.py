@@ -3,7 +3,6 @@
 import click
 
 from relaxscript import transform
-from relaxscript.atomic import replacing
 from relaxscript.cli import files, terminal
 from relaxscript.diagnostics import Error
 from relaxscript.harmless import printable
@@ -21,9 +20,15 @@ from relaxscript.testing.round_trip import proven_text
     required=True,
     help="A pass; repeat it for several.",
 )
-@click.option("--output", "-o", type=click.Path(dir_okay=False), help="Write to this file, not to stdout.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False),
+    default=files.STDOUT,
+    help="Write to this file, not to stdout.",
+)
 @click.option("--no-types", is_flag=True, help="Leave out the annotations that inference gives back.")
-def command(path: str, names: tuple[str, ...], output: str | None, no_types: bool) -> None:
+def command(path: str, names: tuple[str, ...], output: str, no_types: bool) -> None:
     """Apply passes in the order given, and print the canonical text.
 
     \b
@@ -36,14 +41,12 @@ def command(path: str, names: tuple[str, ...], output: str | None, no_types: boo
         passes = list(map(transform.find, names))
     except Error as error:
         raise click.UsageError(printable(error.diagnostics[0].full_message)) from None
-    if output:
-        files.protect(output, [path])
+    files.protect(output, [path])
     module = files.load(path).module
     for run in passes:
         module = run(module)
     text = proven_text(module, types=not no_types)
-    if not output:
-        return terminal.emit(text)
-    with replacing(output) as file:
-        file.write(text.encode())
-    return None
+    if output == files.STDOUT:
+        terminal.emit(text)
+    else:
+        files.write(output, text.encode())

@@ -1,9 +1,8 @@
 """Formatting, which gives what `relaxscript fmt --write` would."""
 
-import re
-
 from lsprotocol import types
 
+from relaxscript.cli.files import with_line_ends
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.testing.round_trip import proven_text
 
@@ -16,9 +15,4 @@ def edits(snapshot: Snapshot) -> list[types.TextEdit]:
     end = snapshot.positions.end
     if text == snapshot.source.text[:end]:
         return []
-    line_end = re.search(r"\r\n?|\n", snapshot.text)
-    return [
-        types.TextEdit(
-            snapshot.positions.between(0, end), text.replace("\n", line_end[0] if line_end else "\n")
-        )
-    ]
+    return [types.TextEdit(snapshot.positions.between(0, end), with_line_ends(text, snapshot.text))]

@@ -7,26 +7,34 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from relaxscript.ir import Function, Module
+    from relaxscript.ir.tir import PrimFunc
 
 __all__ = ["assert_round_trip"]
 
 
-def assert_round_trip(script: str | os.PathLike[str] | Module | Function) -> Module:
+def assert_round_trip(script: str | os.PathLike[str] | Module | Function | PrimFunc) -> Module:
     """Assert that a script's text, a file or a module parses, and prints to text that parses back equal,
     keeps every comment and prints the same again. Gives the module."""
     __tracebackhide__ = True
     from pathlib import Path
 
     from relaxscript.diagnostics import Error
-    from relaxscript.ir import Layout, Module, Node
+    from relaxscript.ir import Function, Layout, Module
+    from relaxscript.ir.tir import PrimFunc
     from relaxscript.parser import analyse, decode, parse
     from relaxscript.testing.round_trip import proven_text
 
+    if not isinstance(script, str | os.PathLike | Module | Function | PrimFunc):
+        raise TypeError(
+            f"expected a script's text, a path, a module or a function, found {type(script).__name__}"
+        )
+    if isinstance(script, str) and "\n" not in script and script.lower().endswith(".rx"):
+        script = Path(script)
     source = None
     try:
         if isinstance(script, Module):
             module = script
-        elif isinstance(script, Node):
+        elif isinstance(script, Function | PrimFunc):
             module = Module({script.name: script}, layout=Layout(None))
         else:
             name = "<string>" if isinstance(script, str) else os.fspath(script)

@@ -22,9 +22,17 @@ def test_every_op_can_be_explained():
     assert [name for name in declared() if not invoke("ops", name).stdout.startswith(f"R.{name}(")] == []
 
 
-def test_a_misspelt_op():
-    result = invoke("ops", "nn.sofmax")
-    assert result.exit_code == 2 and "did you mean `nn.softmax`?" in result.stderr
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("nn.sofmax", "did you mean `nn.softmax`?"),
+        ("filters", "nn.conv2d"),
+        ("qqq", "`relaxscript ops` lists"),
+    ],
+)
+def test_an_unknown_op(name, hint):
+    result = invoke("ops", name)
+    assert result.exit_code == 2 and hint in result.stderr
 
 
 def test_the_reference_is_current(pytestconfig):

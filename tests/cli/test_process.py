@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.cli import BROKEN, CLEAN, COMMAND, on_terminal, write
 
-from relaxscript.cli import COMMANDS
+from relaxscript.cli.commands import COMMANDS
 
 
 @pytest.mark.parametrize("args", [["check"], ["fmt"], ["graph"], ["run", "--random"]])
@@ -25,6 +25,43 @@ def test_a_full_stdout_is_a_message():
     with open("/dev/full", "w") as full:
         result = subprocess.run([*COMMAND, "fmt", write("a.rx", CLEAN)], stdout=full, stderr=subprocess.PIPE)
     assert result.returncode == 2 and b"No space left" in result.stderr and b"Traceback" not in result.stderr
+
+
+def test_output_that_is_cut_short_is_an_error_even_when_python_is_unbuffered():
+    import resource
+
+    name = write("a.rx", CLEAN + "# a comment\n" * 2000)
+    with open("out.rx", "w") as out:
+        result = subprocess.run(
+            [*COMMAND, "fmt", name],
+            stdout=out,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        )
+    assert result.returncode == 2 and b"File too large" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("closed", "args", "status"),
+    [(0, ["check", "-"], 1), (1, ["check", "a.rx"], 0), (2, ["fmt", "gone.rx"], 2)],
+)
+def test_a_closed_standard_stream_is_an_empty_one(closed, args, status):
+    write("a.rx", CLEAN)
+    result = subprocess.run([*COMMAND, *args], capture_output=True, preexec_fn=lambda: os.close(closed))
+    assert (result.returncode, result.stderr) == (status, b"")
+
+
+def test_ctrl_c_during_the_imports_ends_quietly():
+    code = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "click" and signal.raise_signal(2))
+from relaxscript.cli import main
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", code, "ops"], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"")
 
 
 def test_ctrl_c_ends_the_command_and_its_workers_quietly():
@@ -57,9 +94,8 @@ def test_text_that_stdout_cannot_encode_is_escaped():
 )
 def test_a_slow_job_shows_progress_on_a_terminal(args, title):
     write("a.rx", CLEAN), write("b.rx", CLEAN)
-    slow = (
-        "import itertools, relaxscript.cli as c; c.terminal.monotonic = itertools.count().__next__; c.main()"
-    )
+    slow = "import itertools; from relaxscript.cli import main, terminal; "
+    slow += "terminal.monotonic = itertools.count().__next__; main()"
     assert title in on_terminal(*args, command=[sys.executable, "-c", slow])
 
 

@@ -56,7 +56,6 @@ def test_random_says_what_the_files_lacked():
         (["--dim=n=many"], 2, "expected NAME=INTEGER"),
         (["--dim=n=1", "--dim=n=2"], 2, "'n' is given twice"),
         (["--random", "--output=o.txt"], 2, "expected --output to end in"),
-        (["--random", "--output=no/o.npz"], 2, "No such file"),
         (["--random", "--dim=n=1000000000000000"], 1, "out-of-memory"),
     ],
 )
@@ -143,3 +142,15 @@ def test_a_kernels_outputs_are_its_buffers():
     with np.load("o.npz") as outputs:
         a, b, c = outputs.values()
     np.testing.assert_allclose(c, a @ b, atol=1e-5)
+
+
+def test_a_missing_input_lists_what_the_files_hold():
+    np.savez("unnamed.npz", np.ones(3, "float32"))
+    result = invoke("run", write("a.rx", function("return x")), "--inputs", "unnamed.npz")
+    assert result.exit_code == 1 and "help: unnamed.npz has arr_0; give it with" in result.stderr
+
+
+def test_a_missing_output_folder_is_found_before_the_run():
+    result = invoke("run", write("a.rx", function("R.print(x); return x")), "--random", "-o", "gone/y.npy")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "there is no folder gone\n --> gone/y.npy\n" in result.stderr

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from support.cli import function, invoke, write
+from support.cli import CLEAN, function, invoke, write
 
 CASE = "m.rx.main.case.npz"
 X = np.float32([1, 2, 3])
@@ -121,6 +121,7 @@ def test_a_bad_case_fails_and_the_others_run(damage, message):
     [
         (["m.rx"], "there is no recorded case for m.rx"),
         (["m.rx", "--random"], "need --record"),
+        (["-"], "cannot come from stdin"),
         (["m.rx", "--force"], "--force needs --record"),
         ([".", "--record"], "take one script file"),
         (["m.rx", "--record", "--case=../up"], "in the name of a case"),
@@ -129,3 +130,9 @@ def test_a_bad_case_fails_and_the_others_run(damage, message):
 def test_misuse(args, message):
     result = invoke("test", *args)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_named_script_without_a_case_is_pointed_out():
+    invoke("test", write("a.rx", CLEAN), "--record", "--random")
+    result = invoke("test", "a.rx", write("b.rx", CLEAN))
+    assert (result.exit_code, result.stderr) == (0, "b.rx has no recorded case, and is not tested.\n")

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from lsprotocol import types
 
 import relaxscript as rx
-from relaxscript.cli import group
+from relaxscript.cli.commands import group
 from relaxscript.parser import analyse
 
 GOOD = """\

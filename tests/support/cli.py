@@ -6,7 +6,7 @@ import sys
 
 from click.testing import CliRunner
 
-from relaxscript.cli import group
+from relaxscript.cli.commands import group
 
 COMMAND = [sys.executable, "-m", "relaxscript"]
 # Canonical text.

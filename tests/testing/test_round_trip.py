@@ -8,8 +8,13 @@ from relaxscript.testing import assert_round_trip, round_trip
 def test_it_takes_text_a_path_a_module_or_a_function(tmp_path):
     (path := tmp_path / "a.rx").write_text(UNTIDY, "utf-8")
     module = rx.parse(UNTIDY)
-    for script in (UNTIDY, path, module, module["main"]):
+    for script in (UNTIDY, path, str(path), module, module["main"]):
         assert assert_round_trip(script).script() == CLEAN
+
+
+def test_anything_else_is_refused():
+    with pytest.raises(TypeError, match="a module or a function, found bytes"):
+        assert_round_trip(CLEAN.encode())
 
 
 def test_an_error_is_a_failure_with_its_place():
