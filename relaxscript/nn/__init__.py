@@ -19,7 +19,8 @@ from relaxscript.nn.layers import (
 )
 from relaxscript.nn.module import Module, ModuleDict, ModuleList, ParameterDict, ParameterList
 from relaxscript.nn.op import *  # noqa: F403
-from relaxscript.nn.tensor import Parameter, Tensor, get_default_dtype, set_default_dtype
+from relaxscript.nn.parameter import Parameter, get_default_dtype, set_default_dtype
+from relaxscript.nn.tensor import Tensor
 
 __all__ = [
     "GELU", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose1D", "Effect", "Embedding", "GroupNorm", "Identity",

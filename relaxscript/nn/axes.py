@@ -13,14 +13,17 @@ Axis: TypeAlias = int | str
 Axes: TypeAlias = Axis | Sequence[Axis]
 
 
-def checked(order: Any, rank: int) -> str | None:
-    if order is None:
-        return None
+def letters(order: Any) -> str:
+    """An order of any length."""
     if not isinstance(order, str) or not all(map(str.isalpha, order)):
         raise fault("bad-layout", f'expected a letter for each axis, such as "NHWC", found {describe(order)}')
     if repeated := [axis for axis in order if order.count(axis) > 1]:
         raise fault("bad-layout", f"the order {order} names the axis {repeated[0]} twice")
-    if len(order) != rank:
+    return order
+
+
+def checked(order: str | None, rank: int) -> str | None:
+    if order is not None and len(letters(order)) != rank:
         raise fault("rank-mismatch", f"the order {order} names {len(order)} axes, but the tensor has {rank}")
     return order
 
@@ -54,9 +57,7 @@ def names(order: str, axes: Any) -> str:
         places = [to_int(place) for place in (found if isinstance(found, list) else [found])]
     except Unexpected:
         raise fault("bad-axis", f"expected axes of {order}, found {describe(axes)}") from None
-    listed = "".join(order[normal_axis(place, len(order))] for place in places)
-    checked(listed, len(listed))
-    return listed
+    return letters("".join(order[normal_axis(place, len(order))] for place in places))
 
 
 def without(order: str, dropped: str) -> str:

@@ -7,7 +7,8 @@ from relaxscript import op
 from relaxscript.diagnostics import fault
 from relaxscript.ir import ANY, Dim, Expr, ShapeExpr, TensorType
 from relaxscript.nn import tracing
-from relaxscript.nn.tensor import Tensor, get_default_dtype
+from relaxscript.nn.parameter import get_default_dtype
+from relaxscript.nn.tensor import Tensor
 
 
 class Effect(ABC):

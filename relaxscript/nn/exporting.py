@@ -10,7 +10,8 @@ from relaxscript.ir import ANY, GetItem, ShapeType, SymVar, TupleType, Type, Var
 from relaxscript.ir.text import describe
 from relaxscript.nn import spec
 from relaxscript.nn.effects import Effect
-from relaxscript.nn.tensor import Parameter, Tensor
+from relaxscript.nn.parameter import Parameter
+from relaxscript.nn.tensor import Tensor
 from relaxscript.nn.tracing import Trace
 from relaxscript.printer.names import legal_name
 
@@ -77,8 +78,10 @@ class _Method:
             builder.emit_func_output(output)
 
     def _modes(self, options: Mapping[str, str]) -> list[str]:
-        chosen = {"param_mode": "plain", "effect_mode": "plain", **options}
-        if len(chosen) > 2 or not all(mode in _MODES for mode in chosen.values()):
+        chosen = (
+            {"param_mode": "plain", "effect_mode": "plain", **options} if isinstance(options, Mapping) else {}
+        )
+        if len(chosen) != 2 or not all(mode in _MODES for mode in chosen.values()):
             message = f'expected param_mode and effect_mode, each one of {_MODES}, under "$", found {options}'
             raise fault("bad-argument", message)
         return list(chosen.values())

@@ -1,15 +1,16 @@
 """The usual layers, with the arguments and the parameters' names that TVM and PyTorch give them."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, dims
 from relaxscript.nn import op
 from relaxscript.nn.axes import Axes, Axis, names
 from relaxscript.nn.module import Module
+from relaxscript.nn.parameter import Parameter
 from relaxscript.nn.spatial import Steps
-from relaxscript.nn.tensor import Parameter, Tensor
+from relaxscript.nn.tensor import Tensor
 
 
 class Identity(Module):
@@ -51,10 +52,11 @@ class Linear(Module):
         product = op.matmul(x, op.permute_dims(self.weight), self.out_dtype)
         return product if self.bias is None else product + self.bias
 
-    def to(self, dtype: str | None = None) -> None:
+    def to(self, dtype: str | None = None) -> Self:
         self.weight.to(dtype)
         if self.bias is not None:
             self.bias.to(self.out_dtype or dtype)
+        return self
 
 
 def _per_group(channels: Dim, groups: int) -> Dim:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import UserDict, UserList
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from relaxscript import ir
 from relaxscript.diagnostics import fault
 from relaxscript.nn import exporting
 from relaxscript.nn.effects import Effect, IOEffect
-from relaxscript.nn.tensor import Parameter
+from relaxscript.nn.parameter import Parameter
 
 _T = TypeVar("_T")
+# The modules whose `to` is under way. Subclasses override `to`, so this cannot be passed down.
+_converting: set[int] = set()
 
 
 class Module:
@@ -65,13 +67,19 @@ class Module:
             own[name].data = array
         return missing, unexpected
 
-    def to(self, dtype: str | None = None) -> None:
-        """Give the parameters another dtype."""
-        for _, member in self._members():
-            if isinstance(member, Module | Parameter | Effect) and hasattr(member, "to"):
-                member.to(dtype)
+    def to(self, dtype: str | None = None) -> Self:
+        """Give the parameters another dtype, in place."""
+        _converting.add(id(self))
+        try:
+            for _, member in self._members():
+                converts = isinstance(member, Module | Parameter | Effect) and hasattr(member, "to")
+                if converts and id(member) not in _converting:
+                    member.to(dtype)
+        finally:
+            _converting.discard(id(self))
         if dtype is not None and isinstance(vars(self).get("dtype"), str):
             vars(self)["dtype"] = dtype
+        return self
 
     def export(
         self, spec: Mapping[str, Mapping[str, Any]], debug: bool = False

@@ -3,7 +3,7 @@
 Wherever an op takes an axis, a tensor with named axes may give its name.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from relaxscript import ops
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim
-from relaxscript.ir.tir import PrimFunc
 from relaxscript.nn import axes as named
-from relaxscript.nn import tracing
+from relaxscript.nn.arguments import with_checked_arguments
 from relaxscript.nn.axes import Axes, Axis
+from relaxscript.nn.kernels import extern, tensor_expr_op, tensor_ir_op
+from relaxscript.nn.parameter import get_default_dtype
 from relaxscript.nn.products import gemm
 from relaxscript.nn.spatial import (
     adaptive_avg_pool2d,
@@ -29,18 +30,7 @@ from relaxscript.nn.spatial import (
     local_response_normalization,
     max_pool2d,
 )
-from relaxscript.nn.tensor import (
-    Operand,
-    Tensor,
-    binding_name,
-    call,
-    call_any,
-    elementwise,
-    operands,
-    unwrap,
-    wrap,
-)
-from relaxscript.te.lowering import lower
+from relaxscript.nn.tensor import Operand, Tensor, binding_name, call, call_any, elementwise, operands
 
 __all__ = [
     "adaptive_avg_pool2d", "add", "arange", "argmax", "argsort", "astype", "avg_pool2d", "broadcast_to",
@@ -142,6 +132,8 @@ def clip(x: Tensor, min: float, max: float, name: str = "clip") -> Tensor:
 
 
 def where(condition: Tensor, x1: Operand, x2: Operand, name: str = "where") -> Tensor:
+    if isinstance(x1, int | float) and isinstance(x2, int | float):
+        x1 = Tensor.from_const(x1, get_default_dtype() if isinstance(x1 + x2, float) else None)
     return elementwise("where", condition.astype("bool"), *operands("where", x1, x2), name=name)
 
 
@@ -223,7 +215,8 @@ def unsqueeze(x: Tensor, dim: int, name: str = "unsqueeze") -> Tensor:
 
 
 def broadcast_to(x: Tensor, shape: Sequence[Dim], name: str = "broadcast_to") -> Tensor:
-    return call("broadcast_to", x, shape, name=name, order=x.order if len(shape) == x.ndim else None)
+    result = call("broadcast_to", x, shape, name=name)
+    return result.named(x.order) if result.ndim == x.ndim else result
 
 
 def concat(x: Sequence[Tensor], dim: Axis, name: str = "concat") -> Tensor:
@@ -287,7 +280,7 @@ def arange(
 def _or_filled(given: Tensor | None, shape: Sequence[Any], value: int, dtype: str) -> Tensor:
     if given is not None:
         return given
-    if all(isinstance(size, int) for size in shape):
+    if all(isinstance(size, int) and size >= 0 for size in shape):
         return Tensor.from_const(np.full(shape, value), dtype)
     return full(shape, value, dtype)
 
@@ -352,33 +345,5 @@ def relax_op(op: str, *args: Any, name: str | None = None, **attrs: Any) -> Any:
     return call_any(op, *args, name=name, **attrs)
 
 
-def tensor_expr_op(
-    tensor_expr_func: Callable[..., Any],
-    name_hint: str,
-    args: Sequence[Any],
-    *,
-    attrs: Mapping[str, Any] | None = None,
-) -> Any:
-    """Make a kernel of a function on `te` tensors, and call it. Arguments may also be sizes and numbers."""
-    sizes = tracing.current().sizes.values()
-    kernel, inputs, outputs = lower(tensor_expr_func, unwrap(args), attrs or {}, sizes)
-    return _call_kernel(kernel, name_hint, inputs, outputs)
-
-
-def tensor_ir_op(func: PrimFunc, name_hint: str, args: Any, out: Tensor | Sequence[Tensor]) -> Any:
-    """Call a kernel, such as one that was parsed. `out` holds placeholders for its results."""
-    return _call_kernel(func, name_hint, args, _types(out))
-
-
-def extern(name: str, args: Sequence[Any], out: Tensor | Sequence[Tensor]) -> Any:
-    """Call a function of the host that writes its results into arrays like the placeholders `out`."""
-    return call_any("call_dps_packed", name, args, _types(out), name=name)
-
-
-def _types(out: Tensor | Sequence[Tensor]) -> list[Any]:
-    return [out.ty] if isinstance(out, Tensor) else [part.ty for part in out]
-
-
-def _call_kernel(kernel: PrimFunc, name: str, args: Any, outputs: Sequence[Any]) -> Any:
-    trace = tracing.current()
-    return wrap(trace.emit(ops.get("call_tir")(trace.kernel(kernel, name), unwrap(args), outputs)), name)
+for _name in __all__:
+    globals()[_name] = with_checked_arguments(globals()[_name])

@@ -1,8 +1,11 @@
 """Ops on images, in any order of N, C and the spatial axes. A result has the order of its input."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, dims
@@ -142,6 +145,13 @@ def _read(op: str, what: str, kind: Kind, value: Any) -> tuple[int, ...]:
         raise fault("bad-argument", message) from None
 
 
+def _pair(op: str, what: str, value: Any) -> Sequence[Any]:
+    """For H and for W, from one value or two. Unlike steps, these need not be integers."""
+    if isinstance(value, Sequence) and len(value) != 2:
+        raise fault("bad-argument", f"{op}: expected H and W as `{what}`, found {value!r}")
+    return value if isinstance(value, Sequence) else [value] * 2
+
+
 def _windows(
     op: str, size: Steps, stride: Steps, padding: Steps, dilation: Steps
 ) -> list[tuple[str, int, Window]]:
@@ -188,7 +198,7 @@ def col2im(
     stride: Steps = 1,
     padding: Steps = 0,
     dilation: Steps = 1,
-    output_size: Sequence[Dim] | None = None,
+    output_size: Dim | Sequence[Dim] | None = None,
 ) -> Tensor:
     """Adds the windows of `im2col` back into an image of `output_size`, or the smallest that has them."""
     image = x.named(_layout("col2im", x, "NCHW"))
@@ -196,11 +206,10 @@ def col2im(
     channels, area = image.shape_dict["C"], sliding[0][1] * sliding[1][1]
     if dims.differ(channels % area, 0):
         raise fault("shape-mismatch", f"col2im: expected a multiple of {area} along C, found {channels}")
-    if output_size is not None and len(output_size) != 2:
-        raise fault("bad-argument", f"col2im: expected H and W as `output_size`, found {output_size}")
+    sizes = None if output_size is None else _pair("col2im", "output_size", output_size)
     for index, (axis, taps, window) in enumerate(sliding):
         count = image.shape_dict[axis]
-        size = window.covered(count, taps, 0) if output_size is None else output_size[index]
+        size = window.covered(count, taps, 0) if sizes is None else sizes[index]
         if dims.differ(fitting := window.positions(size, taps), count):
             message = f"col2im: a size of {size} has {fitting} windows along {axis}, but there are {count}"
             raise fault("shape-mismatch", message)
@@ -250,7 +259,7 @@ def interpolate(
     if (size is None) == (scale_factor is None):
         raise fault("bad-argument", "interpolate: expected either `size` or `scale_factor`")
     if scale_factor is not None:
-        factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * 2
+        factors = _pair("interpolate", "scale_factor", scale_factor)
         size = [_scaled(x.shape[layout.index(axis)], by) for axis, by in zip("HW", factors, strict=True)]
     if mode == "nearest":
         # The op's default rounding, which TVM's front end keeps, would repeat pixels unevenly.
@@ -264,6 +273,8 @@ def interpolate(
 
 
 def _scaled(size: Dim, factor: float) -> Dim:
+    if not (isinstance(factor, int | float | np.number) and 0 < factor < math.inf):
+        raise fault("bad-argument", f"interpolate: expected a positive factor, found {describe(factor)}")
     if isinstance(size, int):
         return int(size * factor)
     if factor % 1:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relaxscript import ops
 from relaxscript.diagnostics import fault, suggest
@@ -15,7 +14,7 @@ from relaxscript.ir import Dim, Expr, GetItem, SymVar, TensorType, TupleType, Va
 from relaxscript.ir.text import describe
 from relaxscript.nn import axes, tracing
 from relaxscript.nn.axes import Axes, Axis
-from relaxscript.ops.operators import constant_like
+from relaxscript.ops import operators
 
 # A string is a symbolic size.
 Sizes: TypeAlias = Sequence[Dim | str]
@@ -24,6 +23,7 @@ Operand: TypeAlias = "Tensor | float"
 # The ops whose bindings TVM names otherwise.
 _BINDING_NAMES = {"multiply": "mul", "negative": "neg"}
 _NARROWED = {"float64": "float32", "int64": "int32"}
+AS_CONSTANT = "make a constant with nn.Tensor.from_const"
 
 
 def binding_name(op: str) -> str:
@@ -38,6 +38,16 @@ def _reflected(op: str) -> Callable[[Tensor, Operand], Tensor]:
     return lambda a, b: elementwise(op, b, a)
 
 
+def _equality(op: str) -> Callable[[Tensor, object], Any]:
+    """Identity, except in a model's method, where `x * (x != 0)` must not be `x * True`."""
+
+    def compare(a: Tensor, b: object) -> Any:
+        traced = tracing.ACTIVE.get() and isinstance(b, Tensor | Real | np.ndarray)
+        return elementwise(op, a, b) if traced else NotImplemented
+
+    return compare
+
+
 class Tensor:
     """A value whose shape and dtype are known, though a size may be symbolic. Its axes may have names."""
 
@@ -45,6 +55,9 @@ class Tensor:
     __array_ufunc__ = None
 
     def __init__(self, expr: Expr, order: str | None = None) -> None:
+        if not isinstance(expr, Expr):
+            message = f"expected a Relax value, found {describe(expr)}"
+            raise fault("type-mismatch", message, help=AS_CONSTANT)
         if not isinstance(expr.ty, TensorType) or expr.ty.dims is None or expr.ty.dtype is None:
             raise fault("bad-type", f"expected a tensor of known dimensions and dtype, found {expr.ty}")
         self._expr = expr
@@ -111,10 +124,18 @@ class Tensor:
     __pow__, __rpow__ = _forward("power"), _reflected("power")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")
+    __hash__ = object.__hash__
+    __and__ = __rand__ = _forward("bitwise_and")
+    __or__ = __ror__ = _forward("bitwise_or")
+    __xor__ = __rxor__ = _forward("bitwise_xor")
     maximum, minimum = _forward("maximum"), _forward("minimum")
 
     def __neg__(self) -> Tensor:
         return elementwise("negative", self)
+
+    def __invert__(self) -> Tensor:
+        return elementwise(operators.unary("~", self.expr).name, self)
 
     def __pos__(self) -> Tensor:
         return self
@@ -153,10 +174,12 @@ class Tensor:
     def transpose(self, order: str) -> Tensor:
         """The axes moved into this order."""
         own = axes.required(self.order, f"transpose({order!r})")
-        axes.require_same_axes(axes.checked(order, len(str(order))) or "", own, "transpose")
+        axes.require_same_axes(axes.letters(order), own, "transpose")
         return self if order == own else self.permute_dims(order)
 
     def transpose_like(self, other: Tensor) -> Tensor:
+        if not isinstance(other, Tensor):
+            raise fault("type-mismatch", f"transpose_like: expected a tensor, found {describe(other)}")
         return self.transpose(axes.required(other.order, "transpose_like"))
 
     def squeeze(self, axis: Axes | None = None, name: str = "squeeze") -> Tensor:
@@ -179,7 +202,7 @@ class Tensor:
     def expand_dims(self, axis: str, index: int = -1) -> Tensor:
         """With a new axis of size 1, which comes last or at `index`."""
         order = axes.required(self.order, f"expand_dims({axis!r})")
-        if axes.checked(axis, 1) in list(order):
+        if axes.checked(axes.letters(axis), 1) in list(order):
             raise fault("bad-axis", f"expand_dims: the order {order} has the axis {axis} already")
         result = call("expand_dims", self, index)
         index %= result.ndim
@@ -190,79 +213,28 @@ class Tensor:
         order = axes.required(self.order, f"combine_axes({parts!r}, {axis!r})")
         parts = axes.names(order, parts)
         rest = axes.without(order, parts)
-        if axes.checked(axis, 1) in list(rest):
+        if axes.checked(axes.letters(axis), 1) in list(rest):
             raise fault("bad-axis", f"combine_axes: the order {order} has the axis {axis} outside {parts}")
         start = min(map(order.index, parts), default=len(rest))
         groups = [*rest[:start], parts, *rest[start:]]
         return grouped(self, groups).named(rest[:start] + axis + rest[start:])
 
 
-_default_dtype = "float32"
-
-
-def get_default_dtype() -> str:
-    return _default_dtype
-
-
-def set_default_dtype(dtype: str) -> None:
-    """The dtype of the parameters that are made from now on without one."""
-    global _default_dtype
-    _default_dtype = Tensor.placeholder((), dtype).dtype
-
-
-class Parameter(Tensor):
-    """A weight. Each exported function takes it as an input; `data` may hold an array for it."""
-
-    def __init__(self, shape: Sizes, dtype: str | None = None, order: str | None = None) -> None:
-        super().__init__(Var("param", tensor_type(shape, dtype or _default_dtype)), order)
-        self._data: NDArray[Any] | None = None
-        # For the model's own notes, such as how to shard it.
-        self.attrs: dict[str, Any] = {}
-
-    @property
-    def expr(self) -> Expr:
-        return tracing.current().variable(self)
-
-    @property
-    def ty(self) -> TensorType:
-        trace = tracing.ACTIVE.get()
-        return (trace.variables.get(self, self._expr) if trace else self._expr).ty  # type: ignore[return-value]
-
-    @property
-    def data(self) -> NDArray[Any] | None:
-        return self._data
-
-    @data.setter
-    def data(self, data: Any) -> None:
-        self._data = None if data is None else self.checked(data, "this parameter")
-
-    def checked(self, data: Any, what: str) -> NDArray[Any]:
-        """The data as an array, which must fit this parameter."""
-        array = np.asarray(data)
-        if array.dtype == object:
-            raise fault("type-mismatch", f"expected an array for {what}, found {describe(data)}")
-        if array.ndim != self.ndim or any(map(dims.differ, array.shape, self.shape)):
-            raise fault(
-                "shape-mismatch", f"expected shape {self.shape} for {what}, found {list(array.shape)}"
-            )
-        if array.dtype.name != self.dtype:
-            raise fault("dtype-mismatch", f"expected {self.dtype} for {what}, found {array.dtype.name}")
-        return array
-
-    def to(self, dtype: str | None = None) -> None:
-        if dtype is not None and dtype != self.dtype:
-            if self._data is not None:
-                raise fault("dtype-mismatch", f"{self} holds data, so it cannot become {dtype}")
-            self._expr = Var("param", self.ty.with_dtype(dtype))
-
-
 def tensor_type(shape: Sizes, dtype: str) -> TensorType:
-    if not isinstance(shape, Iterable) or isinstance(shape, str) or not isinstance(dtype, str):
-        raise fault("bad-type", f"expected a list of sizes and a dtype, found {shape!r} and {dtype!r}")
-    ty = TensorType([SymVar(size) if isinstance(size, str) else size for size in shape], dtype)
+    if not isinstance(shape, Collection) or isinstance(shape, str) or not isinstance(dtype, str):
+        message = f"expected a list of sizes and a dtype's name, found {shape!r} and {dtype!r}"
+        raise fault("bad-type", message)
+    ty = TensorType([_symbolic(size) if isinstance(size, str) else size for size in shape], dtype)
     if any(isinstance(size, int) and size < 0 for size in ty.dims or ()):
         raise fault("bad-type", f"expected no negative size, found {list(shape)}", help='name it, as "n"')
     return ty
+
+
+def _symbolic(name: str) -> SymVar:
+    if not name.isidentifier():
+        hint = 'a formula is written as rx.SymVar("n") * 2'
+        raise fault("bad-type", f"expected a name as a symbolic size, found {describe(name)}", help=hint)
+    return SymVar(name)
 
 
 def _listed(values: tuple[Any, ...]) -> Any:
@@ -315,8 +287,11 @@ def operands(op: str, *values: Any) -> list[Tensor]:
     for value in values:
         if first is None or not isinstance(value, Tensor | Real):
             message = f"{op}: expected a tensor, or a number beside one, found {describe(value)}"
-            raise fault("type-mismatch", message, help="make a constant with nn.Tensor.from_const")
-    return [value if isinstance(value, Tensor) else Tensor(constant_like(value, first)) for value in values]
+            raise fault("type-mismatch", message, help=AS_CONSTANT)
+    return [
+        value if isinstance(value, Tensor) else Tensor(operators.constant_like(value, first))
+        for value in values
+    ]
 
 
 def elementwise(op: str, *values: Any, name: str | None = None, **attrs: Any) -> Tensor:

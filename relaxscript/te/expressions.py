@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from relaxscript.builder.tir import load, new_buffer
+from relaxscript.builder.tir import intrinsic, load, new_buffer
 from relaxscript.builder.tir.intrinsics import extreme
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, PrimExpr, SymVar, dims, scalar
@@ -47,6 +47,12 @@ class _Operators:
 
     def __ne__(self, other: object) -> Any:
         return lift(partial(scalar.apply, "!="), "not_equal", self, other)
+
+    def __pow__(self, other: Any) -> Any:
+        return power(self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return power(other, self)
 
     def __neg__(self) -> Any:
         return lift(lambda x: -x, "multiply", self)
@@ -182,6 +188,10 @@ def lift(operation: Callable[..., PrimExpr], name: str, *operands: Any) -> Any:
         return operand[[0 if size == 1 and index.stop != 1 else index for size, index in own]]
 
     return compute(shape, lambda *at: lift(operation, name, *(element(x, at) for x in operands)), f"T_{name}")
+
+
+def power(x: Any, y: Any) -> Any:
+    return lift(partial(intrinsic, "pow"), "power", x, y)
 
 
 def reduce_axis(dom: tuple[Dim, Dim], name: str = "rv") -> ReduceAxis:

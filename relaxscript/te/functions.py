@@ -27,10 +27,6 @@ def const(value: float, dtype: str = "int32") -> Scalar:
     return Scalar(scalar.literal(value, dtype))
 
 
-def power(x: Any, y: Any) -> Any:
-    return lift(partial(intrinsic, "pow"), "power", x, y)
-
-
 def if_then_else(condition: Any, then: Any, otherwise: Any) -> Any:
     """Only the chosen branch is computed, so the other may index out of range."""
     return lift(scalar.select, "where", condition, then, otherwise)

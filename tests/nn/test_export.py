@@ -198,3 +198,15 @@ def test_a_bad_spec_is_an_error_and_leaves_the_model_usable(specs, message):
 def test_a_long_chain_of_ops_needs_no_recursion():
     module, _ = export(lambda x: sum([x] * 3000), spec(1))
     assert rx.run(module, "forward", np.ones(1, "f")) == 3000
+
+
+def test_to_gives_the_model_even_if_a_layer_refers_to_it():
+    model = nn.ModuleList([nn.LayerNorm(2), nn.Linear(2, 2)])
+    model[0].model = model
+    assert model.to("float16") is model and model[1].to("float16") is model[1]
+    assert [param.dtype for param in model.parameters()] == ["float16"] * 4
+
+
+def test_the_modes_are_a_mapping():
+    with pytest.raises(rx.Error, match="expected param_mode and effect_mode.*found packed"):
+        nn.ReLU().export({"forward": {"x": nn.spec.Tensor([1], "float32"), "$": "packed"}})

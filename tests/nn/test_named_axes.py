@@ -219,7 +219,7 @@ def test_nothing_is_bound_when_nothing_moves():
     [
         (lambda x: x.transpose("NCH"), "transpose: expected an order of the axes NHWC, found NCH"),
         (lambda x: x.transpose("NCHH"), "the order NCHH names the axis H twice"),
-        (lambda x: x.transpose(None), "expected an order of the axes NHWC"),
+        (lambda x: x.transpose(None), "expected a letter for each axis"),
         (lambda x: x.transpose_like(x.named(None)), "named axes for transpose_like"),
         (lambda x: x.named(None).shape_dict, "named axes for shape_dict"),
         (lambda x: x.named(["N"]), "expected a letter for each axis"),

@@ -60,6 +60,7 @@ def shifted(x):
     [
         (lambda x: 2 - x * x / 4, 2 - X * X / 4),
         (lambda x: x, X),
+        (lambda x: x**2 + 2**x, X * X + 2**X),
         (lambda x: (~(-x < 1)).astype("int8"), (X <= -1).astype("int8")),
         (lambda x: te.sqrt(te.power(te.max(x, 0), te.const(2, "float32"))), np.maximum(X, 0)),
         (lambda x: te.compute(x.shape[::-1], lambda *at: x(*at[::-1])), X.T),

@@ -8,7 +8,7 @@ import relaxscript as rx
 from relaxscript import nn
 
 X = np.float32([[-1.5, 2, 0.25, 4], [3, -2, 1, 0.5]])
-BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "gt", "ge"]
+BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "gt", "ge", "eq", "ne"]
 
 
 @pytest.mark.parametrize("name", BINARY)
@@ -35,6 +35,11 @@ def test_an_operator_takes_a_number_on_either_side(name):
         (lambda x: x @ x.permute_dims(), X @ X.T),
         (lambda x: nn.op.subtract(1, x), 1 - X),
         (lambda x: nn.where(x - 2, x, 7), np.where(X - 2, X, 7)),
+        (lambda x: nn.where(x == 2, 1, 0.5), np.float32(np.where(X == 2, 1, 0.5))),
+        (lambda x: nn.where(x == 2, 1, 0), np.int32(X == 2)),
+        (lambda x: (x > 0) & ~(x > 2) | (x < -1) ^ True, (X > 0) & ~(X > 2) | (X < -1) ^ True),
+        (lambda x: 6 & ~x.astype("int8"), 6 & ~X.astype("int8")),
+        (lambda x: x * (x != 2), X * (X != 2)),
         (lambda x: nn.clip(x, 0, 1), X.clip(0, 1)),
         (lambda x: nn.relu6(x * 2), (X * 2).clip(0, 6)),
         (lambda x: nn.prelu(x, nn.full([4], 2)), np.where(X < 0, 2 * X, X)),
@@ -93,12 +98,31 @@ def test_a_tensor_describes_itself(tensor, text):
         (lambda x: nn.Tensor.from_const(np.array([2**40])), "does not fit in int32"),
         (lambda x: nn.spec.Tensor([-1], "float32"), "no negative size"),
         (lambda x: nn.spec.Tensor(3, "float32"), "expected a list of sizes and a dtype"),
+        (lambda x: nn.spec.Tensor(["n * 2"], "float32"), 'a name as a symbolic size, found "n \\* 2"'),
+        (lambda x: nn.Parameter([1]).to(np.float16), "a dtype's name"),
+        (lambda x: nn.Tensor(X[0]), "expected a Relax value, found array.*from_const"),
+        (lambda x: nn.softmax(X[0]), "softmax: expected a tensor for `x`, found array.*from_const"),
+        (lambda x: nn.take(x, indices=[0]), "take: expected a tensor for `indices`, found a list"),
+        (lambda x: nn.concat(x, 0), "concat: expected a list of tensors for `x`"),
+        (lambda x: nn.relu(x, True), "relu: expected a string for `name`, found True"),
+        (lambda x: nn.tensor_expr_op(abs, "f", x), "expected a list for `args`"),
+        (lambda x: nn.tensor_ir_op(abs, "f", [x], x), "expected a kernel for `func`"),
+        (lambda x: x.named("NC").expand_dims(None), "a letter for each axis.*found None"),
+        (lambda x: x.named("NC").transpose_like("CN"), 'transpose_like: expected a tensor, found "CN"'),
+        (lambda x: nn.interpolate(x.reshape(1, 1, 2, 4), scale_factor=[2]), "H and W as `scale_factor`"),
+        (lambda x: nn.interpolate(x.reshape(1, 1, 2, 4), scale_factor=0), "a positive factor, found 0"),
+        (lambda x: nn.layer_norm(x, -1), "found.*-1"),
         (lambda x: 3, "expected `forward` to return a tensor"),
     ],
 )
 def test_a_mistake_is_an_error(function, message):
     with pytest.raises(rx.Error, match=message):
         export(function, spec(2, 4))
+
+
+def test_equality_is_identity_outside_an_export():
+    a, b = nn.Parameter([1]), nn.Parameter([1])
+    assert a != b and [a, b].index(b) == 1 and len({a, b, a}) == 2
 
 
 def test_an_op_needs_an_export():
