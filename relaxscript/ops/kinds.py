@@ -53,7 +53,7 @@ def expected(description: str, value: Any) -> Error:
 
 
 def to_expr(value: Any) -> Expr:
-    """A value in a place that takes any: numbers are scalars (True is 1, as in TVM), and Python tuples are tuples."""
+    """A value in a place that takes any: a number is a scalar (True is 1, as in TVM), a tuple a tuple."""
     if isinstance(value, Expr):
         return value
     if isinstance(value, tuple | list):

@@ -156,7 +156,8 @@ def main():
     for number in range(args.first, args.first + args.count):
         label, program = generate(number, args.op)
         counts["programs"] += 1
-        for kind, detail in compare(oracle, program, random.Random(-number).random() < args.values, counts):
+        with_values = random.Random(f"values {number}").random() < args.values
+        for kind, detail in compare(oracle, program, with_values, counts):
             if reason := known.reason(kind, detail, program.text):
                 settled[reason] += 1
                 continue

@@ -58,6 +58,7 @@ KNOWN = [
         r"only TVM refuses: .*exceeds range",
         r"< T\.int64",
     ),
+    ("TVM prints a variable that holds () as R.tuple()", r"type: .*TVM's R\.tuple\(\)", r"return \(\)"),
     # TVM's values
     ("TVM accumulates float16 in float16", r"value: .*TVM.s .*inf", r"(?s)float16.*R\.(cum)?prod"),
     (

@@ -35,7 +35,8 @@ def changed(match, variables, random):
         return random.choice([f"-{token}", repr(float(token) * (1 + 2**-52) + 5e-324)])
     if token[0] == '"' and not re.search(r'T\.sblock\(|TypeVar|"""', line):
         return f'"_{token[1:]}'
-    if VARIABLE.fullmatch(token) and after[0] in ",)[]" and not re.match(r"\s*(for|def) ", line):
+    # In a signature or a loop's header, a variable may be defined, and another name there changes nothing.
+    if VARIABLE.fullmatch(token) and after[0] in ",)[]" and not re.match(r"\s*(for |def |.*,$)", line):
         return random.choice([name for name in variables if name[0] == token[0] or name.isupper()])
     return None
 
