@@ -60,10 +60,7 @@ class _Commands(click.Group):
 
 def _show_version(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import distributions
-
-        versions = (found.version for found in distributions(name="relaxscript"))
-        click.echo(f"relaxscript {next(versions, '(a checkout that is not installed)')}")
+        click.echo(f"relaxscript {report.version()}")
         ctx.exit()
 
 

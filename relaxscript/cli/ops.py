@@ -51,7 +51,7 @@ def _find(name: str) -> Op | Helper:
     records, bare = declared(), name.removeprefix("R.").removeprefix("relax.")
     matches = [bare] if bare in records else [key for key in records if key.endswith(f".{bare}")]
     if not matches and not suggest(bare, records):
-        # Other frameworks' names, such as `transpose`, are often in an op's name or meaning.
+        # Another framework's word for it is often in an op's name or meaning.
         word = bare.lower()
         matches = [key for key, record in records.items() if word in f"{key} {meaning(record)}".lower()]
         hint = f"see {terminal.listed(matches)}" if matches else "`relaxscript ops` lists them"

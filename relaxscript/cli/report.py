@@ -23,6 +23,13 @@ def status(diagnostics: Sequence[Diagnostic]) -> int:
     return max((TROUBLE if d.code in _TROUBLE_CODES else FINDINGS for d in diagnostics), default=CLEAN)
 
 
+def version() -> str:
+    from importlib.metadata import distributions
+
+    versions = (found.version for found in distributions(name="relaxscript"))
+    return next(versions, "(a checkout that is not installed)")
+
+
 def whole(path: str) -> Span:
     """The place of a fault that concerns a file as a whole."""
     return Span(Source("", path), 0, 0)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
+from relaxscript.cli.report import version
 from relaxscript.diagnostics import Error, Span
 from relaxscript.lsp import calls, completion, formatting, hover, outline, rename
 from relaxscript.lsp.analyses import Analyses
 from relaxscript.lsp.snapshot import Snapshot
 
 # Whole texts, since pygls misplaces a partial edit that follows a form feed or U+2028.
-server = LanguageServer("relaxscript", version("relaxscript"), types.TextDocumentSyncKind.Full)
+server = LanguageServer("relaxscript", version(), types.TextDocumentSyncKind.Full)
 analyses = Analyses(server)
 
 _Answer = Callable[[Snapshot, Any], Any]
