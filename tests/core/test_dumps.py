@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.ops import infer, refuse
+from support.ops import function_text, infer, refuse
 
 import relaxscript as rx
 from relaxscript.compare import difference
@@ -106,3 +106,10 @@ def test_operands_whose_shape_is_a_variable(call, ty):
 
 def test_a_plain_pad_value_needs_a_dtype_to_take():
     refuse("R.layout_transform(x, lambda i: (i,), 0)", "expected a known dtype for `x`", x="R.Tensor((2,))")
+
+
+@pytest.mark.parametrize(("starts", "longest"), [(1, 0), (-1, 0), (1, -1)])
+def test_one_known_rank_tells_the_order_of_a_dumped_attention(starts, longest):
+    types = {"x": "R.Tensor(ndim=4)", "s": f"R.Tensor(ndim={starts})", "m": f"R.Tensor(ndim={longest})"}
+    calls = (f"R.nn.attention_var_len(x, x, x, {rest})" for rest in ("s, m", "s, s, m, m"))
+    rx.assert_structural_equal(*(rx.parse(function_text(call, types)) for call in calls))

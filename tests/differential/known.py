@@ -76,7 +76,11 @@ KNOWN = [
     ("TVM's float16 batch_norm returns float32", "result's type: ", r"(?s)float16.*R\.nn\.batch_norm"),
     ("TVM misplaces a scatter whose indices are smaller than the data", _VALUE, r"R\.scatter_elements"),
     ("TVM ignores a limit on boxes that is not a constant", _VALUE, r"all_class_non_max.*(, x\d+|\), x\d+)"),
-    ("TVM reads unset memory when it reduces nothing", _VALUE, r"(?s)\bn?0,.*R\.(variance|std|collapse_sum)"),
+    (
+        "TVM reads unset memory when it reduces nothing",
+        _VALUE,
+        r"(?s)\b[nm]?0[,)].*R\.(variance|std|collapse_sum)",
+    ),
     ("TVM reads unset memory for the gradient of a max pool", _VALUE, r"max_pool2d_backward"),
     ("TVM misplaces the gradient of a take along a negative axis", _VALUE, r"take_backward\(.*, -\d\)"),
     ("TVM divides by zero if every target is ignored", _VALUE + ".*nan", r"nll_loss_backward.*ignore_index"),
