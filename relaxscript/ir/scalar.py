@@ -195,6 +195,8 @@ def cast(value: Operand, dtype: str) -> PrimExpr:
 
 def unify(a: Operand, b: Operand) -> tuple[PrimExpr, PrimExpr]:
     """Both operands in their common dtype. A Python number is at least int32 or float32."""
+    if (type(a) is PrimOp and a.dtype == "void") or (type(b) is PrimOp and b.dtype == "void"):
+        raise fault("type-mismatch", "expected a value as an operand, found a call that gives none")
     x, y = _beside(a, b), _beside(b, a)
     if x.dtype == y.dtype:
         return x, y

@@ -69,6 +69,8 @@ def describe(value: Any) -> str:
         return f"the type {value}"
     if isinstance(value, tuple | list | dict):
         return f"a {type(value).__name__} of length {len(value)}"
+    if getattr(value, "ndim", 0) and hasattr(value, "__array__"):
+        return f"an array of shape {value.shape}"
     text = quote(value) if isinstance(value, str) else repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
@@ -163,7 +165,8 @@ class Names:
         constants = isinstance(a, IntImm | FloatImm) + isinstance(b, IntImm | FloatImm)
         integers = op == "/" and not dtypes.is_float(a.dtype)
         if integers or (
-            constants and (op in scalar.DIVISIONS and _is_zero(b) or constants == 2 or scalar.fold(op, a, b))
+            (constants or a is b)
+            and (op in scalar.DIVISIONS and _is_zero(b) or constants == 2 or scalar.fold(op, a, b))
         ):
             return f"T.{UNFOLDED[op]}({self.scalar(a)}, {self.scalar(b)})"
         # Beside a non-literal, a plain integer takes that one's dtype.

@@ -97,7 +97,7 @@ def _ordered(items: Any, order: Order) -> tuple[Any, ...]:
     return tuple(items[position] for position in order)
 
 
-def _narrowed(value: Expr, param: Type) -> Expr:
+def _narrowed(value: PrimExpr, param: Type) -> PrimExpr:
     """A shape's int64 was converted for the kernel. Today an argument has its parameter's dtype."""
     return scalar.cast(value, param.dtype) if isinstance(param, PrimType) else value
 
@@ -110,7 +110,7 @@ def _fields(args: Expr, builder: FunctionBuilder) -> tuple[Expr, ...]:
     return tuple(builder.typer.get_item(args, index, None) for index in range(len(args.ty.fields)))
 
 
-def _dimensions(written: Any, wanted: int, builder: FunctionBuilder) -> tuple[Expr, ...]:
+def _dimensions(written: Any, wanted: int, builder: FunctionBuilder) -> tuple[PrimExpr, ...]:
     shape = to_shape(written) if isinstance(written, tuple | list | int | PrimExpr) else written
     ty = shape.ty if isinstance(shape, Expr) else None
     if not isinstance(ty, ShapeType):

@@ -157,6 +157,8 @@ def _folded(op: str, reader: Evaluator, a: Any, b: Any) -> PrimExpr:
 def _unfolded(op: str, reader: Evaluator, a: Any, b: Any) -> PrimExpr:
     _check_alike(UNFOLDED[op], a, b)
     x, y = scalar.unify(a, b)
+    if op in ("and", "or") and dtypes.info(x.dtype).kind != "bool":
+        raise fault("dtype-mismatch", f"T.{UNFOLDED[op]} expects bool operands, found {x.dtype}")
     return scalar.make(op, (x, y), scalar.result_dtype(op, x.dtype))
 
 

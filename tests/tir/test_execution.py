@@ -63,6 +63,7 @@ OPERATIONS = [
     ("(a & b) | (~a ^ b)", "int16", [12, 0], [10, 0], "int16", [-7, -1]),
     ("T.popcount(a)", "uint32", [2**32 - 1, 5], [0, 0], "uint32", [32, 2]),
     ("T.clz(a)", "int64", [1, -1, 0], [0, 0, 0], "int32", [63, 0, 64]),
+    ("T.q_multiply_shift(a, b, 31, -1)", "uint64", [101, 8], [2**30, 2**30], "int32", [25, 2]),
     ("T.q_multiply_shift(a, b, 31, -1)", "int32", [101, -100], [2**30, 2**30], "int32", [25, -25]),
     ('T.Cast("int32", a)', "float32", [2.9, -2.9], [0, 0], "int32", [2, -2]),
     ('T.Cast("uint8", a)', "int32", [300, -1], [0, 0], "uint8", [44, 255]),
@@ -569,3 +570,12 @@ def test_kernels_call_kernels_and_return():
 
 def test_endless_recursion_is_an_error():
     assert failure(rx.run, CALLS, "factorial", -1) == ("limit", 8, "calls of `factorial` nest too deeply")
+
+
+def test_a_buffer_without_memory_fails_only_where_it_is_used():
+    body = "    C = T.Buffer((4,))\n    if m > 0:\n        C[0] = 1\n    return 7"
+    module = rx.parse("@T.prim_func\ndef f(m: T.int32) -> T.int32:\n" + body)
+    assert rx.run(module, "f", 0) == 7
+    with pytest.raises(rx.Error, match="`C`") as caught:
+        rx.run(module, "f", 1)
+    assert caught.value.diagnostics[0].span.text == "C[0] = 1"

@@ -28,6 +28,7 @@ def in_block(body):
         "for i in range(0, 8, 2):\n    while m > 0:\n        break",
         'for i in T.thread_binding(4, thread="threadIdx.x", annotations={"a": 1}):\n    T.evaluate(0)',
         "if m > 0:\n    B[0] = n\nelif m < 0:\n    B[1] = n\nelse:\n    return 1",
+        "B[0] = T.Max(n, n)",
         "x: T.int32 = m + 1\ny: T.let[T.int32] = x\nx = y * 2",
         'tx = T.launch_thread("threadIdx.x", 4)\nT.attr({"pragma_scope": "seq"})\nB[tx] = n',
         'C = T.decl_buffer((256,), "float32", data=A.data)\nC[T.Ramp(0, 1, 4)] = T.Broadcast(C[0], 4)',
@@ -68,6 +69,7 @@ def test_canonical_text_is_kept(body):
             'T.call_llvm_intrin("int32", T.llvm_lookup_intrinsic_id("llvm.ctpop"), m)',
             'T.call_llvm_intrin("int32", "llvm.ctpop", m)',
         ),
+        ('B[0] = T.isinf(1.5) + T.isinf(float("-inf")).astype("int64")', "B[0] = 1"),
         ("B[0] = m", 'B[0] = T.Cast("int64", m)'),
         ("B[0] = 0 < n", "B[0] = T.LT(T.int64(0), n)"),
         ("B[0] = T.abs(m)", "B[0] = T.Select(m >= 0, m, 0 - m)"),
@@ -211,8 +213,9 @@ def fill(A: T.Buffer((8,), "float32")):
     [
         "\n".join(f"B[m * {factor}] = 0" for factor in range(50)),
         "x: T.let = m\n" + "x: T.let = x * x % 7\n" * 200 + "B[x] = 0",
+        "B[B[0:4]] = T.Broadcast(n, 4)",
     ],
-    ids=["many bounds", "a chain of names"],
+    ids=["many bounds", "a chain of names", "a scatter"],
 )
 def test_an_intricate_region_is_the_whole_dimension(body):
     assert "T.writes(B[0:16])" in rx.parse(in_block(body)).script()

@@ -16,10 +16,12 @@ INDEX_DTYPES = ("int64", "int32")
 _DEFAULT_ALIGNMENT = 64
 
 
-def integer(value: Any, what: str) -> PrimExpr:
+def integer(value: Any, what: str, *, vector: bool = False) -> PrimExpr:
     """A scalar that must be of an integer dtype, such as "an extent"."""
     expr = scalar.convert(value)
-    if expr.dtype not in INDEX_DTYPES and kind_of(expr) not in ("int", "uint"):
+    if expr.dtype in INDEX_DTYPES:
+        return expr
+    if kind_of(expr) not in ("int", "uint") or (dtypes.info(expr.dtype).lanes != 1 and not vector):
         raise fault("dtype-mismatch", f"expected an integer as {what}, found {expr.dtype}")
     return expr
 
@@ -106,7 +108,7 @@ def checked_indices(buffer: Buffer, indices: Sequence[Any]) -> tuple[tuple[PrimE
     else:
         return tuple(indices), buffer.dtype
     converted = tuple(
-        _ramp_of(index, size) if type(index) is slice else integer(index, "an index")
+        _ramp_of(index, size) if type(index) is slice else integer(index, "an index", vector=True)
         for index, size in zip(indices, buffer.shape, strict=True)
     )
     *leading, lanes = (dtypes.info(index.dtype).lanes for index in converted)
@@ -133,7 +135,7 @@ def vector_dtype(element: PrimExpr, lanes: PrimExpr) -> str:
 
 
 def ramp(base: Any, stride: Any, lanes: Any) -> PrimOp:
-    first, count = integer(base, "a ramp's base"), scalar.cast(lanes, "int32")
+    first, count = integer(base, "a ramp's base", vector=True), scalar.cast(lanes, "int32")
     step = scalar.cast(integer(stride, "a ramp's stride"), first.dtype)
     return scalar.make("Ramp", (first, step, count), vector_dtype(first, count))
 
@@ -172,7 +174,7 @@ def region(buffer: Buffer, indices: Sequence[Any]) -> Region:
             base, stride, lanes = index.args
             ranges.append(Range(base, stride * lanes))
         else:
-            ranges.append(integer(index, "an index"))
+            ranges.append(integer(index, "an index", vector=True))
     return Region(buffer, tuple(ranges))
 
 

@@ -189,6 +189,8 @@ _ADAPTERS: dict[str, Callable[..., Any]] = {
     "address_of": _address_of,
     "tvm_storage_sync": _storage_sync,
     "dp4a": _dp4a,
+    "isnullptr": lambda pointer: (scalar.convert(pointer),),
+    "vectorcombine": lambda dtype, *vectors: (dtype, *map(scalar.convert, vectors)),
     "tvm_access_ptr": _access_ptr,
     **dict.fromkeys(("call_packed", "call_cpacked", "call_packed_lowered", "call_cpacked_lowered"), _packed),
 }
@@ -198,6 +200,8 @@ def isinf(x: Any) -> PrimExpr:
     value = scalar.convert(x)
     if not dtypes.is_float(value.dtype):
         return IntImm(0, "bool")
+    if isinstance(value, FloatImm):
+        return IntImm(int(abs(value.value) == float("inf")), "bool")
     infinite = scalar.apply(
         "==", scalar.make("fabs", (value,), value.dtype), extreme(value.dtype, "infinity")
     )

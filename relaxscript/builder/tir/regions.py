@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from relaxscript.builder.tir import buffers
 from relaxscript.builder.tir.algebra import gap, same, simplify
-from relaxscript.ir import FloatImm, IntImm, Node, PrimExpr, PrimOp, SymVar, scalar, tir
+from relaxscript.ir import FloatImm, IntImm, Node, PrimExpr, PrimOp, SymVar, dtypes, scalar, tir
 from relaxscript.ir.traversal import rewrite, variables_in, walk
 
 
@@ -162,7 +162,7 @@ class _Finder:
         if var not in variables_in(limit):
             low = known.low if op in ("<", "<=") else _extreme("max", [known.low, limit + int(op == ">")])
             high = known.high if op in (">", ">=") else _extreme("min", [known.high, limit - int(op == "<")])
-            self.loops[var] = low and high and Interval(low, high)
+            self.loops[var] = Interval(low, high) if low and high else None
 
     def access(self, accesses: Accesses, buffer: tir.Buffer, parts: Sequence[PrimExpr | tir.Range]) -> None:
         if buffer in self.matches:
@@ -191,6 +191,8 @@ class _Finder:
         """The values that an index takes as the loops run."""
         if expr in self.loops:
             return self.loops[expr]
+        if isinstance(expr, tir.Load | SymVar) and dtypes.info(expr.dtype).lanes != 1:
+            return None
         if isinstance(expr, tir.Load):
             varies = expr.buffer in self.local or any(map(self.varies, expr.indices))
             return None if varies or buffers.kind_of(expr) == "float" else Interval(expr, expr)
@@ -275,7 +277,7 @@ def _union(intervals: Sequence[Interval | None]) -> Interval | None:
     if all(same(each.low, first.low) and same(each.high, first.high) for each in known):
         return first
     low, high = _extreme("min", (each.low for each in known)), _extreme("max", (each.high for each in known))
-    return low and high and Interval(low, high)
+    return Interval(low, high) if low and high else None
 
 
 def _range(interval: Interval | None, size: PrimExpr) -> PrimExpr | tir.Range:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from relaxscript.builder.tir.intrinsics import INTRINSICS
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter.tir import operations
 from relaxscript.interpreter.tir.algebra import (
@@ -298,12 +299,8 @@ class Expressions(ABC):
 
 def _operands(expr: PrimOp) -> tuple[Any, ...]:
     """Without the name of the result's dtype, which some intrinsics take first."""
-    named = (
-        expr.args
-        and isinstance(expr.args[0], str)
-        and (expr.args[0] == "void" or dtypes.lookup(expr.args[0]))
-    )
-    return expr.args[1:] if named else expr.args
+    record = INTRINSICS.get(expr.op)
+    return expr.args[1:] if record and record.named and record.result == 0 else expr.args
 
 
 def _divided(lane: Linear, lanes: int) -> tuple[Any, Any]:

@@ -294,6 +294,8 @@ _RULES: dict[type, Callable[[Lowering, Any], None]] = {
     tir.Attr: Lowering._attr,
     tir.Allocate: Lowering._allocate,
     tir.Declare: Lowering._declare,
+    # It has no memory, so only a use of it is an error.
+    tir.Describe: lambda lowering, node: None,
     tir.Match: Lowering._match,
     tir.Evaluate: Lowering._evaluate,
     tir.Return: Lowering._return,

@@ -32,8 +32,9 @@ def _leading_zeros(x: Array) -> Array:
 
 def _fixed_point_product(x: Array, y: Array, fraction_bits: Array, shift: Array) -> Array:
     """`x * y * 2**(shift - fraction_bits)`, with halves rounded up."""
-    right = fraction_bits.astype(np.int64) + np.maximum(-shift, 0)
-    product = (x.astype(np.int64) << np.maximum(shift, 0)) * y
+    x, y, fraction_bits, shift = (operand.astype(np.int64) for operand in (x, y, fraction_bits, shift))
+    right = fraction_bits + np.maximum(-shift, 0)
+    product = (x << np.maximum(shift, 0)) * y
     return np.asarray((product + (1 << (right - 1))) >> right)
 
 

@@ -296,6 +296,8 @@ class KernelReader(SignatureReader):
 
     def new_scalar(self, dtype: str, scope: str = "local") -> tir.Load:
         """A variable that can be assigned again, which is a local buffer of one element."""
+        if dtype == "handle":
+            raise fault("bad-type", "a pointer cannot be assigned again", help="bind it with T.let[T.handle]")
         name, span = self.next_name()
         layout = "scalar" if self.era.s_tir and scope == "local" else ""
         buffer = buffers.new_buffer(name, [1], as_dtype(dtype), scope=scope, layout=layout, span=span)
