@@ -46,6 +46,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("relaxscript")
     if name in _PACKAGES:
         return import_module(f"relaxscript.{name}")
     if name not in _HOMES:

@@ -35,10 +35,14 @@ class Interpreter:
     def __init__(
         self, module: Module, externs: Externs | None = None, callback: Callback | None = None
     ) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"expected a Module, found a {type(module).__name__}")
         self.module = module
         self._machine = Machine(module, {} if externs is None else externs, callback)
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
+        if not isinstance(name, str):
+            raise TypeError(f'expected the name of a function, such as "main", found a {type(name).__name__}')
         find_function(self.module, name)
         function = self._machine.function(name)
         if isinstance(function, Closure):
@@ -86,7 +90,11 @@ class _Entry:
     def _in_order(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         name, span = self.function.name, self.function.span
         if len(args) > len(self.names):
-            raise fault("bad-argument", f"`{name}` takes {len(self.names)} inputs, found {len(args)}", span)
+            raise fault(
+                "bad-argument",
+                f"`{name}` takes {len(self.names)} input{'s' * (len(self.names) != 1)}, found {len(args)}",
+                span,
+            )
         rest = self.names[len(args) :]
         for key in sorted(keywords.keys() - rest):
             if key in self.names:

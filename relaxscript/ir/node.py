@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, cast, dataclass_transform
 
 from relaxscript.diagnostics import Span
 
@@ -37,7 +37,7 @@ def _read_roles(cls: type[Any]) -> tuple[tuple[str, bool], ...]:
     return tuple((name, kind.startswith("Binder[")) for name, kind in written if "Trivia[" not in kind)
 
 
-roles: Callable[[type[Any]], tuple[tuple[str, bool], ...]] = cache(_read_roles)
+roles = cast("Callable[[type[Any]], tuple[tuple[str, bool], ...]]", cache(_read_roles))
 
 
 class Comments(NamedTuple):

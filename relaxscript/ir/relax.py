@@ -265,5 +265,11 @@ class Module(Node):
     def __contains__(self, name: object) -> bool:
         return name in self.functions
 
+    def __len__(self) -> int:
+        return len(self.functions)
+
+    def __bool__(self) -> bool:
+        return True
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.functions)

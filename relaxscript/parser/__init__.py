@@ -31,6 +31,8 @@ def analyse(
     text: str, filename: str = "<string>", mentions: list[tuple[Span, Any]] | None = None
 ) -> Analysis:
     """Read a script whatever its errors. `mentions` is filled with each name's place and meaning."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected a script as a str, found a {type(text).__name__}; rx.load reads a file")
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -54,7 +56,7 @@ def parse(text: str, filename: str = "<string>") -> Module:
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """Parse a UTF-8 file."""
+    """Parse a UTF-8 file. One that cannot be opened raises OSError."""
     with Path(path).open("rb") as file:
         return parse(decode(file.read(limits.FILE_CHARACTERS + 1), str(path)), str(path))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest
-from relaxscript.ir import Node, SymVar, Var, Variable, scalar
+from relaxscript.ir import Node, SymVar, Var, Variable, dtypes, scalar
 from relaxscript.ir.text import describe
 from relaxscript.parser import arithmetic, literals, mentions, spellings
 from relaxscript.parser import syntax as s
@@ -204,6 +204,8 @@ class Evaluator:
         return name in self.names
 
     def _suggest_builtin(self, name: str) -> str | None:
+        if name in spellings.ELSEWHERE:
+            return f"did you mean `{spellings.ELSEWHERE[name]}`?"
         known = list(self.builtin_names())
         same_end = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
         return f"did you mean `{same_end[0]}`?" if same_end else suggest(name, known)
@@ -213,7 +215,8 @@ class Evaluator:
         many = len(self.context.errors) > 100
         known = [] if many else [other for other, value in nearby if isinstance(value, Node | TypeVariable)]
         self.names[name] = POISON  # Later uses are the same mistake.
-        raise fault("undefined-variable", f"undefined variable `{name}`", help=suggest(name, known))
+        hint = suggest(name, known) or _other_meaning(name)
+        raise fault("undefined-variable", f"undefined variable `{name}`", help=hint)
 
     def _members(self, base: Any, members: str, node: Any) -> Any:
         for name in members.split("."):
@@ -432,6 +435,14 @@ class Evaluator:
     def misplaced(self, node: s.Expression) -> Any:
         what = {s.Keyword: "a keyword argument", s.Starred: "`*`", s.Slice: "`:`"}
         raise fault("syntax", f"expected a value, found {what[type(node)]}")
+
+
+def _other_meaning(name: str) -> str | None:
+    if name.capitalize() in _CONSTANTS:
+        return f"did you mean `{name.capitalize()}`?"
+    if dtypes.lookup(name):
+        return f'a dtype is written in quotes: "{name}"'
+    return f'if it is a dimension, write `{name} = TypeVar("{name}")` at the top' if len(name) == 1 else None
 
 
 _CONSTANTS = {"True": True, "False": False, "None": None}

@@ -78,10 +78,8 @@ class RelaxEvaluator(Evaluator):
         """A dimension in quotes, in which a new name is a new variable."""
         if text.isidentifier() and text.isascii():
             meaning = self.names.get(text)
-            if (
-                isinstance(meaning, TypeVariable | SymVar)
-                and self.symbols.get(meaning, meaning) in self.outer_dimensions
-            ):  # type: ignore[arg-type]
+            meaning = self.symbols.get(meaning) if isinstance(meaning, TypeVariable) else meaning
+            if isinstance(meaning, SymVar) and meaning in self.outer_dimensions:
                 self.scope.define(text, TypeVariable())
             self._in_string, outer = self._in_string or span, self._in_string
             try:

@@ -134,6 +134,8 @@ class FunctionReader(RelaxEvaluator):
         if name in names:
             raise fault("duplicate-name", f"the parameter `{name}` is repeated")
         names.add(name)
+        if param.annotation is None and name == "self":
+            raise fault("missing-annotation", "a function of a module takes no `self`")
         if param.annotation is None:
             raise fault("missing-annotation", f"the parameter `{name}` needs a type, such as R.Tensor")
         written = self.value(param.annotation)

@@ -91,6 +91,8 @@ class Writer(Namer):
         """An attribute's value. Sequences are lists, but for those of types."""
         if isinstance(value, str):
             return quote(value)
+        if isinstance(value, list):
+            return f"[{', '.join(map(self.value, value))}]"
         if isinstance(value, tuple):
             items = map(self.value, value)
             return parenthesise(items) if value and isinstance(value[0], Type) else f"[{', '.join(items)}]"

@@ -278,3 +278,17 @@ def test_a_body_never_declares_the_name_of_a_type_variable():
 def test_a_function_in_a_signature_is_an_error_and_drops_no_parameter():
     with pytest.raises(rx.Error, match="^<string>:3:23: misplaced: the function `main` can only be used in"):
         rx.parse(function("return x", "x: R.Tensor((main,))"))
+
+
+def test_types_in_a_list_are_printed_with_the_functions_own_names():
+    outputs = '[R.Tensor((T,), "int8", "cuda:1"), R.Tensor((T,), "int8", "cuda:1")]'
+    module = rx.parse(f"""
+@I.ir_module
+class M:
+    I.module_global_infos({{"vdevice": [I.vdevice("cuda"), I.vdevice("cuda", 0, "shared")]}})
+    @R.function
+    def main(x: R.Tensor(("T",))):
+        return R.call_dps_packed("f", x, {outputs})
+""")
+    assert 'out_ty=[R.Tensor((T_1,), "int8", vdevice="cuda:1:shared"), ' in module.script()
+    rx.assert_structural_equal(module, rx.parse(module.script()))
