@@ -97,9 +97,9 @@ class Matcher:
                     continue
                 if binders and index in binders:
                     path = self.bind(x, y)
-                elif inner in _VARIABLES and forward.get(x) is y:
-                    continue
-                elif inner is IntImm and type(y) is IntImm and x.value == y.value and x.dtype == y.dtype:
+                elif (inner in _VARIABLES and forward.get(x) is y) or (
+                    inner is IntImm and type(y) is IntImm and x.value == y.value and x.dtype == y.dtype
+                ):
                     continue
                 else:
                     path = self.same(x, y)

@@ -10,7 +10,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "c": {"keys": ("cpu",)},
     "cuda": {"arch": "sm_50", "max_num_threads": 1024, "thread_warp_size": 32},
     "metal": {
-        **_SMALL_BLOCKS, "max_function_args": 31, "max_shared_memory_per_block": 32768, "thread_warp_size": 16,
+        **_SMALL_BLOCKS, "max_function_args": 31, "max_shared_memory_per_block": 32768,
+        "thread_warp_size": 16,
     },
     "opencl": {
         **_SMALL_BLOCKS, "image_base_address_alignment": 64, "max_function_args": 128, "thread_warp_size": 1,

@@ -101,7 +101,8 @@ class Names:
             return f"T.{ty.dtype}"
         if isinstance(ty, FuncType):
             if ty.params is not None:
-                return f"R.Callable({parenthesise(map(self.inner_type, ty.params))}, {self.inner_type(ty.ret)}, {ty.pure})"
+                params = parenthesise(map(self.inner_type, ty.params))
+                return f"R.Callable({params}, {self.inner_type(ty.ret)}, {ty.pure})"
             return (
                 "R.Callable"
                 if ty is FuncType()

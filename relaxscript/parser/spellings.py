@@ -35,7 +35,8 @@ NAMES = {
 ELSEWHERE = {
     "R.transpose": "R.permute_dims", "R.permute": "R.permute_dims", "R.cat": "R.concat", "R.cast": "R.astype",
     "R.mul": "R.multiply", "R.sub": "R.subtract", "R.div": "R.divide", "R.dot": "R.matmul",
-    "R.unsqueeze": "R.expand_dims", "R.gather": "R.take", "R.slice": "R.strided_slice", "R.nn.dense": "R.linear",
+    "R.unsqueeze": "R.expand_dims", "R.gather": "R.take", "R.slice": "R.strided_slice",
+    "R.nn.dense": "R.linear",
 }  # fmt: skip
 # Within a kernel.
 KERNEL_NAMES = {

@@ -59,7 +59,8 @@ def assert_same(typed, plain):
         ('return R.call_packed("f", True)', 'return R.call_packed("f", 1)'),
         ("return relax.exp(x)", "return R.exp(x)"),
         (
-            "with R.dataflow():\n a = R.exp(x)\n R.output(a)\nwith R.dataflow():\n b = a + a\n R.output(b); return b",
+            "with R.dataflow():\n a = R.exp(x)\n R.output(a)\n"
+            "with R.dataflow():\n b = a + a\n R.output(b); return b",
             "with R.dataflow():\n a = R.exp(x)\n b = a + a\n R.output(b, a); return b",
         ),
         (

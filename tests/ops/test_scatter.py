@@ -1,8 +1,7 @@
 import ml_dtypes
 import numpy as np
-import pytest
-from support.operands import named, noise, operand_types, type_text
-from support.ops import assert_close, infer, refuse, refuse_running, run_op
+from support.op_tables import table_tests
+from support.operands import noise
 
 REPEATED = [[1.0, 2.0, 3.0], [1, 1, -1], [4.0, 6.0, 1.0]]
 
@@ -63,21 +62,4 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("call", "operands", "expected"), TYPES)
-def test_type(call, operands, expected):
-    assert infer(call, **operand_types(operands)) == (expected if "R." in expected else type_text(expected))
-
-
-@pytest.mark.parametrize(("call", "operands", "message"), ERRORS)
-def test_error(call, operands, message):
-    refuse(call, message, **operand_types(operands))
-
-
-@pytest.mark.parametrize(("call", "arrays", "reference"), VALUES, ids=[row[0] for row in VALUES])
-def test_value(call, arrays, reference):
-    assert_close(run_op(call, **named(*arrays)), reference(*arrays) if callable(reference) else reference)
-
-
-@pytest.mark.parametrize(("call", "arrays", "message"), FAULTS, ids=[row[0] for row in FAULTS])
-def test_fault(call, arrays, message):
-    refuse_running(call, message, *arrays)
+test_type, test_error, test_value, test_fault = table_tests(TYPES, ERRORS, VALUES, FAULTS)
