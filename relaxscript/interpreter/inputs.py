@@ -99,13 +99,17 @@ def gather(
     return {key: _assembled(ty, items) for key, ty in zip(names, types, strict=True)}
 
 
-def flatten(value: Any, name: str = "output") -> dict[str, Array]:
+def flatten(value: Any, name: str = "output", ty: Type | None = None) -> dict[str, Array]:
     """A value as arrays by name: `output`, or for a tuple `output_0`, `output_1_0` and so on.
 
-    A shape or a scalar becomes an array. What has no such form, as a function, is left out.
+    A shape or a scalar becomes an array, of the dtype that `ty` gives it. What has no such form, as a
+    function, is left out.
     """
-    if isinstance(value, tuple) and not (value and all(type(item) is int for item in value)):
-        parts = (flatten(item, f"{name}_{index}") for index, item in enumerate(value))
+    if isinstance(ty, PrimType) and ty.dtype in dtypes.COMMON:
+        return {name: np.asarray(value, numpy_dtype(ty.dtype))}
+    fields = ty.fields if isinstance(ty, TupleType) else ()
+    if isinstance(value, tuple) and (fields or not (value and all(type(item) is int for item in value))):
+        parts = (flatten(item, f"{name}_{i}", fields[i] if fields else None) for i, item in enumerate(value))
         return {key: array for part in parts for key, array in part.items()}
     return {name: np.asarray(value)} if isinstance(value, np.ndarray | tuple | int | float) else {}
 

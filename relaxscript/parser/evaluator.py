@@ -215,7 +215,7 @@ class Evaluator:
         many = len(self.context.errors) > 100
         known = [] if many else [other for other, value in nearby if isinstance(value, Node | TypeVariable)]
         self.names[name] = POISON  # Later uses are the same mistake.
-        hint = suggest(name, known) or _other_meaning(name)
+        hint = suggest(name, known) or _other_meaning(name, in_phrase=self._looked_up is not None)
         raise fault("undefined-variable", f"undefined variable `{name}`", help=hint)
 
     def _members(self, base: Any, members: str, node: Any) -> Any:
@@ -437,12 +437,12 @@ class Evaluator:
         raise fault("syntax", f"expected a value, found {what[type(node)]}")
 
 
-def _other_meaning(name: str) -> str | None:
+def _other_meaning(name: str, in_phrase: bool) -> str | None:
     if name.capitalize() in _CONSTANTS:
         return f"did you mean `{name.capitalize()}`?"
     if dtypes.lookup(name):
         return f'a dtype is written in quotes: "{name}"'
-    return f'if it is a dimension, write `{name} = TypeVar("{name}")` at the top' if len(name) == 1 else None
+    return f'if it is a dimension, write `{name} = TypeVar("{name}")` at the top' if in_phrase else None
 
 
 _CONSTANTS = {"True": True, "False": False, "None": None}

@@ -29,10 +29,11 @@ class Case(NamedTuple):
 def outputs_of(interpreter: Interpreter, name: str, inputs: Mapping[str, Any]) -> dict[str, Array]:
     """Run a function. A T.prim_func's outputs are its buffers, as it leaves them."""
     result = interpreter[name](*inputs.values())
-    if isinstance(interpreter.module[name], Function):
-        return flatten(result)
+    function = interpreter.module[name]
+    if isinstance(function, Function):
+        return flatten(result, ty=function.ret)
     buffers = [value for value in inputs.values() if isinstance(value, np.ndarray)]
-    return flatten(tuple(buffers)) | flatten(result, "returned")
+    return flatten(tuple(buffers)) | flatten(result, "returned", function.ty.ret)
 
 
 def copied(inputs: Mapping[str, Any]) -> dict[str, Any]:

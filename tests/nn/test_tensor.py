@@ -100,8 +100,11 @@ def test_a_tensor_describes_itself(tensor, text):
         (lambda x: nn.spec.Tensor(3, "float32"), "expected a list of sizes and a dtype"),
         (lambda x: nn.spec.Tensor(["n * 2"], "float32"), 'a name as a symbolic size, found "n \\* 2"'),
         (lambda x: nn.Parameter([1]).to(np.float16), "a dtype's name"),
-        (lambda x: nn.Tensor(X[0]), "expected a Relax value, found array.*from_const"),
-        (lambda x: nn.softmax(X[0]), "softmax: expected a tensor for `x`, found array.*from_const"),
+        (lambda x: nn.Tensor(X[0]), "expected a Relax value, found an array of shape.*from_const"),
+        (
+            lambda x: nn.softmax(X[0]),
+            "softmax: expected a tensor for `x`, found an array of shape.*from_const",
+        ),
         (lambda x: nn.take(x, indices=[0]), "take: expected a tensor for `indices`, found a list"),
         (lambda x: nn.concat(x, 0), "concat: expected a list of tensors for `x`"),
         (lambda x: nn.relu(x, True), "relu: expected a string for `name`, found True"),

@@ -116,8 +116,6 @@ class Module:
         (f"R.call_tir(Module.double, x, {T})", False),
         (f'R.call_tir_with_grad(Module.double, x, {T}, "gradient")', False),
         (f"R.call_tir_inplace(Module.double, (x, y), 1, {T})", True),
-        ("R.vm.call_tir_dyn(Module.double, (x, y, R.shape([])))", True),
-        ("Module.double(x, y)", True),
     ],
 )
 def test_kernel_calls(call, in_place):
@@ -125,3 +123,13 @@ def test_kernel_calls(call, in_place):
     result = rx.run(rx.parse(KERNELS.replace("CALL", call)), "main", x, y)
     assert np.array_equal(y if in_place else result, 2 * X)
     assert in_place or np.array_equal(x, X)
+
+
+@pytest.mark.parametrize(
+    "call", ["R.vm.call_tir_dyn(Module.double, (x, y, R.shape([])))", "Module.double(x, y)"]
+)
+def test_direct_kernel_calls_write_to_a_copy_of_an_input(call):
+    y = np.zeros_like(X)
+    result = rx.run(rx.parse(KERNELS.replace("CALL", call).replace("return z", "return y")), "main", X, y)
+    assert np.array_equal(result, 2 * X)
+    assert not y.any()

@@ -46,7 +46,7 @@ def transposes(module):
     return module.script().count("R.permute_dims")
 
 
-@pytest.mark.parametrize("layout", map("".join, permutations("NCHW")))
+@pytest.mark.parametrize("layout", ["".join(order) for order in permutations("NCHW")])
 def test_a_network_in_every_order_and_back(layout):
     result = converted(rx.parse(function(NETWORK, PARAMS)), layout)
     text = result.script()
