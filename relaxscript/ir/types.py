@@ -40,7 +40,8 @@ class VDevice(Node):
     target: Trivia[str | Mapping[str, Any]] = "llvm"
     vdevice_id: int = 0
     memory_scope: str = "global"
-    options: Mapping[str, Any] = field(init=False)
+    # What counts of the target. It is always worked out, whatever is given.
+    options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", chosen_options(self.target))

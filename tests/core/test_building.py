@@ -6,6 +6,7 @@ import pytest
 
 import relaxscript as rx
 from relaxscript import ops
+from relaxscript.ir.traversal import rewrite
 
 
 def tensor(name, *shape, **options):
@@ -129,3 +130,8 @@ def test_numpy_dtypes_are_taken():
 def test_a_module_survives_copying():
     module = rx.parse('@R.function\ndef f(x: R.Tensor(("n",), "int8"), k: T.int64):\n return x + x, k')
     rx.assert_structural_equal(module, copy.deepcopy(module))
+
+
+def test_rewriting_passes_through_a_device():
+    device = rx.VDevice({"kind": "cuda", "arch": "sm_80"})
+    assert rx.structural_equal(rewrite(device, lambda node: None), device)
