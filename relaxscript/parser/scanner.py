@@ -23,12 +23,12 @@ class Terminals:
         self.fixed = {
             word.replace("\\", ""): name
             for name, pattern in patterns.items()
-            if name not in _PATTERNS
+            if name not in (*_PATTERNS, "BLANK")
             for word in re.findall(r"(?:\\.|[^|])+", pattern[3:-1] if pattern.startswith("(?:") else pattern)
         }
         symbols = sorted((word for word in self.fixed if not word.isalpha()), key=len, reverse=True)
         groups = [patterns[name] for name in _PATTERNS] + ["|".join(map(re.escape, symbols)), r"[\s\S]"]
-        self.pattern = re.compile(r"(?:[ \t\f]|\\\n)*+(?:(" + ")|(".join(groups) + "))")
+        self.pattern = re.compile(f"(?:{patterns['BLANK']})*+(?:(" + ")|(".join(groups) + "))")
         self.kinds = ("", *_PATTERNS, "", "UNKNOWN")
 
 
