@@ -58,9 +58,10 @@ def broadcast_from_worker0(x: Tensor) -> Type:
 def scatter_from_worker0(x: Tensor, num_workers: Int, axis: Int = 0) -> Type:
     """Splits the first worker's tensor evenly along an axis, and gives each worker a part."""
     _require_workers(num_workers)
-    if x.dims is None:
+    known = known_dims(x)
+    if known is None:
         raise fault("type-mismatch", f"expected a tensor of known shape for `x`, found {x}", blame=["x"])
-    shape, axis = list(x.dims), normal_axis(axis, x.ndim)
+    shape, axis = list(known), normal_axis(axis, x.ndim)
     if dims.differ(shape[axis] % num_workers, 0):
         message = f"expected a multiple of {num_workers} at axis {axis}, found {shape[axis]}"
         raise fault("shape-mismatch", message, blame=["x", "num_workers"])

@@ -67,6 +67,11 @@ KNOWN = [
         r"(layer|group|instance)_norm\(.*(center|scale)=False",
     ),
     ("TVM ignores the dtype of eye_like", _VALUE, r"R\.eye_like\(.*dtype="),
+    (
+        "TVM's median of all elements does not keep the rank of its type",
+        r"result's type: .*TVM's \[\('\w+', \(1,\)\)\]",
+        r"R\.median\(\w+, keepdims=True\)",
+    ),
     ("TVM's inverse indices of unique are not of their type's rank", _VALUE, r"return_inverse=True"),
     (
         "TVM's float16 attention with a scale returns float32",

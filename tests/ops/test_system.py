@@ -133,3 +133,8 @@ def test_direct_kernel_calls_write_to_a_copy_of_an_input(call):
     result = rx.run(rx.parse(KERNELS.replace("CALL", call).replace("return z", "return y")), "main", X, y)
     assert np.array_equal(result, 2 * X)
     assert not y.any()
+
+
+def test_a_scatter_sees_the_dimensions_of_a_shape_variable():
+    found = infer("R.ccl.scatter_from_worker0(x, 2)", s="R.Shape([4, 3])", x='R.Tensor(s, "int32")')
+    assert found == 'R.Tensor((2, 3), "int32")'
