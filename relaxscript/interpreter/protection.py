@@ -19,10 +19,11 @@ def overwrites_inputs(module: Module) -> bool:
     }
     functions = [function for function in module.functions.values() if isinstance(function, Function)]
     allocated, found = set[Any](), False
-    for binding in walk(functions) if kernels else ():
-        value = binding.value if isinstance(binding, Binding) else None
+    bindings = (node for node in walk(functions) if isinstance(node, Binding))
+    for binding in bindings if kernels else ():
+        value = binding.value
         callee, args = (value.callee, value.args) if isinstance(value, Apply) else (None, ())
-        if isinstance(value, Call) and isinstance(binding, Binding):
+        if isinstance(value, Call):
             if "inplace" in value.op.name:
                 return False
             if value.op.name.endswith("alloc_tensor"):

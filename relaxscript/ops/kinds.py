@@ -139,11 +139,6 @@ def sequence(item: Callable[[Any], Any], length: int | None = None) -> Callable[
     return convert
 
 
-def ints(length: int) -> Kind:
-    """For `Annotated[tuple[int, ...], ints(2)]`."""
-    return Kind(f"an integer or {length} integers", sequence(to_int, length))
-
-
 def choice(*options: str) -> Kind:
     """For `Annotated[str, choice("sum", "mean")]`."""
     description = "one of " + ", ".join(f'"{option}"' for option in options)
@@ -197,5 +192,4 @@ Bool = Annotated[bool, Kind("True or False", to_bool)]
 Str = Annotated[str, Kind("a string", to_str)]
 DType = Annotated[str, Kind("a dtype", to_dtype)]
 Ints = Annotated[tuple[int, ...], Kind("an integer or a list of integers", sequence(to_int))]
-Floats = Annotated[tuple[float, ...], Kind("a list of numbers", sequence(to_float))]
 Types = Annotated[tuple[Type, ...], Kind("a type or a list of types", sequence(instance(Type)))]
