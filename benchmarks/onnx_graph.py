@@ -1,7 +1,8 @@
 """A model as plain lists of ONNX nodes, from which the peers' interpreter builds the real thing."""
 
 import relaxscript as rx
-from relaxscript.ir import Call, Constant, GetItem, Tuple, dims
+from relaxscript.ir import Call, Constant, GetItem, Tuple
+from relaxscript.ir.arith import dims
 
 _SAME = {"add": "Add", "multiply": "Mul", "nn.gelu": "Gelu", "nn.relu": "Relu"}
 _ELEMENT_TYPES = {"float32": 1, "int8": 3}

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from relaxscript.ir import const as const
     from relaxscript.parser import load as load
     from relaxscript.parser import parse as parse
-    from relaxscript.transform.graph import Graph as Graph
+    from relaxscript.transform.graph.editing import Graph as Graph
 
 # Each name is imported when it is first used, so that `check` never pays for NumPy.
 _EXPORTS = {
@@ -38,7 +38,7 @@ _EXPORTS = {
     "builder.block_builder": "BlockBuilder",
     "ir": "AnyType Function FuncType Module PrimType ShapeType SymVar TensorType TupleType Var VDevice const",
     "parser": "load parse",
-    "transform.graph": "Graph",
+    "transform.graph.editing": "Graph",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 _PACKAGES = ("nn", "op", "te", "testing", "transform")

@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from relaxscript.cli import files, report, terminal
+from relaxscript.cli import files
+from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
 
 _T = TypeVar("_T")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from relaxscript import limits
-from relaxscript.cli.report import whole
+from relaxscript.cli.render.report import whole
 from relaxscript.diagnostics import Error, fault
 from relaxscript.parser import Analysis, analyse, decode
 

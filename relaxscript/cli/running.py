@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import click
 
-from relaxscript.cli import terminal
+from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import Diagnostic, Error
-from relaxscript.harmless import harmless_lines
+from relaxscript.escaping import harmless_lines
 from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
 
 if TYPE_CHECKING:
     from relaxscript.interpreter.kernels.registry import Array
-    from relaxscript.interpreter.machine import Callback
+    from relaxscript.interpreter.vm.machine import Callback
 
 _MISSING_SHOWN = 3
 _HOW_TO_GIVE = "give it with --inputs FILE or --input NAME=FILE.npy, or pass --random"
@@ -137,7 +137,7 @@ def gather_inputs(
 
 
 def _abridged(missing: list[Diagnostic], files: Iterable[str]) -> list[Diagnostic]:
-    from relaxscript.interpreter.array_files import open_arrays
+    from relaxscript.interpreter.inputs.array_files import open_arrays
 
     held = [f"{file} has {terminal.listed(open_arrays(file), 4) or 'no arrays'}" for file in files]
     hint = "; ".join([*held, _HOW_TO_GIVE])

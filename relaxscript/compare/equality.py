@@ -6,19 +6,8 @@ import math
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from relaxscript.ir import (
-    GlobalVar,
-    IntImm,
-    Module,
-    Node,
-    PrimExpr,
-    SymVar,
-    Type,
-    Var,
-    Variable,
-    dims,
-    subtyping,
-)
+from relaxscript.ir import GlobalVar, IntImm, Module, Node, PrimExpr, SymVar, Type, Var, Variable, subtyping
+from relaxscript.ir.arith import dims
 from relaxscript.ir.node import roles
 from relaxscript.ir.traversal import variables_in
 

@@ -4,7 +4,8 @@ from hashlib import blake2b
 from typing import Any
 
 from relaxscript.compare.equality import lone_private_name
-from relaxscript.ir import GlobalVar, Module, Node, ShapeType, TensorType, Type, Variable, dims
+from relaxscript.ir import GlobalVar, Module, Node, ShapeType, TensorType, Type, Variable
+from relaxscript.ir.arith import dims
 from relaxscript.ir.node import roles
 
 

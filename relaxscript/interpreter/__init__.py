@@ -11,9 +11,9 @@ import numpy as np
 
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import values
-from relaxscript.interpreter.functions import Externs, LoopNest, find_function
-from relaxscript.interpreter.machine import Callback, Closure, Machine, located
-from relaxscript.interpreter.protection import overwrites_inputs
+from relaxscript.interpreter.vm.functions import Externs, LoopNest, find_function
+from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, located
+from relaxscript.interpreter.vm.protection import overwrites_inputs
 from relaxscript.ir import ANY, Module, TensorType, Type
 
 __all__ = ["Interpreter", "run"]

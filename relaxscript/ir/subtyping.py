@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
-from relaxscript.ir import dims
+from relaxscript.ir.arith import dims
 from relaxscript.ir.node import Var
 from relaxscript.ir.scalar import SymVar
 from relaxscript.ir.traversal import variables_in

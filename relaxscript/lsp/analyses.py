@@ -8,7 +8,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 
-from relaxscript.cli.report import unexpected
+from relaxscript.cli.render.report import unexpected
 from relaxscript.diagnostics import Diagnostic
 from relaxscript.lsp.snapshot import Snapshot
 

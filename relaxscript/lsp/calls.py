@@ -7,7 +7,7 @@ from lsprotocol import types
 from relaxscript.lsp.layout import OpenCall
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.vocabulary import Parameter, Signature, signature
-from relaxscript.parser import spellings
+from relaxscript.parser.compat import spellings
 
 
 def signature_of(snapshot: Snapshot, call: OpenCall) -> Signature | None:

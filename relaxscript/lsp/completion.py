@@ -14,7 +14,7 @@ from relaxscript.lsp.calls import active_parameter, signature_of
 from relaxscript.lsp.hover import documentation
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.vocabulary import DTYPES, builtins, signature, type_text
-from relaxscript.parser import spellings
+from relaxscript.parser.compat import spellings
 
 
 def complete(snapshot: Snapshot, offset: int) -> list[Item]:

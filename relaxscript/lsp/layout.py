@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from relaxscript.parser.scanner import indent_width
+from relaxscript.parser.syntax.scanner import indent_width
 
 _PROSE = re.compile(
     r"""#.*|("{3}|'{3})(?:[^"'\\]++|\\[\s\S]?|(?!\1).)*+\1?|(["'])(?:[^"'\\\n]++|\\[\s\S]?|(?!\2).)*+\2?"""

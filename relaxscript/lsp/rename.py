@@ -13,7 +13,7 @@ from relaxscript.ir import ExternFunc, GlobalVar, Module, Node
 from relaxscript.ir.traversal import rewrite, walk
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.symbols import Place, Symbol
-from relaxscript.parser import spellings
+from relaxscript.parser.compat import spellings
 
 
 def renamable(snapshot: Snapshot, offset: int) -> Place:

@@ -11,7 +11,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from relaxscript.cli.report import version
+from relaxscript.cli.render.report import version
 from relaxscript.diagnostics import Error, Span
 from relaxscript.lsp import calls, completion, formatting, hover, outline, rename
 from relaxscript.lsp.analyses import Analyses

@@ -13,11 +13,11 @@ from relaxscript.ir import Function, FuncType, GlobalVar, Module, Var, dtypes
 from relaxscript.ir.text import Names, quote
 from relaxscript.ir.tir import Buffer, Pointer, PrimFunc
 from relaxscript.lsp import glossary
-from relaxscript.ops import Helper, Op, wording
-from relaxscript.parser import spellings
+from relaxscript.ops import Helper, Op, reference
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin
-from relaxscript.parser.relax_words import WORDS
-from relaxscript.parser.scalar_words import dtype_word
+from relaxscript.parser.relax.builtins import WORDS
+from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.tir.expressions import WORDS as KERNEL_WORDS
 
 DTYPES = dtypes.COMMON + dtypes.SMALL_FLOATS
@@ -73,7 +73,7 @@ def type_text(value: Any) -> str | None:
 
 def signature(callee: Any, module: Module) -> Signature | None:
     if isinstance(callee, Op | Helper):
-        return Signature(repr(callee), _op_parameters(callee), wording.meaning(callee))
+        return Signature(repr(callee), _op_parameters(callee), reference.meaning(callee))
     if isinstance(callee, Builtin):
         summary = glossary.SUMMARIES.get(callee.name, "")
         named = callee.name[2:] not in INTRINSICS
@@ -99,7 +99,7 @@ def signature(callee: Any, module: Module) -> Signature | None:
 def _op_parameters(record: Op | Helper) -> list[Parameter]:
     """As `relaxscript ops` writes them."""
     takes = {param.name: param.kind.description for param in record.params} if isinstance(record, Op) else {}
-    labels = _ARGUMENT.findall(wording.signature(record).removeprefix(f"{record}(").removesuffix(")"))
+    labels = _ARGUMENT.findall(reference.signature(record).removeprefix(f"{record}(").removesuffix(")"))
     return [p._replace(description=takes.get(p.name, "")) for p in map(_parameter, labels)]
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, dims
+from relaxscript.ir import Dim
+from relaxscript.ir.arith import dims
 from relaxscript.nn import op
 from relaxscript.nn.axes import Axes, Axis, names
 from relaxscript.nn.module import Module

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Expr, TensorType, Var, dims
+from relaxscript.ir import Expr, TensorType, Var
+from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
 from relaxscript.nn import tracing
 from relaxscript.nn.tensor import Sizes, Tensor, tensor_type

@@ -1,7 +1,7 @@
 """Matrix products that find their axes by name."""
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import dims
+from relaxscript.ir.arith import dims
 from relaxscript.nn import axes
 from relaxscript.nn.tensor import Tensor, grouped, reshaped
 

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, dims
+from relaxscript.ir import Dim
+from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
 from relaxscript.nn import axes
 from relaxscript.nn.tensor import Tensor, call
+from relaxscript.ops.families.windows import Window, per_axis, per_side, windows
 from relaxscript.ops.kinds import Kind, Unexpected
-from relaxscript.ops.windows import Window, per_axis, per_side, windows
 
 # One for all spatial axes, or one for each, as (H, W) whatever the order.
 Steps: TypeAlias = int | Sequence[int]

@@ -10,7 +10,8 @@ import numpy as np
 
 from relaxscript import ops
 from relaxscript.diagnostics import fault, suggest
-from relaxscript.ir import Dim, Expr, GetItem, SymVar, TensorType, TupleType, Var, const, dims
+from relaxscript.ir import Dim, Expr, GetItem, SymVar, TensorType, TupleType, Var, const
+from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
 from relaxscript.nn import axes, tracing
 from relaxscript.nn.axes import Axes, Axis

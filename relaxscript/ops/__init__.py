@@ -1,8 +1,9 @@
-"""Each op's signature and type rule, in a file for each family. `record` shows how to declare one."""
+"""Each op's signature and type rule, in `families`. `record` shows how to declare one."""
 
 from functools import cache
 from importlib import import_module
 
+from relaxscript.ops import families
 from relaxscript.ops.record import DECLARED, Helper, Op
 
 __all__ = ["Helper", "Op", "declared", "find", "get"]
@@ -16,8 +17,8 @@ def declared() -> dict[str, Op | Helper]:
     """Every op and helper, by its name after `R.`."""
     from pkgutil import iter_modules
 
-    for family in iter_modules(__path__):
-        import_module(f"{__name__}.{family.name}")
+    for family in iter_modules(families.__path__):
+        import_module(f"{families.__name__}.{family.name}")
     return dict(sorted(DECLARED.items()))
 
 
@@ -25,7 +26,7 @@ def find(name: str) -> Op | Helper | None:
     for family in _MOST_USED:
         if name in DECLARED:
             return DECLARED[name]
-        import_module(f"{__name__}.{family}")
+        import_module(f"{families.__name__}.{family}")
     return DECLARED.get(name) or declared().get(name)
 
 

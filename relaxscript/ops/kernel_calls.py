@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from relaxscript.diagnostics import Error, fault
-from relaxscript.ir import ANY, Dim, GlobalVar, PrimOp, PrimType, SymVar, TensorType, Type, dims, dtypes
+from relaxscript.ir import ANY, Dim, GlobalVar, PrimOp, PrimType, SymVar, TensorType, Type, dtypes
+from relaxscript.ir.arith import dims
 from relaxscript.ir.traversal import variables_in
 
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from relaxscript import limits
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, TensorType, dims
+from relaxscript.ir import Dim, TensorType
+from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
 
 _BLOCK = r"[1-9][0-9]{0,8}[a-z]"

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, Expr, ShapeExpr, ShapeType, TensorType, Var, dims, dtypes
+from relaxscript.ir import Dim, Expr, ShapeExpr, ShapeType, TensorType, Var, dtypes
+from relaxscript.ir.arith import dims
 from relaxscript.ir.text import Names, parenthesise
 
 

@@ -12,8 +12,8 @@ from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault
 from relaxscript.ir import Module
 from relaxscript.ir.bulk import bulk_allocation
 from relaxscript.parser.evaluator import Context
-from relaxscript.parser.grammar import parse_file
 from relaxscript.parser.module import ModuleReader
+from relaxscript.parser.syntax.lalr import parse_file
 
 __all__ = ["Analysis", "analyse", "decode", "load", "parse"]
 

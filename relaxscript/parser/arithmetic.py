@@ -8,7 +8,7 @@ from relaxscript import limits
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import PrimExpr, dtypes, scalar
 from relaxscript.ir.text import describe
-from relaxscript.parser.extent import require_bounded
+from relaxscript.parser.list_limits import require_bounded
 
 _MAX_BITS = limits.LITERAL_DIGITS * 3
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {

@@ -13,14 +13,16 @@ from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest
 from relaxscript.ir import Node, SymVar, Var, Variable, dtypes, scalar
 from relaxscript.ir.text import describe
-from relaxscript.parser import arithmetic, literals, mentions, spellings
-from relaxscript.parser import syntax as s
-from relaxscript.parser.comments import CommentQueue
-from relaxscript.parser.extent import CONTAINERS, require_bounded
-from relaxscript.parser.grammar import parse_phrase
-from relaxscript.parser.kernel_scalars import Reorderings
+from relaxscript.parser import arithmetic, mentions
+from relaxscript.parser.compat import spellings
+from relaxscript.parser.compat.tir_vars import Reorderings
+from relaxscript.parser.list_limits import CONTAINERS, require_bounded
 from relaxscript.parser.scope import MISSING, POISON, ModuleReference, Poisoned, Scope, TypeVariable
-from relaxscript.parser.syntax import Token
+from relaxscript.parser.syntax import literals
+from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.comments import CommentQueue
+from relaxscript.parser.syntax.lalr import parse_phrase
+from relaxscript.parser.syntax.tree import Token
 
 _COMPUTED = re.compile(
     r"R\.(emit\w*|macro|rewriter)|T\.(macro|inline)|I\.pyfunc|(np|numpy|topi|te|tvm\.(te|topi))\..*"

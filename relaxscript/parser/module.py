@@ -12,13 +12,19 @@ from relaxscript.ir.node import merge_comments
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import walk
-from relaxscript.parser import spellings
-from relaxscript.parser import syntax as s
-from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Context
-from relaxscript.parser.expressions import RelaxEvaluator
-from relaxscript.parser.functions import FunctionReader, Signature, callee_name, decorator_options, docstring
+from relaxscript.parser.relax.expressions import RelaxEvaluator
+from relaxscript.parser.relax.functions import (
+    FunctionReader,
+    Signature,
+    callee_name,
+    decorator_options,
+    docstring,
+)
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
+from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.comments import CommentQueue
 
 
 class ModuleReader(RelaxEvaluator):

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from relaxscript.builder.tir import intrinsic, load, new_buffer
 from relaxscript.builder.tir.intrinsics import extreme
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, PrimExpr, SymVar, dims, scalar
+from relaxscript.ir import Dim, PrimExpr, SymVar, scalar
+from relaxscript.ir.arith import dims
 from relaxscript.ir.tir import Buffer
 from relaxscript.ir.types import as_dims
 

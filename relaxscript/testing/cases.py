@@ -8,8 +8,8 @@ import numpy as np
 
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter import Interpreter, values
-from relaxscript.interpreter.array_files import open_arrays, restore_dtype, save_arrays
 from relaxscript.interpreter.inputs import flatten
+from relaxscript.interpreter.inputs.array_files import open_arrays, restore_dtype, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Function, Module, dtypes
 from relaxscript.testing.closeness import Tolerance, Verdict, compare

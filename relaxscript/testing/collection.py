@@ -47,7 +47,7 @@ class Check(pytest.Item):
         """The fault is in the script, so a Python traceback would only hide it."""
         if not isinstance(excinfo.value, AssertionError | Error | OSError):
             return super().repr_failure(excinfo, style)
-        from relaxscript.harmless import harmless_lines
+        from relaxscript.escaping import harmless_lines
 
         return harmless_lines(str(excinfo.value))
 

@@ -10,11 +10,11 @@ from typing import Any
 from relaxscript.diagnostics import fault, suggest
 from relaxscript.ir import Comments
 from relaxscript.ir.text import describe
-from relaxscript.transform.elimination import dead_code
-from relaxscript.transform.folding import fold_constants
-from relaxscript.transform.graph import Graph
-from relaxscript.transform.layout import check_layouts, convert_layout
-from relaxscript.transform.passes import Program, with_function
+from relaxscript.transform.graph.editing import Graph
+from relaxscript.transform.passes.convert_layout import check_layouts, convert_layout
+from relaxscript.transform.passes.dead_code import dead_code
+from relaxscript.transform.passes.fold_constants import fold_constants
+from relaxscript.transform.passes.program import Program, with_function
 
 __all__ = [
     "Comments",

@@ -6,7 +6,8 @@ import sys
 import pytest
 from support.cli import BROKEN, CLEAN, UNTIDY, function, invoke, on_terminal, upper_or_die, write
 
-from relaxscript.cli import batch, check
+from relaxscript.cli import batch
+from relaxscript.cli.commands import check
 
 MESSAGE = "R.add: cannot broadcast (2, 3) with (4,): expected 3 or 1 at axis -1, found 4"
 

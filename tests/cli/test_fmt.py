@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from support.cli import BROKEN, CLEAN, COMMAND, UNTIDY, invoke, on_terminal, write
 
-from relaxscript.cli import fmt
-from relaxscript.cli.patch import unified
+from relaxscript.cli.commands import fmt
+from relaxscript.cli.render.patch import unified
 from relaxscript.testing import round_trip
 
 

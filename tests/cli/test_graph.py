@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from support.cli import CLEAN, function, invoke, write
 
-from relaxscript.cli import graph
+from relaxscript.cli.commands import graph
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 

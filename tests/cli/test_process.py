@@ -94,7 +94,7 @@ def test_text_that_stdout_cannot_encode_is_escaped():
 )
 def test_a_slow_job_shows_progress_on_a_terminal(args, title):
     write("a.rx", CLEAN), write("b.rx", CLEAN)
-    slow = "import itertools; from relaxscript.cli import main, terminal; "
+    slow = "import itertools; from relaxscript.cli import main; from relaxscript.cli.render import terminal; "
     slow += "terminal.monotonic = itertools.count().__next__; main()"
     assert title in on_terminal(*args, command=[sys.executable, "-c", slow])
 

@@ -1,7 +1,7 @@
 import pytest
 from rich.cells import cell_len
 
-from relaxscript.cli.snippets import Mark, snippet
+from relaxscript.cli.render.snippets import Mark, snippet
 from relaxscript.diagnostics import Source, Span
 
 

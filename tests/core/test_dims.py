@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from support.properties import examples
 
 import relaxscript as rx
-from relaxscript.ir import SymVar, dims
-from relaxscript.ir.dims import Answer
+from relaxscript.ir import SymVar
+from relaxscript.ir.arith import dims
+from relaxscript.ir.arith.dims import Answer
 
 n, m = SymVar("n"), SymVar("m")
 

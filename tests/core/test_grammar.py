@@ -3,7 +3,7 @@ import logging
 import lark
 import pytest
 
-from relaxscript.parser import tables
+from relaxscript.parser.syntax import tables
 
 
 def test_the_shipped_tables_are_those_of_the_grammar():

@@ -9,8 +9,8 @@ import pytest
 
 import relaxscript as rx
 from relaxscript.interpreter import free_memory
-from relaxscript.interpreter.array_files import load_arrays, save_arrays
 from relaxscript.interpreter.inputs import flatten, gather
+from relaxscript.interpreter.inputs.array_files import load_arrays, save_arrays
 
 MODEL = rx.parse("""
 @R.function

@@ -6,7 +6,8 @@ from support.op_tables import table_tests
 from support.operands import noise
 
 from relaxscript import ops
-from relaxscript.ir import SymVar, TensorType, Var, dims
+from relaxscript.ir import SymVar, TensorType, Var
+from relaxscript.ir.arith import dims
 
 TYPES = [
     ("R.strided_slice(x, [0, -1], [1, 8], [8, 2], [3, -2])", "10,n,10", "3,n,3"),

@@ -14,7 +14,7 @@ from support.loop_nests import RANKS, SIZE, Nests
 from support.recipes import RECIPES
 
 import relaxscript as rx
-from relaxscript.ir import dims
+from relaxscript.ir.arith import dims
 
 # How much the annotations tell: numbers; also variables and sums of them; also only a rank, or nothing.
 STYLES = ("static", "symbolic", "vague")

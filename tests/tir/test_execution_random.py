@@ -11,7 +11,7 @@ from support.in_order import Inexact, Undefined, run_in_order
 from support.loop_nests import RANKS, SIZE, Nests
 
 import relaxscript as rx
-from relaxscript.interpreter.tir import arrays, pieces, schedule
+from relaxscript.interpreter.tir import arrays, schedule, tiling
 
 BATCH = 50
 COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 400))
@@ -60,7 +60,7 @@ def test_random_nests_match_in_order_evaluation(first, monkeypatch):
     if first // BATCH % 2:
         # These small nests then take the paths of large ones.
         for module, name, value in [
-            *((pieces, "CHUNK", 7), (pieces, "MATRIX", 10), (pieces, "WORTH_CUTTING", 0)),
+            *((tiling, "CHUNK", 7), (tiling, "MATRIX", 10), (tiling, "WORTH_CUTTING", 0)),
             *((schedule, "PRIVATE", 20), (arrays, "_SLICE", 1)),
         ]:
             monkeypatch.setattr(module, name, value)

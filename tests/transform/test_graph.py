@@ -6,7 +6,7 @@ from relaxscript import op
 from relaxscript.ir import Comments, DataTypeImm, MatchCast
 from relaxscript.testing.round_trip import proven_text
 from relaxscript.transform import with_function
-from relaxscript.transform.checking import Checker
+from relaxscript.transform.graph.checking import Checker
 
 CHAIN = '''\
 @R.function

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from relaxscript.ir import Dim, FloatImm, IntImm, PrimExpr, PrimOp, SymVar, dims, dtypes, scalar
+from relaxscript.ir import Dim, FloatImm, IntImm, PrimExpr, PrimOp, SymVar, dtypes, scalar
+from relaxscript.ir.arith import dims
 from relaxscript.ir.tir import Load
 
 _ARITHMETIC = ("+", "-", "*", "//", "%", "min", "max")

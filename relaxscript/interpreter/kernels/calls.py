@@ -7,8 +7,8 @@ import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter import values
-from relaxscript.interpreter.functions import LoopNest, Partial
 from relaxscript.interpreter.kernels.registry import kernel, planner
+from relaxscript.interpreter.vm.functions import LoopNest, Partial
 from relaxscript.ir import TensorType, Type
 from relaxscript.ir.constants import numpy_dtype
 

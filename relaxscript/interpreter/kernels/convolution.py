@@ -20,8 +20,8 @@ from relaxscript.interpreter.kernels.windows import (
 )
 from relaxscript.ir import TensorType
 from relaxscript.ir.constants import numpy_dtype
-from relaxscript.ops.convolution import convolution_layouts
-from relaxscript.ops.windows import SPATIAL, Window, windows
+from relaxscript.ops.families.convolution import convolution_layouts
+from relaxscript.ops.families.windows import SPATIAL, Window, windows
 
 # Elements of copied windows at a time: enough to keep BLAS busy, and few enough to stay in the last cache.
 SCRATCH = 2**21

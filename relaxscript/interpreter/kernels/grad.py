@@ -15,9 +15,9 @@ from relaxscript.interpreter.kernels.pooling import divisors, lowest, window_cou
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.interpreter.kernels.windows import add_windows, plain_shape, shape_of, window_viewer
 from relaxscript.ir import TensorType, Var
-from relaxscript.ops.pooling import pool_layouts
+from relaxscript.ops.families.pooling import pool_layouts
+from relaxscript.ops.families.windows import windows
 from relaxscript.ops.rules import normal_axis, require_integer, shape_text
-from relaxscript.ops.windows import windows
 
 
 @kernel("grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint", view=True)

@@ -12,7 +12,7 @@ from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir import TensorType
 from relaxscript.ir.constants import numpy_dtype
-from relaxscript.ops.image import plain_order
+from relaxscript.ops.families.image import plain_order
 from relaxscript.ops.kinds import choice
 from relaxscript.ops.layouts import layout_of
 from relaxscript.ops.rules import shape_text

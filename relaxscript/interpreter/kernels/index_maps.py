@@ -11,7 +11,8 @@ from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.index import offsets
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.values import byte_size, require_room
-from relaxscript.ir import IndexMap, PrimExpr, PrimOp, TensorType, dims, scalar
+from relaxscript.ir import IndexMap, PrimExpr, PrimOp, TensorType, scalar
+from relaxscript.ir.arith import dims
 from relaxscript.ops.rules import shape_text
 
 

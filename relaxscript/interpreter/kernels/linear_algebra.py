@@ -11,7 +11,7 @@ from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir.constants import numpy_dtype
-from relaxscript.ops.linear_algebra import equation
+from relaxscript.ops.families.linear_algebra import equation
 
 # Multiplications below which NumPy's plain loops beat the detour through BLAS.
 _SMALL = 16384

@@ -14,8 +14,8 @@ from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import Step, plain_shape, tap_slices
 from relaxscript.ir import TensorType, dtypes
 from relaxscript.ir.constants import numpy_dtype
-from relaxscript.ops.pooling import pool_layouts
-from relaxscript.ops.windows import SPATIAL, Window, windows
+from relaxscript.ops.families.pooling import pool_layouts
+from relaxscript.ops.families.windows import SPATIAL, Window, windows
 
 
 def window_counts(

@@ -9,8 +9,8 @@ import numpy as np
 
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import TensorType
+from relaxscript.ops.families.windows import Window
 from relaxscript.ops.layouts import TensorLayout
-from relaxscript.ops.windows import Window
 
 Step = Callable[[Array], Array]
 

@@ -8,7 +8,6 @@ from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.tir import algebra, operations
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
-from relaxscript.interpreter.tir.pieces import Pieces
 from relaxscript.interpreter.tir.statements import (
     REDUCERS,
     Frame,
@@ -20,6 +19,7 @@ from relaxscript.interpreter.tir.statements import (
 )
 from relaxscript.interpreter.tir.stores import is_injective
 from relaxscript.interpreter.tir.terms import Load, Loop, Op
+from relaxscript.interpreter.tir.tiling import Pieces
 
 
 def plan_scan(statement: Statement, fixed: frozenset[Loop]) -> Step | None:

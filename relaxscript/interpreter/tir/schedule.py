@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter.tir import algebra, dependence, extremes, stores
+from relaxscript.interpreter.tir import algebra, argmax, dependence, stores
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_strided
-from relaxscript.interpreter.tir.pieces import Pieces
 from relaxscript.interpreter.tir.scans import plan_scan
 from relaxscript.interpreter.tir.statements import (
     Allocate,
@@ -27,6 +26,7 @@ from relaxscript.interpreter.tir.statements import (
     tiles,
 )
 from relaxscript.interpreter.tir.terms import Load, Loop, Memory, Term
+from relaxscript.interpreter.tir.tiling import Pieces
 from relaxscript.interpreter.values import require_room
 from relaxscript.ir.constants import numpy_dtype
 
@@ -96,7 +96,7 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
         return _plan_counted(group, depth, fixed)
     if loop.repeat:
         return _repeated(loop.repeat, plan(group, depth + 1, fixed | {loop}))
-    if reductions := extremes.as_reductions(group, depth):
+    if reductions := argmax.as_reductions(group, depth):
         return plan(reductions, depth, fixed)
     if len(group) == 1 and loop is first.loops[-1] and (scan := plan_scan(first, fixed)):
         return scan

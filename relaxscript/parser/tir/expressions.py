@@ -9,17 +9,18 @@ from relaxscript.builder.tir import buffers, intrinsics
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import FuncType, GlobalVar, Opaque, PrimExpr, PrimOp, SymVar, dtypes, scalar, tir
 from relaxscript.ir.text import describe
-from relaxscript.parser import arithmetic, spellings
-from relaxscript.parser import syntax as s
+from relaxscript.parser import arithmetic
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
-from relaxscript.parser.relax_words import Metadata
-from relaxscript.parser.scalar_words import DTypeWord, dtype_word
+from relaxscript.parser.relax.builtins import Metadata
+from relaxscript.parser.scalar_builtins import DTypeWord, dtype_word
 from relaxscript.parser.scope import ModuleReference
-from relaxscript.parser.syntax import Token
-from relaxscript.parser.tir import scalars, words
+from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.tree import Token
+from relaxscript.parser.tir import builtins, scalars
 from relaxscript.parser.tir.values import Deferred, LetType, LocalArray
 
-WORDS = scalars.WORDS | words.WORDS
+WORDS = scalars.WORDS | builtins.WORDS
 # Their arguments are regions, where a slice is a range rather than a vector.
 _TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
 _MATCH_BUFFER = WORDS["T.match_buffer"]
@@ -44,8 +45,8 @@ class KernelEvaluator(Evaluator):
         if isinstance(base, tir.Buffer):
             if name in _BUFFER_FIELDS:
                 return _BUFFER_FIELDS[name](base)
-            if name in words.METHODS:
-                return _bound(words.METHODS[name], base)
+            if name in builtins.METHODS:
+                return _bound(builtins.METHODS[name], base)
         elif isinstance(base, tir.Load) and name in ("source", "buffer"):
             return base.buffer
         elif isinstance(base, tir.Pointer) and name == "ty":

@@ -12,12 +12,12 @@ from relaxscript.ir import IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar, tir
 from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
-from relaxscript.parser import arithmetic, scalar_words
+from relaxscript.parser import arithmetic, scalar_builtins
 from relaxscript.parser.evaluator import Builtin, Evaluator
-from relaxscript.parser.scalar_words import DTypeWord, as_dtype, word
+from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
 from relaxscript.parser.tir.values import Deferred
 
-WORDS: dict[str, Builtin] = dict(scalar_words.WORDS)
+WORDS: dict[str, Builtin] = dict(scalar_builtins.WORDS)
 
 
 class HandleWord(DTypeWord):

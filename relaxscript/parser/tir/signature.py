@@ -10,14 +10,14 @@ from typing import Any
 from relaxscript.builder.tir import KernelBuilder, buffers
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import SymVar, tir
-from relaxscript.parser import spellings
-from relaxscript.parser import syntax as s
-from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Context
-from relaxscript.parser.functions import callee_name, decorator_options
-from relaxscript.parser.scalar_words import dtype_word
+from relaxscript.parser.relax.functions import callee_name, decorator_options
+from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import POISON, Poisoned, TypeVariable
-from relaxscript.parser.syntax import Token
+from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.comments import CommentQueue
+from relaxscript.parser.syntax.tree import Token
 from relaxscript.parser.tir.expressions import KernelEvaluator
 from relaxscript.parser.tir.scalars import scalar_dtype
 from relaxscript.parser.tir.values import BufferType

@@ -12,14 +12,14 @@ from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import Comments, PrimExpr, SymVar, scalar, tir
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
-from relaxscript.parser import spellings
-from relaxscript.parser import syntax as s
-from relaxscript.parser.comments import CommentQueue
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Context
-from relaxscript.parser.functions import callee_name, docstring, header_comments
-from relaxscript.parser.scalar_words import as_dtype
+from relaxscript.parser.relax.functions import callee_name, docstring, header_comments
+from relaxscript.parser.scalar_builtins import as_dtype
 from relaxscript.parser.scope import MetaValue, Poisoned
-from relaxscript.parser.tir import words
+from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.comments import CommentQueue
+from relaxscript.parser.tir import builtins
 from relaxscript.parser.tir.scalars import scalar_dtype
 from relaxscript.parser.tir.signature import SignatureReader
 from relaxscript.parser.tir.values import BufferType, LetType, LocalArray, Loops
@@ -103,14 +103,14 @@ class KernelReader(SignatureReader):
         elif not keyword and node.value:
             self.targets = []
             value = self.value(node.value)
-            opened = isinstance(value, SymVar) and callee_name(self, node.value) in words.SCOPED
+            opened = isinstance(value, SymVar) and callee_name(self, node.value) in builtins.SCOPED
             if not (value is None or opened or isinstance(value, tir.Buffer)):
                 self.evaluate(value)
         elif keyword == "return" and node.value:
             self.builder.add(tir.Return(scalar.convert(self.value(node.value)), *self.place()))
         elif keyword == "assert" and node.value:
             parts = node.value.items if type(node.value) is s.Display else [node.value]
-            self.invoke(words.WORDS["T.Assert"], [self.value(part) for part in parts], {}, node)
+            self.invoke(builtins.WORDS["T.Assert"], [self.value(part) for part in parts], {}, node)
         elif keyword in ("break", "continue"):
             self.evaluate(scalar.make(f"{keyword}_loop", (), "void"))
         elif keyword == "return":
@@ -157,7 +157,7 @@ class KernelReader(SignatureReader):
                 value = self.value(item.value)
                 name = callee_name(self, item.value) or ""
                 if (
-                    spellings.KERNEL_NAMES.get(name, name) not in words.SCOPED
+                    spellings.KERNEL_NAMES.get(name, name) not in builtins.SCOPED
                     or type(item.value) is not s.Call
                 ):
                     message = "expected T.sblock(...), T.init(), T.attr(...) or T.launch_thread(...)"
@@ -220,7 +220,7 @@ class KernelReader(SignatureReader):
         written = self.value(node.annotation)
         self.expect_names(node.target)
         if isinstance(written, LocalArray):
-            self.define(node.target, words.allocation(self, written.shape, written.dtype, scope="local"))
+            self.define(node.target, builtins.allocation(self, written.shape, written.dtype, scope="local"))
         elif isinstance(written, LetType) or scalar_dtype(written) == "handle":
             raise fault("syntax", f"expected `=` and a value for `{node.target.text}`, which is bound once")
         else:

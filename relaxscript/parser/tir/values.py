@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from relaxscript.parser import syntax as s
+from relaxscript.parser.syntax import tree as s
 
 
 @dataclass(frozen=True, repr=False)

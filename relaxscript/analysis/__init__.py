@@ -1,0 +1,1 @@
+"""Facts about finished modules, which the interpreter, the passes and `check` share."""

@@ -1,0 +1,76 @@
+"""The commands. To add one, write a module beside this with a click `command`, and list it below."""
+
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from relaxscript.cli import INTERRUPTED, PIPE_CLOSED
+from relaxscript.cli.render import report, terminal
+from relaxscript.diagnostics import Error
+
+# Each is imported only when it is called, so that no command pays for another's libraries.
+COMMANDS = {
+    "check": "Find every error in scripts, and prove their round trip.",
+    "fmt": "Print or write the canonical text of scripts.",
+    "diff": "Compare two scripts by structure, or by their results.",
+    "run": "Run a function on NumPy.",
+    "test": "Replay recorded cases, or record one.",
+    "transform": "Apply passes to a script, and print the result.",
+    "graph": "Draw the dataflow graph.",
+    "ops": "List the ops, or explain one.",
+    "lsp": "Serve an editor: errors, types, completion and more.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__package__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            ctx.fail(terminal.unknown("command", args[0], COMMANDS))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> NoReturn:
+        """A command returns its exit status. This is where every failure becomes a message."""
+        try:
+            try:
+                status = super().invoke(ctx)
+            except Error as error:
+                status = report.complain(error.diagnostics)
+            sys.stdout.flush()
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        except BrokenPipeError:
+            status = PIPE_CLOSED
+        except Exception as error:
+            status = report.complain([report.unexpected(error)])
+        ctx.exit(status or 0)
+
+
+def _show_version(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        click.echo(f"relaxscript {report.version()}")
+        ctx.exit()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--version", "-V", is_flag=True, expose_value=False, callback=_show_version, help="Show the version."
+)
+def group() -> None:
+    """Check, format, diff and run Apache TVM's Relax script, without TVM.
+
+    Exit status: 0 clean, 1 findings, 2 misuse or a file that cannot be read or written.
+    """

@@ -1,0 +1,63 @@
+"""`relaxscript graph`."""
+
+import os
+
+import click
+import graphviz
+
+from relaxscript.cli import files
+from relaxscript.cli.render import terminal
+from relaxscript.cli.render.drawing import Drawing
+from relaxscript.diagnostics import fault
+from relaxscript.ir import Function
+
+_FORMATS = {".svg": "svg", ".png": "png", ".dot": None, ".gv": None}
+# Graphviz takes minutes to lay out more, and nobody could read the picture.
+_NODES_IN_A_PICTURE = 5_000
+_INSTALL = "install it with `apt install graphviz`, `brew install graphviz` or `winget install graphviz`"
+
+
+@click.command("graph")
+@click.argument("path", metavar="FILE", type=click.Path(readable=False))
+@click.option("--function", "-f", "name", metavar="NAME", help="Draw this function alone.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False),
+    default=files.STDOUT,
+    help="Write a .svg, .png or .dot file.",
+)
+def command(path: str, name: str | None, output: str) -> None:
+    """Draw the dataflow graph of each Relax function, with its ops and shapes.
+
+    Without --output, it goes to stdout as DOT. SVG and PNG need Graphviz.
+    """
+    suffix = ".dot" if output == files.STDOUT else os.path.splitext(output)[1].lower()
+    files.protect(output, [path])
+    if suffix not in _FORMATS:
+        raise click.UsageError("expected --output to end in .svg, .png or .dot")
+    module = files.load(path).module
+    functions = {key: value for key, value in module.functions.items() if isinstance(value, Function)}
+    if name is not None and name not in functions:
+        raise click.UsageError(terminal.unknown("Relax function", name, functions))
+    if not functions:
+        raise fault("unknown-function", f"{files.name_of(path)} has no Relax function to draw")
+    drawing = Drawing(functions if name is None else {name: functions[name]})
+    if output == files.STDOUT:
+        terminal.emit(drawing.graph.source)
+    else:
+        form = _FORMATS[suffix]
+        files.write(output, _picture(drawing, form) if form else drawing.graph.source.encode())
+
+
+def _picture(drawing: Drawing, form: str) -> bytes:
+    if drawing.count > _NODES_IN_A_PICTURE:
+        message = f"a picture of {drawing.count:,} nodes is past the limit of {_NODES_IN_A_PICTURE:,}"
+        raise fault("limit", message, help="choose one function with --function, or write DOT")
+    try:
+        return bytes(drawing.graph.pipe(format=form, quiet=True))
+    except graphviz.ExecutableNotFound:
+        message = f"{form.upper()} needs Graphviz, whose `dot` program is not on the PATH"
+        raise fault("missing-graphviz", message, help=_INSTALL) from None
+    except graphviz.CalledProcessError as error:
+        raise fault("system-error", f"Graphviz failed: {error.stderr.decode(errors='replace')}") from None

@@ -1,0 +1,83 @@
+"""`relaxscript run`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from time import perf_counter
+
+import click
+import numpy as np
+
+from relaxscript.cli import files, running
+from relaxscript.cli.render import report, terminal
+from relaxscript.cli.render.summaries import duration
+from relaxscript.cli.render.trace import Trace, finite_elements, number, range_of
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.inputs.array_files import SUFFIXES, save_arrays
+from relaxscript.interpreter.kernels.registry import Array
+
+_VALUES_SHOWN = 4
+
+
+@click.command("run")
+@click.argument("path", metavar="FILE", type=click.Path(readable=False))
+@running.input_options
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False), help="Save the outputs as npz, safetensors or npy."
+)
+@click.option("--trace", is_flag=True, help="List each binding, and point at the first NaN and infinity.")
+def command(path: str, options: running.InputOptions, output: str | None, trace: bool) -> None:
+    """Run a function on NumPy, and show a table of its outputs.
+
+    A key such as layers.0.weight in a file of inputs matches the parameter layers_0_weight.
+    """
+    if output is not None:
+        files.protect(output, [path, *options.paths])
+        if os.path.splitext(output)[1] not in SUFFIXES:
+            raise click.UsageError(f"expected --output to end in one of {', '.join(SUFFIXES)}")
+        # Said now, rather than after a long run.
+        if not os.path.isdir(folder := os.path.dirname(output) or os.curdir):
+            raise fault("unwritable-file", f"there is no folder {folder}", report.whole(output))
+    module = files.load(path).module
+    name = running.choose_function(module, options.function)
+    inputs = running.gather_inputs(module, name, options)
+    tracer = Trace(getattr(module[name], "params", ()), inputs) if trace else None
+    started = perf_counter()
+    try:
+        outputs = running.execute(module, name, inputs, tracer)
+        seconds = perf_counter() - started
+        # Before anything is shown, so that `| head` does not cost the file.
+        if output is not None:
+            save_arrays(output, outputs)
+    finally:
+        # Most wanted when the run has failed.
+        if tracer:
+            terminal.show([*tracer.table(), []])
+            report.show_full(list(tracer.origins.values()), sys.stdout)
+    terminal.show(_table(outputs) if outputs else [[f"`{name}` returned no arrays."]])
+    terminal.note(f"Ran `{name}` in {duration(seconds)}{f', and wrote {output}' if output else ''}.")
+    if not trace and any(range_of(array).trouble for array in outputs.values()):
+        terminal.note("An output is not finite: --trace shows where that starts.")
+
+
+def _table(outputs: Mapping[str, Array]) -> list[terminal.Line]:
+    rows: list[terminal.Line] = []
+    for name, array in outputs.items():
+        found, finite = range_of(array), finite_elements(array)
+        with np.errstate(all="ignore"):
+            mean = float(finite.mean(dtype=np.float64)) if finite.size else None
+        first = [number(item) for item in array.flat[:_VALUES_SHOWN].tolist()]
+        statistics = map(number, (found.low, found.high, mean))
+        shown = ", ".join(first + ["..."] * (array.size > _VALUES_SHOWN))
+        rows.append(
+            [
+                (name, "cyan"),
+                array.dtype.name,
+                str(array.shape),
+                *statistics,
+                shown,
+                (found.trouble, "bold red"),
+            ]
+        )
+    heading = ["output", "dtype", "shape", "min", "max", "mean", "values", ""]
+    return terminal.table(heading, rows, numeric=["min", "max", "mean"])

@@ -1,0 +1,176 @@
+"""All that the commands write. Whatever came from a user stays text: no escape sequence, markup or
+CI workflow command gets through. rich is imported only for colour, wide characters and progress."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, TextIO
+
+from relaxscript.diagnostics import suggest
+from relaxscript.escaping import harmless_line, harmless_lines, printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+# A text, or a text and its rich style.
+Piece = str | tuple[str, str]
+Line = Sequence[Piece]
+
+_PLAIN_WIDTH = 120
+
+
+def cells(text: str) -> int:
+    """The columns that a printable text takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def width(stream: TextIO) -> int:
+    columns = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
+    return max(columns, 40) if columns else _PLAIN_WIDTH
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """The first few names, each once."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most] + ["..."] * (len(distinct) > most))
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name on the command line that is not among the known ones."""
+    names = list(known)
+    hint = suggest(name, names) or f"expected one of {listed(names, 12)}"
+    return printable(f"there is no {what} `{name}`{f'; {hint}' * bool(names)}")
+
+
+def say(*pieces: Piece) -> None:
+    show([pieces])
+
+
+def note(*pieces: Piece) -> None:
+    """A line on stderr, for people only."""
+    show([pieces], sys.stderr)
+
+
+def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
+    """Write lines, in colour if the stream is a terminal."""
+    stream = stream or sys.stdout
+    segments: list[tuple[str, str]] = []
+    for line in lines:
+        pieces = [(printable(text), style) for text, style in map(_styled, line)]
+        whole = "".join(text for text, _ in pieces)
+        if (safe := harmless_line(whole)) != whole:
+            pieces = [(safe, "")]
+        segments += [*pieces, ("\n", "")]
+    if not segments:
+        return
+    Progress.hide()
+    if (stream.isatty() or os.environ.get("FORCE_COLOR")) and any(style for _, style in segments):
+        from rich.console import Console
+        from rich.segment import Segment, Segments
+        from rich.style import Style
+
+        styled = Segments(Segment(text, Style.parse(style) if style else None) for text, style in segments)
+        Console(file=stream).print(styled, crop=False, end="")
+    else:
+        stream.write("".join(text for text, _ in segments))
+    stream.flush()
+
+
+def emit(text: str) -> None:
+    """Write a document: to a pipe or a file as its very bytes, and to a terminal made harmless."""
+    Progress.hide()
+    if sys.stdout.isatty():
+        sys.stdout.write(harmless_lines(text))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    sys.stdout.flush()
+
+
+def table(heading: Sequence[str], rows: Iterable[Line], numeric: Sequence[str] = ()) -> list[Line]:
+    """Rows in columns, which are never wrapped or cut. The `numeric` ones are aligned to the right."""
+    grid = [[(name, "bold") for name in heading]]
+    grid += [[(printable(text), style) for text, style in map(_styled, row)] for row in rows]
+    # One very long cell pushes its own row aside, rather than widening all of them.
+    widths = [min(max(cells(text) for text, _ in column), 64) for column in zip(*grid, strict=True)]
+    lines: list[Line] = []
+    for row in grid:
+        line: list[Piece] = []
+        for name, size, (text, style) in zip(heading, widths, row, strict=True):
+            gap = " " * (size - cells(text))
+            line += [gap, (text, style), "  "] if name in numeric else [(text, style), gap, "  "]
+        while line and not _styled(line[-1])[0].strip():
+            line.pop()
+        lines.append(line)
+    return lines
+
+
+def _styled(piece: Piece) -> tuple[str, str]:
+    return (piece, "") if isinstance(piece, str) else piece
+
+
+class Progress:
+    """A bar on a terminal's stderr. It appears once a job has taken a while, and leaves no trace."""
+
+    _shown: rich.progress.Progress | None = None
+
+    def __init__(self, title: str, total: int | None) -> None:
+        self.title, self.total, self.done = title, total, 0
+        self.wanted = sys.stderr.isatty()
+        self._due = monotonic() + 0.4
+
+    def advance(self, note: str = "") -> None:
+        self.done += 1
+        if self.wanted and monotonic() >= self._due:
+            bar = Progress._shown = Progress._shown or self._start()
+            total = self.total if self.total and self.done <= self.total else None
+            task = bar.tasks[0]
+            task.total = total
+            bar.update(task.id, completed=self.done, note=printable(note[-40:]), refresh=True)
+            self._due = monotonic() + 0.1
+
+    def _start(self) -> rich.progress.Progress:
+        from rich import progress
+        from rich.console import Console
+
+        bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.fields[note]}", "dim", markup=False),
+            console=Console(file=sys.stderr),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        bar.add_task(printable(self.title), total=self.total, completed=self.done, note="")
+        bar.start()
+        return bar
+
+    @classmethod
+    def hide(cls) -> None:
+        """Make way for other output. The next `advance` brings the bar back."""
+        if cls._shown:
+            cls._shown.stop()
+            cls._shown = None
+
+
+@contextmanager
+def progress(title: str, total: int | None) -> Iterator[Progress]:
+    try:
+        yield Progress(title, total)
+    finally:
+        Progress.hide()

@@ -1,0 +1,1 @@
+"""The builtins of TVM's virtual machine."""

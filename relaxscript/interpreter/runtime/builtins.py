@@ -1,0 +1,131 @@
+"""The functions of TVM's virtual machine that lowered programs call by name, and that need no device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter import values
+from relaxscript.interpreter.kernels import effects, memory, search, shapes
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.vm.functions import Partial
+
+# What `match_shape` does with a dimension, and where `make_shape` finds one.
+_EQUALS_NUMBER, _STORE, _IGNORE, _EQUALS_STORED = range(4)
+_FROM_HEAP = 1
+
+
+def _require(holds: bool, expected: str, value: Any, context: str) -> None:
+    if not holds:
+        found = values.describe(values.outline(value))
+        raise fault("type-mismatch", f"expected {expected}, found {found}", help=context or None)
+
+
+def _check_tensor(value: Any, rank: int, *rest: Any) -> None:
+    *dtype, context = rest
+    _require(isinstance(value, np.ndarray), "a tensor", value, context)
+    _require(rank in (-1, value.ndim), f"rank {rank}", value, context)
+    _require(dtype in ([], [None], [value.dtype.name]), f"dtype {''.join(map(str, dtype))}", value, context)
+
+
+def _check_length(value: Any, length: int, context: str) -> None:
+    _require(isinstance(value, tuple), "a shape or a tuple", value, context)
+    _require(length in (-1, len(value)), f"length {length}", value, context)
+
+
+def _check_scalar(value: Any, dtype: str, context: str) -> None:
+    _require(isinstance(value, int | float), f"a scalar of dtype {dtype}", value, context)
+
+
+def _match_scalar(value: int, heap: Array, action: int, operand: int, context: str) -> None:
+    if action == _STORE:
+        heap[operand] = value
+    elif action != _IGNORE:
+        expected = heap[operand] if action == _EQUALS_STORED else operand
+        _require(value == expected, f"the size {expected}", value, context)
+
+
+def _match_shape(value: Any, heap: Array, rank: int, *rest: Any) -> None:
+    *actions, context = rest
+    shape = getattr(value, "shape", value)
+    _check_length(shape, rank, context)
+    for size, action, operand in zip(shape, actions[::2], actions[1::2], strict=True):
+        _match_scalar(size, heap, action, operand, context)
+
+
+def _make_scalar(heap: Array, source: int, operand: int) -> int:
+    return int(heap[operand]) if source == _FROM_HEAP else operand
+
+
+def _make_shape(heap: Array, rank: int, *sources: int) -> tuple[int, ...]:
+    return tuple(_make_scalar(heap, *sources[2 * axis : 2 * axis + 2]) for axis in range(rank))
+
+
+class _Cache:
+    """The rows of keys or values that attention has seen."""
+
+    def __init__(self, initial: Array, reserved: tuple[int, ...], filled: int = -1) -> None:
+        self.rows = initial[: filled if filled >= 0 else None].copy()
+
+    def append(self, rows: Array) -> "_Cache":
+        self.rows = np.concatenate([self.rows, rows], casting="no")
+        return self
+
+    def update(self, rows: Array) -> "_Cache":
+        self.rows = rows.copy()
+        return self
+
+    def view(self, shape: tuple[int, ...] | None = None) -> Array:
+        _require(shape in (None, self.rows.shape), f"a cache of shape {shape}", self.rows, "")
+        return self.rows.copy()
+
+
+def _unique(x: Array, ordered: int, index: int, inverse: int, counts: int, axis: int | None = None) -> Any:
+    return search.unique(x, bool(ordered), bool(index), bool(inverse), bool(counts), axis)
+
+
+_MACHINE: dict[str, Callable[..., Any]] = {
+    "alloc_shape_heap": lambda size: values.allocate((size,), "int64"),
+    "alloc_storage": memory.vm_alloc_storage,
+    "alloc_tensor": lambda storage, offset, shape, dtype, device=0: memory.alloc_tensor(
+        storage, offset, shape, dtype, device
+    ),
+    "attention_kv_cache_append": _Cache.append,
+    "attention_kv_cache_create": _Cache,
+    "attention_kv_cache_update": _Cache.update,
+    "attention_kv_cache_view": _Cache.view,
+    "check_func_info": lambda value, context: _require(callable(value), "a function", value, context),
+    "check_prim_value_info": _check_scalar,
+    "check_shape_info": _check_length,
+    "check_tensor_info": _check_tensor,
+    "check_tuple_info": _check_length,
+    "copy": lambda value: value,
+    "cuda_graph.get_cached_alloc": lambda function, entry: function(),
+    "cuda_graph.run_or_capture": lambda function, args, entry, *shape: function(*args),
+    "ensure_zero_offset": lambda tensor: tensor,
+    "invoke_closure": lambda function, *args: function(*args),
+    "make_closure": lambda function, *trailing: Partial(function, trailing),
+    "make_prim_value": _make_scalar,
+    "make_shape": _make_shape,
+    "make_tuple": lambda *items: items,
+    "match_prim_value": _match_scalar,
+    "match_shape": _match_shape,
+    "null_value": lambda: None,
+    "read_if_cond": bool,
+    "reshape": np.reshape,
+    "shape_of": np.shape,
+    "shape_to_tensor": shapes.shape_to_tensor,
+    "tensor_to_shape": shapes.tensor_to_shape,
+    "to_device": lambda tensor, *device: tensor,
+    "tuple_getitem": lambda items, index: items[index],
+    "tuple_reset_item": lambda items, index: None,
+}
+BUILTINS: dict[str, Callable[..., Any]] = {
+    **{f"vm.builtin.{name}": function for name, function in _MACHINE.items()},
+    "relax.run.assert_op": lambda holds, text, *args: effects.assert_op(holds, args, (), format=text),
+    "relax.run.nonzero": lambda tensor: np.array(np.nonzero(np.atleast_1d(tensor)), np.int64),
+    "relax.run.print": lambda text, *args: effects.print_(args, format=text),
+    "relax.run.shape_to_tensor": shapes.shape_to_tensor,
+    "relax.run.unique": _unique,
+}

@@ -1,0 +1,1 @@
+"""Runs Relax functions: `code` flattens one, `planning` specialises it, and `machine` runs the plans."""

@@ -1,0 +1,262 @@
+"""A function as a flat list of instructions on numbered registers, whatever its inputs are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from relaxscript.diagnostics import Span, fault
+from relaxscript.interpreter.vm.checks import Expectation
+from relaxscript.ir import (
+    ANY,
+    Apply,
+    Binding,
+    Body,
+    Call,
+    Constant,
+    DataTypeImm,
+    Expr,
+    ExternFunc,
+    Function,
+    GetItem,
+    GlobalVar,
+    If,
+    MatchCast,
+    Node,
+    OmittedConstant,
+    ShapeExpr,
+    StringImm,
+    Tuple,
+    Type,
+    Var,
+)
+from relaxscript.ir.arith import dims
+from relaxscript.ir.subtyping import Fit, defined_variables, fit
+from relaxscript.ir.traversal import variables_in
+
+# The register that always holds None: an operand that was left out, or no target.
+NOTHING = 0
+_CLOSURE_CALLS = ("invoke_closure", "invoke_pure_closure")
+
+
+class Do(Enum):
+    """What an instruction does, and what its `detail` is."""
+
+    CALL = auto()  # the Call, and the variables in its attributes, whose values follow the operands
+    TUPLE = auto()
+    ITEM = auto()  # the index
+    MOVE = auto()
+    COMPUTE = auto()  # a scalar or shape expression, and the variables in it
+    CHECK = auto()  # the expectations, the variables whose values follow theirs, and those to define
+    CAPTURE = auto()  # the Code of a local function
+    NOTIFY = auto()  # the Binding
+    FAIL = auto()  # a function that makes the error
+    # Plans end at these, which the machine carries out.
+    INVOKE = auto()  # the result's type; the sources are a function and a tuple of arguments
+    BRANCH = auto()  # where to go if the condition is false
+    JUMP = auto()  # where to go
+    RETURN = auto()
+
+
+class Instruction(NamedTuple):
+    do: Do
+    target: int
+    sources: tuple[int, ...]
+    detail: Any
+    span: Span | None
+
+
+class Code:
+    """Jumps only go forward, so a register is dead after the last instruction that reads it.
+
+    resolve: gives the value of a global or extern function.
+    notify: whether to report each binding's value.
+    outer: for a local function, the code around it and the variable that names it there.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        resolve: Callable[[GlobalVar | ExternFunc], Any],
+        notify: bool,
+        outer: tuple[Code, Var] | None = None,
+    ) -> None:
+        self.function = function
+        self.instructions: list[Instruction] = []
+        # What a new frame's registers hold.
+        self.initial: list[Any] = [None]
+        self.literals = {NOTHING}
+        # The registers that are filled from the code around, and where from.
+        self.captures: dict[int, int] = {}
+        self._resolve, self._notify = resolve, notify
+        self._outer = outer[0] if outer else None
+        self._scope: dict[Var, int] = {}
+        self._literal_registers: dict[Any, int] = {}
+        self._span = function.span
+        self._scope.update((param, self._new()) for param in function.params)
+        # Holds the function itself, so that a local one can recurse.
+        self.itself = self._new()
+        if outer:
+            self._scope[outer[1]] = self.itself
+        inputs = [
+            Expectation(p.ty, f"the input `{p.name}`", p.span or function.span) for p in function.params
+        ]
+        self._check(inputs, range(1, self.itself), defines=True)
+        result = self._body(function.body)
+        self._narrow(result, function.body.result.ty, function.ret, f"the result of `{function.name}`")
+        self._emit(Do.RETURN, (result,), target=NOTHING)
+        self.last_read = [-1] * len(self.initial)
+        for position, instruction in enumerate(self.instructions):
+            for source in instruction.sources:
+                self.last_read[source] = position
+
+    def _new(self, value: Any = None) -> int:
+        self.initial.append(value)
+        return len(self.initial) - 1
+
+    def _emit(self, do: Do, sources: Sequence[int], detail: Any = None, target: int | None = None) -> int:
+        target = self._new() if target is None else target
+        self.instructions.append(Instruction(do, target, tuple(sources), detail, self._span))
+        return target
+
+    def _find(self, var: Var) -> int | None:
+        register = self._scope.get(var)
+        if register is None and self._outer and (there := self._outer._find(var)) is not None:
+            register = self._scope[var] = self._new()
+            self.captures[register] = there
+        return register
+
+    def _visible(self, variables: Sequence[Var]) -> dict[Var, int]:
+        return {var: register for var in variables if (register := self._find(var)) is not None}
+
+    def _body(self, body: Body) -> int:
+        for binding in body.bindings:
+            self._bind(binding)
+        self._span = body.span or self._span
+        return self._value(body.result)
+
+    def _bind(self, binding: Binding) -> None:
+        var, value = binding.var, binding.value
+        span = self._span = (None if isinstance(value, Var) else getattr(value, "span", None)) or var.span
+        if isinstance(value, Function):
+            inner = Code(value, self._resolve, self._notify, (self, var))
+            register = self._emit(Do.CAPTURE, list(inner.captures.values()), inner)
+        else:
+            register = self._value(value)
+        self._span = span
+        if var.ty is not value.ty:
+            self._narrow(register, value.ty, var.ty, f"`{var.name}`")
+        self._scope[var] = register
+        if self._notify:
+            self._emit(Do.NOTIFY, (register,), binding)
+
+    def _value(self, expr: Expr | None) -> int:
+        if expr is None:
+            return NOTHING
+        if isinstance(expr, Var):
+            register = self._find(expr)
+            if register is None:
+                raise fault("unbound-dimension", f"nothing gives `{expr.name}` a value", self._span)
+            return register
+        if isinstance(expr, Call):
+            return self._call(expr)
+        if isinstance(expr, Tuple):
+            return self._emit(Do.TUPLE, [self._value(field) for field in expr.fields])
+        if isinstance(expr, GetItem):
+            return self._emit(Do.ITEM, (self._value(expr.source),), expr.index)
+        if isinstance(expr, Apply):
+            return self._invoke(expr.callee, Tuple(expr.args), expr.ty)
+        if isinstance(expr, MatchCast):
+            register = self._value(expr.value)
+            self._check([Expectation(expr.ty, "R.match_cast", self._span)], (register,), defines=True)
+            return register
+        if isinstance(expr, If):
+            return self._branch(expr)
+        if isinstance(expr, OmittedConstant):
+            return self._omitted(expr)
+        if isinstance(expr, Constant):
+            return self._literal(expr, expr.numpy)
+        if isinstance(expr, GlobalVar | ExternFunc):
+            return self._literal(expr, lambda: self._resolve(expr))
+        if isinstance(expr, StringImm | DataTypeImm):
+            return self._literal(expr.value, lambda: expr.value)
+        if isinstance(expr, ShapeExpr) and all(type(dim) is int for dim in expr.values):
+            return self._literal(expr.values, lambda: expr.values)
+        variables = variables_in(expr)
+        if not variables:
+            return self._literal(expr, lambda: compute(expr, {}))
+        return self._emit(Do.COMPUTE, [self._value(var) for var in variables], (expr, variables))
+
+    def _literal(self, key: Any, make: Callable[[], Any]) -> int:
+        if key not in self._literal_registers:
+            self._literal_registers[key] = register = self._new(make())
+            self.literals.add(register)
+        return self._literal_registers[key]
+
+    def _omitted(self, constant: OmittedConstant) -> int:
+        message = f"constant {constant.index} of the metadata was omitted when this file was printed"
+        hint = "dump the module again with `mod.script(show_meta=True)`"
+        span = constant.span or self._span
+        return self._emit(Do.FAIL, (), lambda: fault("omitted-constant", message, span, help=hint))
+
+    def _call(self, call: Call) -> int:
+        if call.op.name in _CLOSURE_CALLS:
+            return self._invoke(call.args[0], call.args[1], call.ty)
+        sources = [self._value(arg) for arg in call.args]
+        variables = self._visible(variables_in(call.attrs)) if _has_nodes(call.attrs) else {}
+        register = self._emit(Do.CALL, [*sources, *variables.values()], (call, tuple(variables)))
+        if "ty_args" in call.op.attribute_names:
+            self._narrow(register, ANY, call.ty, f"the result of {call.op}")
+        return register
+
+    def _invoke(self, callee: Expr | None, args: Expr | None, ty: Type) -> int:
+        register = self._emit(Do.INVOKE, (self._value(callee), self._value(args)), ty)
+        if not isinstance(callee, GlobalVar):
+            self._narrow(register, ANY, ty, "the result of this call")
+        return register
+
+    def _branch(self, choice: If) -> int:
+        result, condition = self._new(), self._value(choice.condition)
+        pending = []
+        for do, sources, body in (Do.BRANCH, (condition,), choice.then), (Do.JUMP, (), choice.otherwise):
+            self._emit(do, sources, target=NOTHING)
+            pending.append(len(self.instructions) - 1)
+            known = len(self._scope)
+            self._emit(Do.MOVE, (self._body(body),), target=result)
+            self._forget(known)
+        for position, destination in zip(pending, (pending[1] + 1, len(self.instructions)), strict=True):
+            self.instructions[position] = self.instructions[position]._replace(detail=destination)
+        return result
+
+    def _forget(self, keep: int) -> None:
+        """End a branch's scope, so that the other can define the same dimension variables."""
+        while len(self._scope) > keep:
+            self._scope.popitem()
+
+    def _narrow(self, register: int, proved: Type, stated: Type, subject: str) -> None:
+        if fit(stated, proved) is not Fit.ALWAYS:
+            self._check([Expectation(stated, subject, self._span)], (register,))
+
+    def _check(
+        self, expectations: list[Expectation], registers: Sequence[int], defines: bool = False
+    ) -> None:
+        types = [expectation.ty for expectation in expectations if expectation.ty.variables]
+        known = self._visible([var for ty in types for var in ty.variables])
+        new: dict[Var, int] = {}
+        if defines:
+            fresh = dict.fromkeys(var for ty in types for var in defined_variables(ty) if var not in known)
+            new = {var: self._new() for var in fresh}
+            self._scope.update(new)
+        self._emit(Do.CHECK, [*registers, *known.values()], (expectations, tuple(known), new), NOTHING)
+
+
+def compute(expr: Any, known: dict[Var, Any]) -> Any:
+    """The value of a scalar or shape expression."""
+    if isinstance(expr, ShapeExpr):
+        return tuple([dims.evaluate(dim, known) for dim in expr.values])
+    return dims.evaluate(expr, known)
+
+
+def _has_nodes(attrs: tuple[Any, ...]) -> bool:
+    return any(_has_nodes(item) if type(item) is tuple else isinstance(item, Node) for item in attrs)

@@ -1,0 +1,89 @@
+"""Functions as values, other than Relax's own: the host's, the module's kernels, and closures over any."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from relaxscript.diagnostics import Error, fault, suggest
+from relaxscript.ir import ExternFunc, Function, Module
+from relaxscript.ir.text import quote
+from relaxscript.ir.traversal import walk
+
+if TYPE_CHECKING:
+    from relaxscript.ir.tir import PrimFunc
+
+Externs = Mapping[str, Callable[..., Any]]
+
+
+def find_function(module: Module, name: str) -> "Function | PrimFunc | ExternFunc":
+    try:
+        return module[name]
+    except KeyError as error:
+        raise fault("unknown-function", error.args[0]) from None
+
+
+class Extern:
+    """A function of the host. It is looked up when called, so a branch that is not taken needs none."""
+
+    def __init__(self, name: str, externs: Externs) -> None:
+        self.name, self.externs = name, externs
+
+    def __call__(self, *args: Any) -> Any:
+        function = self.externs.get(self.name) or self._builtin()
+        try:
+            return function(*args)
+        except (Error, MemoryError, RecursionError):
+            raise
+        except Exception as error:
+            message = f"the extern function {quote(self.name)} raised {type(error).__name__}: {error}"
+            raise fault("extern-failed", message) from error
+
+    def _builtin(self) -> Callable[..., Any]:
+        from relaxscript.interpreter.runtime.builtins import BUILTINS
+
+        if self.name not in BUILTINS:
+            name = quote(self.name)
+            hint = suggest(self.name, self.externs) or f"pass externs={{{name}: function}} to rx.Interpreter"
+            raise fault("missing-extern", f"the extern function {name} was not given", help=hint)
+        return BUILTINS[self.name]
+
+
+class LoopNest:
+    """A T.prim_func, which is compiled when first called."""
+
+    def __init__(self, function: "PrimFunc", module: Module) -> None:
+        self.function, self.module = function, module
+
+    @cached_property
+    def compiled(self) -> Callable[..., Any]:
+        from relaxscript.interpreter.tir import compile_kernel
+
+        return compile_kernel(self.function, self.module)
+
+    @cached_property
+    def written(self) -> list[int]:
+        """The positions of the parameters that it stores to, directly or through a view."""
+        from relaxscript.ir import tir
+
+        stored: set[Any] = set()
+        for node in reversed(list(walk(self.function.body))):
+            if isinstance(node, tir.Store):
+                stored.add(node.buffer)
+            elif isinstance(node, tir.Match) and node.buffer in stored:
+                stored.add(node.source.buffer)
+            elif isinstance(node, tir.Declare) and node.buffer in stored:
+                stored.update(walk(node.data))
+        return [position for position, param in enumerate(self.function.params) if param in stored]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.compiled(*args)
+
+
+class Partial:
+    """What R.make_closure gives: a function, and the values of its last parameters."""
+
+    def __init__(self, function: Callable[..., Any], trailing: tuple[Any, ...]) -> None:
+        self.function, self.trailing = function, trailing
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args, *self.trailing)

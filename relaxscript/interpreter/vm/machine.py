@@ -1,0 +1,226 @@
+"""The loop that runs plans and follows control flow. Calls use a stack of its own, not Python's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from relaxscript import limits
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.interpreter import values
+from relaxscript.interpreter.vm.code import Code, Do, Instruction
+from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, Partial
+from relaxscript.interpreter.vm.liveness import fetcher
+from relaxscript.interpreter.vm.planning import Plan, Planner
+from relaxscript.interpreter.vm.specialise import Specialised
+from relaxscript.ir import Apply, Binding, Body, Call, ExternFunc, Function, GlobalVar, If, Module
+from relaxscript.ir.bulk import bulk_allocation
+
+Callback = Callable[[Binding, Any, float], object]
+# How many plans are kept for each stretch of code.
+_PLANS_KEPT = 32
+_MUTATING_OPS = ("call_tir_inplace", "call_inplace_packed", "call_packed", "vm.call_tir_dyn")
+
+# glibc returns freed memory to the system, and faults it in again page by page, until it has seen a
+# block this large freed. The block is never touched, so it costs nothing.
+np.empty(30 * 2**20, np.uint8)
+
+
+class Closure:
+    """A Relax function as a value, with what it captured."""
+
+    def __init__(self, machine: Machine, source: Function | Code, captured: tuple[Any, ...] = ()) -> None:
+        self.machine, self.source, self.captured = machine, source, captured
+
+    @cached_property
+    def code(self) -> Code:
+        if isinstance(self.source, Code):
+            return self.source
+        with bulk_allocation():
+            return Code(self.source, self.machine.resolve, self.machine.callback is not None)
+
+    def frame(self, args: Sequence[Any]) -> list[Any]:
+        code = self.code
+        function, registers = code.function, code.initial.copy()
+        if len(args) != len(function.params):
+            message = f"`{function.name}` takes {len(function.params)} arguments, found {len(args)}"
+            raise fault("bad-argument", message)
+        registers[1 : code.itself] = args
+        registers[code.itself] = self
+        for register, value in zip(code.captures, self.captured, strict=True):
+            registers[register] = value
+        return registers
+
+    def __call__(self, *args: Any) -> Any:
+        types = [param.ty for param in self.code.function.params]
+        return self.machine.run(self, [*map(values.accept, args, types), *args[len(types) :]])[0]
+
+
+class Machine:
+    def __init__(self, module: Module, externs: Externs, callback: Callback | None) -> None:
+        self.module, self.externs, self.callback = module, externs, callback
+        self.specialised: dict[Any, Specialised] = {}
+        functions = [f for f in module.functions.values() if isinstance(f, Function)]
+        self.mutates = any(self._mutates(function.body) for function in functions)
+        self._globals: dict[str, Callable[..., Any]] = {}
+        # By code and position, then by the registers that a plan reads, then by their signature.
+        self._plans: dict[tuple[Code, int], dict[tuple[int, ...], tuple[Any, dict[Any, Plan]]]] = {}
+        self._clock = 0.0
+
+    def _mutates(self, body: Body) -> bool:
+        for binding in body.bindings:
+            value = binding.value
+            if isinstance(value, Call):
+                found = value.op.name in _MUTATING_OPS
+            elif isinstance(value, Apply):
+                callee = value.callee
+                called = self.module.functions.get(callee.name) if isinstance(callee, GlobalVar) else None
+                found = not isinstance(called, Function)
+            elif isinstance(value, If):
+                found = self._mutates(value.then) or self._mutates(value.otherwise)
+            else:
+                found = isinstance(value, Function) and self._mutates(value.body)
+            if found:
+                return True
+        return False
+
+    def resolve(self, reference: GlobalVar | ExternFunc) -> Callable[..., Any]:
+        if isinstance(reference, ExternFunc):
+            return Extern(reference.symbol, self.externs)
+        return self.function(reference.name)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if name not in self._globals:
+            function = self.module.functions.get(name)
+            if isinstance(function, Function):
+                self._globals[name] = Closure(self, function)
+            elif isinstance(function, ExternFunc):
+                self._globals[name] = self.resolve(function)
+            else:
+                self._globals[name] = (
+                    LoopNest(function, self.module) if function else Extern(name, self.externs)
+                )
+        return self._globals[name]
+
+    def capture(self, code: Code, *captured: Any) -> Closure:
+        return Closure(self, code, captured)
+
+    def notify(self, binding: Binding, value: Any) -> None:
+        if self.callback:
+            self.callback(binding, value, perf_counter() - self._clock)
+        self._clock = perf_counter()
+
+    def run(self, closure: Closure, args: Sequence[Any]) -> tuple[Any, bool]:
+        """The result, and whether it is known to share no memory with the arguments."""
+        code, registers, position = closure.code, closure.frame(args), 0
+        callers: list[tuple[Code, list[Any], int, int]] = []
+        self._clock = perf_counter()
+        while True:
+            plan = self._plan(code, position, registers)
+            _execute(plan, registers)
+            position, control = plan.end, plan.control
+            if control is None:
+                continue
+            if control.do is Do.RETURN:
+                result = registers[control.sources[0]]
+                if not callers:
+                    return result, plan.fresh
+                code, registers, position, target = callers.pop()
+                registers[target] = result
+                del result
+            elif control.do is Do.JUMP:
+                position = control.detail
+            elif control.do is Do.BRANCH:
+                position = (
+                    position + 1 if _holds(registers[control.sources[0]], control.span) else control.detail
+                )
+            else:
+                entered = _invoke(control, registers)
+                for source in control.sources:
+                    if code.last_read[source] == position:
+                        registers[source] = None
+                position += 1
+                if entered:
+                    if len(callers) >= limits.CALL_DEPTH:
+                        raise limits.exceeded("the depth of calls", limits.CALL_DEPTH, control.span)
+                    callers.append((code, registers, position, control.target))
+                    (code, registers), position = entered, 0
+
+    def _plan(self, code: Code, position: int, registers: list[Any]) -> Plan:
+        variants = self._plans.setdefault((code, position), {})
+        for fetch, plans in variants.values():
+            if plan := plans.get(values.signature(fetch(registers))):
+                return plan
+        started = perf_counter()
+        with bulk_allocation():
+            planner = Planner(self, code, registers)
+            plan, reads = planner.plan(position), tuple(planner.reads)
+            # Its notes are most of what was made, and the collector need not see them.
+            del planner
+        fetch, plans = variants.get(reads) or variants.setdefault(reads, (fetcher(reads), {}))
+        if len(plans) >= _PLANS_KEPT:
+            plans.pop(next(iter(plans)), None)
+        plans[values.signature(fetch(registers))] = plan
+        self._clock += perf_counter() - started
+        return plan
+
+
+def _execute(plan: Plan, registers: list[Any]) -> None:
+    registers += plan.spares
+    for target, value in plan.presets:
+        registers[target] = value
+    try:
+        for function, fetch, a, b, target, out, dead in plan.actions:
+            if fetch is None:
+                if not b:
+                    registers[target] = function(registers[a])
+                elif out:
+                    registers[target] = function(registers[a], registers[b], out=registers[out])
+                else:
+                    registers[target] = function(registers[a], registers[b])
+            elif out:
+                registers[target] = function(*fetch(registers), out=registers[out])
+            else:
+                registers[target] = function(*fetch(registers))
+            for register in dead:
+                registers[register] = None
+    except (Error, MemoryError, RecursionError) as error:
+        raise located(error, plan.spans.get(target)) from error.__cause__
+
+
+def located(error: Exception, span: Span | None) -> Error:
+    """A failure of a step, or the exhaustion of memory or of Python's stack, as an error at a place."""
+    if isinstance(error, Error):
+        return error.at(span)
+    if isinstance(error, MemoryError):
+        return fault("out-of-memory", "there is not enough memory for this value", span)
+    return fault("limit", "calls through extern functions or kernels are nested too deeply", span)
+
+
+def _holds(condition: Any, span: Span | None) -> bool:
+    if isinstance(condition, int) or (isinstance(condition, np.ndarray) and condition.size == 1):
+        return bool(condition)
+    found = values.describe(values.outline(condition))
+    raise fault("type-mismatch", f"expected a single bool as the condition, found {found}", span)
+
+
+def _invoke(call: Instruction, registers: list[Any]) -> tuple[Code, list[Any]] | None:
+    """Call a kernel or a host function, or else give the code and frame of the Relax function to enter."""
+    function, args = (registers[source] for source in call.sources)
+    while isinstance(function, Partial):
+        args, function = args + function.trailing, function.function
+    try:
+        if isinstance(function, Closure):
+            return function.code, function.frame(args)
+        if not callable(function):
+            raise fault(
+                "type-mismatch", f"expected a function, found {values.describe(values.outline(function))}"
+            )
+        registers[call.target] = values.accept(function(*args), call.detail)
+    except (Error, MemoryError, RecursionError) as error:
+        raise located(error, call.span) from error.__cause__
+    return None

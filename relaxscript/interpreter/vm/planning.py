@@ -1,0 +1,284 @@
+"""Plans: a stretch of instructions, worked out for the outlines of the values that it reads.
+
+Type rules, checks and shape arithmetic run once, here. A plan ends at control flow, and after a value
+whose outline only running can tell, so what follows such a value is planned on its own.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol
+
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.interpreter import values
+from relaxscript.interpreter.kernels.windows import shape_of
+from relaxscript.interpreter.vm import checks
+from relaxscript.interpreter.vm.code import Code, Do, Instruction, compute
+from relaxscript.interpreter.vm.liveness import Memory, Step, schedule
+from relaxscript.interpreter.vm.specialise import Specialised, specialise, with_values
+from relaxscript.interpreter.vm.views import View
+from relaxscript.ir import ANY, Binding, Call, TensorType
+
+_CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
+_RESHAPES = frozenset(("reshape", "expand_dims", "squeeze", "flatten"))
+# These change nothing when their result has the type of their first operand.
+_CONVERSIONS = _RESHAPES | {"broadcast_to", "astype"}
+# Sharing memory is the very meaning of these.
+_ALIASING = ("memory.", "vm.", "call_", "make_closure")
+_SPECIALISED_LIMIT = 20_000
+
+
+class Host(Protocol):
+    """What plans need of the machine that runs them."""
+
+    # Whether the module can overwrite a tensor, in which case no op may give a view of its operand.
+    mutates: bool
+    specialised: dict[Any, Specialised]
+
+    def capture(self, code: Code, *captured: Any) -> Any: ...
+
+    def notify(self, binding: Binding, value: Any) -> None: ...
+
+
+class Plan(NamedTuple):
+    # Registers to set first: values that were computed in planning, and None for those no longer needed.
+    presets: list[tuple[int, Any]]
+    actions: list[tuple[Any, ...]]
+    # The position of the first instruction that it does not cover.
+    end: int
+    # That instruction, if it is for the machine.
+    control: Instruction | None
+    # By the register that a step writes.
+    spans: dict[int, Span | None]
+    # Whether it ends by returning a value that has no memory but what this plan allocates.
+    fresh: bool
+    # The registers to add to the frame.
+    spares: list[None]
+
+
+class Planner:
+    """Makes one plan. It holds for any registers that agree with these on the outlines of `reads`."""
+
+    def __init__(self, host: Host, code: Code, registers: list[Any]) -> None:
+        self.host, self.code, self.registers = host, code, registers
+        self.reads: list[int] = []
+        self.outlines: dict[int, Any] = {}
+        self.folded: dict[int, Any] = {}
+        # Registers that are never written, since another has the same value.
+        self.aliases: dict[int, int] = {}
+        self.tuples: dict[int, tuple[int, ...]] = {}
+        self.views: dict[int, View] = {}
+        self.viewed_in: dict[View, int] = {}
+        self.computed: dict[Any, Any] = {}
+        self.steps: list[Step] = []
+        self.spans: dict[int, Span | None] = {}
+        self.spares = 0
+        self.unknown = False
+
+    def plan(self, start: int) -> Plan:
+        instructions, position, aliases = self.code.instructions, start, self.aliases
+        while not self.unknown and (instruction := instructions[position]).do not in _CONTROL:
+            sources = tuple([aliases.get(source, source) for source in instruction.sources])
+            try:
+                _HANDLERS[instruction.do](self, instruction, sources, tuple(map(self._outline, sources)))
+            except Error as error:
+                if position == start:
+                    raise error.at(instruction.span) from None
+                # What comes before the fault runs first: it may print, or be the assertion that explains it.
+                break
+            self.spans[instruction.target] = instruction.span
+            position += 1
+        return self._finish(position)
+
+    def _finish(self, end: int) -> Plan:
+        last_read = self.code.last_read
+
+        def outlives(register: int) -> bool:
+            return register < len(last_read) and last_read[register] >= end
+
+        moves = [(source, target) for target, source in self.aliases.items() if outlives(target)]
+        self.steps += [Step(_same, (source,), target, Memory.SAME) for source, target in moves]
+        actions, read, own = schedule(self.steps, outlives, self.code.literals)
+        presets = [(r, value) for r, value in self.folded.items() if r in read or outlives(r)]
+        presets += [(r, None) for r in self.reads if r not in read and not outlives(r)]
+        following = self.code.instructions[end]
+        control = following if following.do in _CONTROL else None
+        fresh = following.do is Do.RETURN and following.sources[0] in own
+        return Plan(presets, actions, end, control, self.spans, fresh, [None] * self.spares)
+
+    def _outline(self, register: int) -> Any:
+        if register not in self.outlines:
+            self.outlines[register] = values.outline(self.registers[register])
+            if register not in self.code.literals:
+                self.reads.append(register)
+        return self.outlines[register]
+
+    def _fold(self, target: int, value: Any) -> None:
+        self.outlines[target] = self.folded[target] = value
+
+    def _step(self, step: Step, outline: Any) -> None:
+        self.steps.append(step)
+        self.outlines[step.target] = outline
+
+    def call(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        (call, variables), target = instruction.detail, instruction.target
+        op, count, shares = call.op, len(call.args), not self.host.mutates
+        cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(outlines))
+        found = cache.get(key)
+        if found is None:
+            known = dict(zip(variables, outlines[count:], strict=True))
+            found = specialise(op, call.args, with_values(call.attrs, known), outlines[:count])
+            if len(cache) >= _SPECIALISED_LIMIT:
+                cache.clear()
+            cache[key] = found
+        function, outline, kernel = found
+        if shares and op.name in _CONVERSIONS and outline is outlines[0]:
+            self.aliases[target] = sources[0]
+        elif op.name == "shape_of":
+            self._fold(target, outline)
+        elif shares and op.name in _RESHAPES and outline is not ANY:
+            self._reshape(target, sources[0], outline)
+        elif shares and op.name == "permute_dims":
+            axes = call.attributes["axes"] or tuple(reversed(range(outline.ndim)))
+            self._view(target, self._as_view(sources[0]).permuted(axes), outline)
+        elif kernel.rowwise and self._gains_by_squeezing(call, sources, outline):
+            self._call_squeezed(instruction, sources, outline)
+        else:
+            step = Step(function, sources[:count], target, Memory.NEW)
+            if kernel.foreign:
+                step.memory = Memory.KEPT
+            elif kernel.view and not shares and not op.name.startswith(_ALIASING):
+                step.function = partial(_run_and_copy, function)
+            elif kernel.view:
+                step.memory = Memory.VIEW
+            elif kernel.writes_out:
+                written = outline[0] if type(outline) is tuple else outline
+                if isinstance(written, TensorType):
+                    step.outs = tuple([source for source in step.sources if self.outlines[source] is written])
+            self._step(step, outline)
+            self.unknown = outline is ANY
+
+    def _as_view(self, register: int) -> View:
+        """From where its chain of views starts, so that those in between need not be made."""
+        return self.views.get(register) or View(register, self.outlines[register].dims)
+
+    def _reshape(self, target: int, operand: int, outline: Any) -> int:
+        view = self._as_view(operand).reshaped(outline.dims) or View(operand, outline.dims)
+        return self._view(target, view, outline)
+
+    def _view(self, target: int, view: View, outline: Any) -> int:
+        """Gives the register that holds it, which may be an earlier one."""
+        whole = self.outlines[view.source]
+        holder = (
+            view.source if whole is outline and not view.axes else self.viewed_in.setdefault(view, target)
+        )
+        if holder != target:
+            self.aliases[target] = holder
+        else:
+            self.views[target], memory = view, Memory.VIEW if view.axes else Memory.SAME
+            step = Step(view.function(whole.dims), (view.source,), target, memory, optional=True)
+            self._step(step, outline)
+        return holder
+
+    def _gains_by_squeezing(self, call: Call, sources: tuple[int, ...], outline: Any) -> bool:
+        """Whether an operand was only given a first axis of size 1, which the op does not look at."""
+        if not isinstance(outline, TensorType) or not (shape := shape_of(outline))[1:] or shape[0] != 1:
+            return False
+        views = [self.views[source] for source in sources if source in self.views]
+        if not any(
+            view[1:] == (shape, ()) and self.outlines[view.source].dims == shape[1:] for view in views
+        ):
+            return False
+        attributes = call.attributes
+        return all(-len(shape) < axis < 0 for axis in attributes.get("axes", (attributes.get("axis", -1),)))
+
+    def _call_squeezed(self, instruction: Instruction, sources: tuple[int, ...], outline: Any) -> None:
+        """Exported models reshape around each product. With the axis added last, those reshapes cancel."""
+
+        def squeezed(source: int) -> int:
+            ty = self.outlines[source]
+            if not isinstance(ty, TensorType) or ty.ndim < outline.ndim:
+                return source
+            return self._reshape(self._spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
+
+        sources, result = tuple(map(squeezed, sources)), self._spare(instruction)
+        self.call(instruction._replace(target=result), sources, tuple(map(self._outline, sources)))
+        self._reshape(instruction.target, result, outline)
+
+    def _spare(self, instruction: Instruction) -> int:
+        """A register beyond the code's own, for use within this plan."""
+        register = len(self.code.initial) + self.spares
+        self.spares += 1
+        self.spans[register] = instruction.span
+        return register
+
+    def gather(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        if values.is_whole(outlines):
+            self._fold(instruction.target, outlines)
+        else:
+            self.tuples[instruction.target] = sources
+            self._step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), outlines)
+
+    def item(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        index, target, whole = instruction.detail, instruction.target, outlines[0]
+        if type(whole) is not tuple or not -len(whole) <= index < len(whole):
+            raise fault(
+                "type-mismatch", f"expected a tuple with an item {index}, found {values.describe(whole)}"
+            )
+        if sources[0] in self.tuples:
+            self.aliases[target] = self.tuples[sources[0]][index]
+        else:
+            self._step(Step(itemgetter(index), sources, target, Memory.SAME, optional=True), whole[index])
+
+    def move(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        self.aliases[instruction.target] = sources[0]
+
+    def compute(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        expr, variables = instruction.detail
+        key = getattr(expr, "values", expr)
+        if key not in self.computed:
+            self.computed[key] = compute(expr, dict(zip(variables, outlines, strict=True)))
+        self._fold(instruction.target, self.computed[key])
+
+    def check(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        expectations, variables, new = instruction.detail
+        known = dict(zip(variables, outlines[len(expectations) :], strict=True))
+        checks.match(expectations, outlines[: len(expectations)], known)
+        for var, register in new.items():
+            self._fold(register, known[var])
+
+    def capture(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        function = partial(self.host.capture, instruction.detail)
+        self._step(Step(function, sources, instruction.target, Memory.KEPT), ANY)
+
+    def notify(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        function = partial(self.host.notify, instruction.detail)
+        self._step(Step(function, sources, instruction.target, Memory.KEPT), None)
+
+    def fail(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+        raise instruction.detail()
+
+
+_HANDLERS: dict[Do, Callable[[Planner, Instruction, tuple[int, ...], tuple[Any, ...]], None]] = {
+    Do.CALL: Planner.call,
+    Do.TUPLE: Planner.gather,
+    Do.ITEM: Planner.item,
+    Do.MOVE: Planner.move,
+    Do.COMPUTE: Planner.compute,
+    Do.CHECK: Planner.check,
+    Do.CAPTURE: Planner.capture,
+    Do.NOTIFY: Planner.notify,
+    Do.FAIL: Planner.fail,
+}
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _gather(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _run_and_copy(function: Callable[..., Any], *operands: Any) -> Any:
+    return values.copied(function(*operands))

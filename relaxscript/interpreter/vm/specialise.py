@@ -1,0 +1,159 @@
+"""Choosing what runs an op on operands of given outlines: its type rule is applied, then its kernel bound."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter import kernels, values
+from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.registry import Kernel
+from relaxscript.ir import (
+    ANY,
+    DataTypeImm,
+    Expr,
+    Node,
+    PrimExpr,
+    PrimType,
+    ShapeExpr,
+    ShapeType,
+    StringImm,
+    StringType,
+    TensorType,
+    Tuple,
+    TupleType,
+    Type,
+    Var,
+    dtypes,
+    scalar,
+    subtyping,
+)
+from relaxscript.ir.arith import dims
+from relaxscript.ir.constants import numpy_dtype
+from relaxscript.ir.traversal import rewrite
+from relaxscript.ops import Op
+
+
+class Specialised(NamedTuple):
+    # Takes the operands alone.
+    function: Callable[..., Any]
+    # ANY when only running it tells.
+    outline: Any
+    kernel: Kernel
+
+
+def with_values(attrs: tuple[Any, ...], known: dict[Var, Any]) -> tuple[Any, ...]:
+    """Attributes with the dimension variables in them replaced by their values."""
+
+    def change(node: Node) -> Node | None:
+        if isinstance(node, Type):
+            return subtyping.substitute(node, known)
+        return dims.substitute_scalar(node, known) if isinstance(node, PrimExpr) else None
+
+    changed: tuple[Any, ...] = rewrite(attrs, change)
+    return changed
+
+
+def specialise(
+    op: Op, args: tuple[Expr | None, ...], attrs: tuple[Any, ...], outlines: tuple[Any, ...]
+) -> Specialised:
+    kernel = kernels.find(op)
+    if kernel is None:
+        raise fault("cannot-run", f"{op} has no meaning on one CPU, so it cannot be run")
+    operands = tuple(arg and _operand(arg, arg.ty, found) for arg, found in zip(args, outlines, strict=True))
+    result = op.infer(operands, attrs)
+    size = _byte_size(result)
+    if not kernel.view:
+        values.require_room(size, f"the result of {op}")
+    narrow = kernel.widen and (_widened(outlines) != outlines or _widened(result) is not result)
+    offered = dict(zip(op.attribute_names, attrs, strict=True), result=_widened(result) if narrow else result)
+    wanted = _keywords(kernel.function)
+    keywords = {name: value for name, value in offered.items() if name in wanted}
+    if "**" in wanted:
+        keywords |= zip(op.attribute_names, attrs, strict=True)
+    if kernel.planned:
+        function = kernel.function(*(_widened(outlines) if narrow else outlines), **keywords)
+    else:
+        function = partial(kernel.function, **keywords) if keywords else kernel.function
+    if narrow:
+        function, kernel = partial(_run_widened, function, result), kernel._replace(writes_out=False)
+    elif isinstance(result, TensorType) and result.ndim == 0 and not kernel.foreign:
+        function, kernel = partial(_run_to_array, function), kernel._replace(writes_out=False)
+    return Specialised(function, ANY if kernel.foreign else values.outline_of_type(result), kernel)
+
+
+def _operand(written: Expr | None, ty: Type, found: Any) -> Expr:
+    """An operand as a type rule should see it, now that its outline is known."""
+    if isinstance(found, TensorType):
+        return Var(getattr(written, "name", "operand"), found)
+    if isinstance(ty, ShapeType):
+        return ShapeExpr(found)
+    if isinstance(ty, TupleType):
+        items = written.fields if isinstance(written, Tuple) else [None] * len(found)
+        return Tuple(tuple(map(_operand, items, ty.fields, found)))
+    if isinstance(ty, PrimType) and isinstance(found, int | float):
+        return scalar.literal(found, ty.dtype)
+    if isinstance(found, str):
+        return StringImm(found) if isinstance(ty, StringType) else DataTypeImm(found)
+    if found is None:
+        return Tuple(())
+    return written or Var("operand", ty)
+
+
+def _byte_size(ty: Type) -> int:
+    if isinstance(ty, TupleType):
+        return sum(map(_byte_size, ty.fields))
+    if isinstance(ty, TensorType) and ty.dims is not None and ty.dtype and not ty.variables:
+        return values.byte_size(ty.dims, ty.dtype)
+    return 0
+
+
+@cache
+def _keywords(function: Callable[..., Any]) -> frozenset[str]:
+    if isinstance(function, np.ufunc):
+        return frozenset()
+    parameters = inspect.signature(function).parameters.values()
+    return frozenset("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
+
+
+@cache
+def _is_narrow(dtype: str | None) -> bool:
+    return dtype is not None and dtypes.is_float(dtype) and dtypes.info(dtype).bits < 32
+
+
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, which takes longer than a small op."""
+    return dtype.name
+
+
+def _widened(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return tuple(map(_widened, item))
+    if isinstance(item, TupleType):
+        return TupleType(_widened(item.fields))
+    if isinstance(item, TensorType):
+        return item.with_dtype("float32") if _is_narrow(item.dtype) else item
+    if isinstance(item, np.ndarray) and item.itemsize < 4 and _is_narrow(_name(item.dtype)):
+        return convert(item, np.dtype(np.float32))
+    return item
+
+
+def _rounded(value: Any, ty: Type) -> Any:
+    if isinstance(ty, TupleType):
+        return tuple(map(_rounded, value, ty.fields))
+    if isinstance(ty, TensorType) and ty.dtype:
+        return convert(np.asarray(value), numpy_dtype(ty.dtype))
+    return value
+
+
+def _run_widened(function: Callable[..., Any], result: Type, *operands: Any) -> Any:
+    return _rounded(function(*_widened(operands)), result)
+
+
+def _run_to_array(function: Callable[..., Any], *operands: Any) -> Any:
+    """NumPy gives a scalar where a tensor of rank 0 is meant."""
+    return np.asarray(function(*operands))

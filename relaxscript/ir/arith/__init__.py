@@ -1,0 +1,1 @@
+"""The algebra and the bounds of symbolic scalars."""

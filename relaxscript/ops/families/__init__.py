@@ -1,0 +1,1 @@
+"""The ops' records, in a file for each family."""

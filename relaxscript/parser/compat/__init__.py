@@ -1,0 +1,1 @@
+"""The spellings of older TVM releases, and what each is today."""

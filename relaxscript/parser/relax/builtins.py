@@ -1,0 +1,314 @@
+"""The builtins of Relax that are not ops: types, literals, devices and metadata."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from relaxscript import ops
+from relaxscript.diagnostics import fault
+from relaxscript.ir import (
+    ANY,
+    Constant,
+    DataTypeImm,
+    Expr,
+    ExternFunc,
+    FloatImm,
+    FuncType,
+    IndexMap,
+    IntImm,
+    OmittedConstant,
+    Opaque,
+    PrimExpr,
+    PrimType,
+    ShapeExpr,
+    ShapeType,
+    StringImm,
+    StringType,
+    SymVar,
+    TensorType,
+    Tuple,
+    TupleType,
+    Type,
+    Var,
+    VDevice,
+    const,
+    scalar,
+)
+from relaxscript.ir.attributes import attribute_value
+from relaxscript.ir.text import describe
+from relaxscript.ir.types import as_dims
+from relaxscript.ops.kinds import expected, to_expr
+from relaxscript.parser import scalar_builtins
+from relaxscript.parser.compat import spellings
+from relaxscript.parser.evaluator import Builtin, Evaluator
+from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.syntax import tree as s
+
+if TYPE_CHECKING:
+    from relaxscript.parser.relax.expressions import RelaxEvaluator
+
+WORDS = dict(scalar_builtins.WORDS)
+_BARE_TYPES = {
+    "R.Tensor": TensorType(), "R.Shape": ShapeType(), "R.Tuple": TupleType(),
+    "R.Callable": FuncType(), "R.Any": ANY, "I.StringType": StringType(),
+}  # fmt: skip
+# DLPack's numbers.
+_DEVICES = {
+    "cpu": 1, "llvm": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "vpi": 9, "rocm": 10,
+    "ext_dev": 12, "webgpu": 15, "hexagon": 16,
+}  # fmt: skip
+
+
+class ValuedScalar:
+    """`R.Prim(value=...)` of older releases: a scalar type that also named its value."""
+
+    def __init__(self, value: PrimExpr) -> None:
+        self.value = value
+
+
+class Metadata:
+    """The `metadata` block, or one of its lists. Without entries, the dump was printed without it."""
+
+    def __init__(self, entries: dict[str, list[Any]] | None = None, key: str | None = None) -> None:
+        self.entries = entries
+        self.key = key
+
+    def __repr__(self) -> str:
+        return "the metadata block"
+
+    def item(self, index: Any, reader: Evaluator, node: s.Subscript) -> Any:
+        if self.key is None and isinstance(index, str):
+            return Metadata(self.entries, spellings.METADATA_KEYS.get(index, index))
+        if self.key is None or type(index) is not int or index < 0:
+            raise fault("bad-metadata", f"the metadata has no item {describe(index)}")
+        listed = self.entries.get(self.key, []) if self.entries is not None else None
+        if listed is not None and index >= len(listed):
+            raise fault(
+                "bad-metadata", f"the metadata has {len(listed)} entries of this kind, so no item {index}"
+            )
+        if self.key == "ffi.String" and listed and isinstance(listed[index], str):
+            return listed[index]  # TVM keeps an attribute here if it has a line break.
+        if self.key != "ir.GenericConst" or (listed is not None and not isinstance(listed[index], Constant)):
+            raise fault(
+                "bad-metadata", f"only constant tensors are read from metadata, not {describe(self.key)}"
+            )
+        return OmittedConstant(index, reader.span(node)) if listed is None else listed[index]
+
+
+def known_type(value: Any) -> Any:
+    """The type that a value stands for, such as a bare `R.Tensor`; any other value as it is."""
+    if isinstance(value, Builtin):
+        return PrimType(value.dtype) if isinstance(value, DTypeWord) else _BARE_TYPES.get(value.name, value)
+    if isinstance(value, ValuedScalar):
+        return value.value.ty
+    return value
+
+
+def as_type(value: Any) -> Type:
+    found = known_type(value)
+    if isinstance(found, SymVar) and not found.name:
+        return found.ty
+    if not isinstance(found, Type):
+        raise fault("bad-type", f"expected a type such as R.Tensor(...), found {describe(value)}")
+    return found
+
+
+def _checked(value: Any, cls: Any, description: str) -> Any:
+    if not isinstance(value, cls):
+        raise expected(description, value)
+    return value
+
+
+def _dims(reader: RelaxEvaluator, values: Any) -> list[Any]:
+    call = reader.current
+    if isinstance(values, ShapeExpr):
+        return list(values.values)
+    if not isinstance(values, tuple | list):
+        first = call.items[0] if isinstance(call, s.Call) and call.items else call
+        first = first.value if isinstance(first, s.Keyword) else first
+        span = reader.span(first)
+        hint = f"the comma is missing: write `{span.text[:-1]},)`" if isinstance(first, s.Grouped) else None
+        raise fault("bad-type", f"expected a tuple of dimensions, found {describe(values)}", span, help=hint)
+    return [
+        reader.dimension(value, reader.span(call)) if isinstance(value, str) else value for value in values
+    ]
+
+
+@word(WORDS, "R.Tensor")
+def _tensor(
+    reader: RelaxEvaluator, shape: Any = None, dtype: Any = None, vdevice: Any = None, ndim: Any = -1
+) -> Type:
+    if isinstance(shape, str) and dtype is None:
+        shape, dtype = None, shape
+    if shape is not None and (not isinstance(shape, Var) or isinstance(shape, SymVar)):
+        shape = _dims(reader, shape)
+    dtype = None if dtype in (None, "", "void") else as_dtype(dtype)
+    return TensorType(
+        shape, dtype, reader.vdevice(vdevice), int(_checked(ndim, int, "an integer for `ndim`"))
+    )
+
+
+@word(WORDS, "R.Shape")
+def _shape_type(reader: RelaxEvaluator, values: Any = None, ndim: Any = -1) -> Type:
+    dims = None if values is None else _dims(reader, values)
+    return ShapeType(dims, int(_checked(ndim, int, "an integer for `ndim`")))
+
+
+@word(WORDS, "R.Tuple")
+def _tuple_type(reader: RelaxEvaluator, *fields: Any) -> Type:
+    listed = fields[0] if len(fields) == 1 and isinstance(fields[0], tuple | list) else fields
+    return TupleType(map(as_type, listed))
+
+
+@word(WORDS, "R.Callable")
+def _callable(
+    reader: RelaxEvaluator, params: Any = None, ret: Any = None, purity: Any = None, derive_func: Any = None
+) -> Type:
+    listed = params if params is None or isinstance(params, tuple | list) else [params]
+    return FuncType(
+        None if listed is None else map(as_type, listed),
+        None if ret is None else as_type(ret),
+        _checked(purity, bool | None, "True or False for `purity`"),
+    )
+
+
+word(WORDS, "R.Any")(lambda reader: ANY)
+word(WORDS, "I.StringType")(lambda reader: StringType())
+
+
+@word(WORDS, "R.Prim")
+def _prim_type(reader: RelaxEvaluator, dtype: Any = None, value: Any = None) -> Type | ValuedScalar:
+    if value is None:
+        return PrimType(as_dtype(dtype))
+    if isinstance(value, str):
+        value = reader.dimension(value, reader.span(reader.current))
+    return ValuedScalar(scalar.convert(value, "int64", "float64"))
+
+
+@word(WORDS, "R.const")
+def _const(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
+    if isinstance(value, IntImm | FloatImm):
+        value = value.value
+    elif value in ("nan", "inf", "-inf"):
+        value = float(value)
+    return const(value, None if dtype is None else as_dtype(dtype))
+
+
+@word(WORDS, "R.shape")
+def _shape(reader: RelaxEvaluator, value: Any) -> Expr:
+    return ShapeExpr(as_dims(_dims(reader, value)))
+
+
+@word(WORDS, "R.tuple")
+def _tuple(reader: RelaxEvaluator, *fields: Any) -> Expr:
+    return Tuple(tuple(map(to_expr, fields)))
+
+
+@word(WORDS, "R.str")
+def _string(reader: RelaxEvaluator, value: Any) -> Expr:
+    return StringImm(_checked(value, str, "a string"))
+
+
+@word(WORDS, "R.dtype")
+def _dtype(reader: RelaxEvaluator, value: Any) -> Expr:
+    return DataTypeImm(None if value in ("", "void") else as_dtype(value))
+
+
+@word(WORDS, "R.prim_value")
+def _prim_value(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
+    if dtype is not None and isinstance(value, int | float):
+        return scalar.literal(value, as_dtype(dtype))
+    return scalar.convert(value, "int64", "float64")
+
+
+@word(WORDS, "R.ExternFunc")
+def _extern(reader: RelaxEvaluator, global_symbol: Any) -> Expr:
+    return ExternFunc(_checked(global_symbol, str, "the function's name"))
+
+
+@word(WORDS, "R.match_cast")
+def _match_cast(reader: RelaxEvaluator, value: Any, ty: Any) -> Expr:
+    return reader.typer.match_cast(to_expr(value), as_type(ty), reader.span(reader.current))
+
+
+@word(WORDS, "R.TupleGetItem")
+def _get_item(reader: RelaxEvaluator, tuple_value: Any, index: Any) -> Expr:
+    position = _checked(index, int, "an integer")
+    return reader.typer.get_item(to_expr(tuple_value), position, reader.span(reader.current))
+
+
+@word(WORDS, "I.Op.get")
+def _op(reader: RelaxEvaluator, name: Any) -> Any:
+    found = ops.find(_checked(name, str, "an op's name").removeprefix("relax."))
+    if found is None:
+        raise fault("unknown-op", f"unknown op {describe(name)}")
+    return found
+
+
+@word(WORDS, "R.Call")
+def _call(reader: RelaxEvaluator, op: Any, args: Any, **keywords: Any) -> Any:
+    return reader.invoke(op, list(_checked(args, tuple | list, "a list")), keywords, reader.current)
+
+
+@word(WORDS, "T.index_map")
+def _index_map(
+    reader: RelaxEvaluator, mapping: Any, inverse_index_map: Any = None, index_dtype: Any = None
+) -> IndexMap:
+    forward: IndexMap = _checked(mapping, IndexMap, "a lambda")
+    return IndexMap(forward.params, forward.results, _checked(inverse_index_map, IndexMap | None, "a lambda"))
+
+
+@word(WORDS, "I.vdevice")
+def _vdevice(
+    reader: RelaxEvaluator, target: Any = "llvm", vdevice_id: Any = 0, memory_scope: Any = "global"
+) -> VDevice:
+    if isinstance(target, Opaque) and target.args:
+        target = target.args[0]
+    return VDevice(
+        attribute_value(_checked(target, str | dict, "a target")),
+        _checked(vdevice_id, int, "an integer"),
+        _checked(memory_scope, str, "a memory scope"),
+    )
+
+
+word(WORDS, "I.dummy_global_info")(lambda reader: Opaque("I.dummy_global_info"))
+
+
+@word(WORDS, "R.device", "tvm.device")
+def _device(reader: RelaxEvaluator, device_type: Any, index: Any = 0) -> Opaque:
+    number = _DEVICES.get(device_type, device_type) if isinstance(device_type, str) else device_type
+    return Opaque("R.device", (_checked(number, int, "a device type"), _checked(index, int, "an integer")))
+
+
+def _named_device(kind: str, reader: RelaxEvaluator, dev_id: Any = 0) -> Any:
+    return _device(reader, kind, dev_id)
+
+
+for _kind in _DEVICES.keys() - {"llvm"}:
+    word(WORDS, f"R.{_kind}", f"tvm.{_kind}")(partial(_named_device, _kind))
+
+
+@word(WORDS, "I.load_json")
+def _load_metadata(reader: RelaxEvaluator, json_str: Any) -> Metadata:
+    from relaxscript.ir.metadata import decode
+
+    entries = decode(_checked(json_str, str, "a string of JSON"))
+    return Metadata({spellings.METADATA_KEYS.get(key, key): listed for key, listed in entries.items()})
+
+
+def _statement_only(name: str, place: str, reader: RelaxEvaluator, *args: Any, **keywords: Any) -> None:
+    raise fault("misplaced", f"`{name}` may only stand {place}")
+
+
+for _name, _place in {
+    "R.dataflow": "after `with`",
+    "R.output": "as the last statement of a dataflow block",
+    "R.func_attr": "as a statement of a function",
+    "R.function": "as a decorator",
+    "I.ir_module": "as a decorator",
+    "T.prim_func": "as a decorator",
+    "I.module_attrs": "as a statement of a module",
+    "I.module_global_infos": "as a statement of a module",
+}.items():
+    word(WORDS, _name)(partial(_statement_only, _name, _place))

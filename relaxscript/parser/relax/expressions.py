@@ -1,0 +1,232 @@
+"""Relax's expressions: calls of ops and functions, operators on tensors, and indexing."""
+
+from collections.abc import Container, Iterable
+from functools import cache
+from typing import Any
+
+from relaxscript import ops
+from relaxscript.builder.typer import Typer
+from relaxscript.diagnostics import Diagnostic, Error, Label, Span, fault
+from relaxscript.ir import (
+    Expr,
+    ExternFunc,
+    IndexMap,
+    PrimExpr,
+    ShapeExpr,
+    ShapeType,
+    SymVar,
+    TensorType,
+    Tuple,
+    TupleType,
+    Var,
+    VDevice,
+    scalar,
+)
+from relaxscript.ir.arith import dims
+from relaxscript.ir.text import describe
+from relaxscript.ops import Helper, Op, operators
+from relaxscript.ops.kinds import expected, to_expr
+from relaxscript.parser.compat import spellings
+from relaxscript.parser.evaluator import Builtin, Context, Evaluator
+from relaxscript.parser.relax.builtins import WORDS, Metadata, known_type
+from relaxscript.parser.scalar_builtins import dtype_word
+from relaxscript.parser.scope import TypeVariable
+from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.comments import CommentQueue
+from relaxscript.parser.syntax.lalr import parse_phrase
+from relaxscript.parser.syntax.tree import Token
+
+
+class RelaxEvaluator(Evaluator):
+    builtins = WORDS
+
+    def __init__(self, context: Context, comments: CommentQueue, typer: Typer) -> None:
+        super().__init__(context, comments)
+        self.typer = typer
+        # Variables of dataflow blocks that have ended, to explain why they are undefined.
+        self.out_of_reach: dict[str, Any] = {}
+        # In a local function's signature: the variables around it, which a name in quotes hides.
+        self.outer_dimensions: Container[Any] = ()
+
+    def builtin(self, name: str) -> Any:
+        found = WORDS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_word(name))
+        if found is None and name[2:] in dims.MATH and name.startswith("T."):
+            from relaxscript.parser.tir.scalars import WORDS as KERNEL_WORDS
+
+            return KERNEL_WORDS[name]
+        return found
+
+    def builtin_names(self) -> Iterable[str]:
+        return [*(f"R.{name}" for name in ops.declared()), *WORDS]
+
+    def undefined(self, name: str, node: Token) -> Any:
+        if name == "metadata":
+            return Metadata()
+        if self._in_string and node.text == name:
+            self.scope.define(name, TypeVariable())
+            return self.name(node)
+        if isinstance(hidden := self.out_of_reach.get(name), Var):
+            raise fault(
+                "dataflow-escape",
+                f"`{name}` is local to a dataflow block that has ended",
+                labels=[(hidden.span, "defined in the block here")],
+                help=f"add it to the block's R.output({name})",
+            )
+        return super().undefined(name, node)
+
+    def dimension(self, text: str, span: Span) -> Any:
+        """A dimension in quotes, in which a new name is a new variable."""
+        if text.isidentifier() and text.isascii():
+            meaning = self.names.get(text)
+            meaning = self.symbols.get(meaning) if isinstance(meaning, TypeVariable) else meaning
+            if isinstance(meaning, SymVar) and meaning in self.outer_dimensions:
+                self.scope.define(text, TypeVariable())
+            self._in_string, outer = self._in_string or span, self._in_string
+            try:
+                return self.name(Token("NAME", text, span.start, span.end))
+            finally:
+                self._in_string = outer
+        return self.quoted(text, span)
+
+    def vdevice(self, value: Any) -> VDevice | None:
+        """The device that "kind:index" names among the module's."""
+        if value is None or isinstance(value, VDevice):
+            return value
+        if not isinstance(value, str):
+            raise expected('a device such as "cuda:0"', value)
+        kind, index = (*value.split(":"), "0")[:2]
+        devices = [d for d in self.context.global_infos.get("vdevice", ()) if isinstance(d, VDevice)]
+        devices = [device for device in devices if kind in (device.kind, "vdevice")]
+        if index not in map(str, range(len(devices))):
+            hint = 'list it in I.module_global_infos({"vdevice": [I.vdevice(...)]})'
+            raise fault("unknown-device", f"the module has no device {describe(value)}", help=hint)
+        return devices[int(index)]
+
+    def invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
+        try:
+            if type(callee) is Op:
+                return self._call_op(callee, args, keywords, node)
+            if type(callee) is Helper:
+                return self.typer.typed(callee(*args, **keywords), self.span(node))
+            if isinstance(callee, ExternFunc):
+                return self._call_op(ops.get("call_packed"), [callee, *args], keywords, node)
+            if isinstance(callee, Expr):
+                if keywords:
+                    raise fault(
+                        "bad-argument",
+                        f"a function takes its arguments by position, found `{min(keywords)}=`",
+                    )
+                return self.typer.apply(callee, tuple(map(to_expr, args)), self.span(node))
+        except Error as error:
+            raise Error(self._blamed(d, callee, args, keywords, node) for d in error.diagnostics) from None
+        return super().invoke(callee, args, keywords, node)
+
+    def _call_op(self, op: Op, args: list[Any], keywords: dict[str, Any], node: Any) -> Expr:
+        if op.name in spellings.CALLS and (replaced := spellings.CALLS[op.name](args, keywords)):
+            return self.typer.typed(replaced, self.span(node))
+        if _has_written_forms(op):
+            args, keywords = (
+                [_with_types(arg) for arg in args],
+                {k: _with_types(v) for k, v in keywords.items()},
+            )
+            if op.name == "to_vdevice":
+                given = op.assign(args, keywords)
+                args, keywords = [], given | {"dst_vdevice": self.vdevice(given.get("dst_vdevice"))}
+        return self.typer.call(op, *op.bind(args, keywords), self.span(node))
+
+    def _blamed(
+        self, found: Diagnostic, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any
+    ) -> Diagnostic:
+        """Move an error to the argument at fault, and label where the operands involved are defined."""
+        if found.span or not found.blame:
+            return found
+        written = [node.left, node.right] if isinstance(node, s.Binary) else list(getattr(node, "items", ()))
+        if written and type(written[-1]) is Token and written[-1].type == "SETTINGS":
+            written[-1:] = parse_phrase(self.source, written[-1].start + 1, written[-1].end)
+        names = (
+            [param.name for param in callee.params] if isinstance(callee, Op) else map(str, range(len(args)))
+        )
+        places: dict[str, tuple[Any, Any]] = dict(zip(names, zip(written, args, strict=False), strict=False))
+        for item in written:
+            if isinstance(item, s.Keyword):
+                name = spellings.KEYWORDS.get(item.name.text, item.name.text)
+                places[name] = item, keywords.get(name)
+        blamed = [places[name] for name in found.blame if name in places]
+        variables = dict.fromkeys(value for _, value in blamed if isinstance(value, Var))
+        labels = [Label(var.span, f"`{var.name}` is {var.ty}") for var in variables if var.span]
+        span = self.span(blamed[0][0] if len(found.blame) == len(blamed) == 1 else node)
+        return found._replace(span=span, labels=(*found.labels, *labels), blame=())
+
+    def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
+        if _is_value(left) or _is_value(right):
+            record, operands = operators.binary(op, left, right)
+            return self.invoke(record, list(operands), {}, node)
+        return super().infix(op, left, right, node)
+
+    def prefix(self, op: str, operand: Any, node: s.Unary) -> Any:
+        if _is_value(operand):
+            return operand if op == "+" else self.invoke(operators.unary(op, operand), [operand], {}, node)
+        return super().prefix(op, operand, node)
+
+    def index(self, base: Any, index: Any, node: s.Subscript) -> Any:
+        if isinstance(base, Metadata):
+            return base.item(index, self, node)
+        if isinstance(base, Builtin) and base.name in ("R.Tensor", "R.Tuple"):
+            return self.invoke(base, list(index) if isinstance(index, tuple) else [index], {}, node)
+        if isinstance(base, ShapeExpr | Tuple):
+            base = base.values if isinstance(base, ShapeExpr) else base.fields
+        if isinstance(base, Expr):
+            if type(index) is not int:
+                raise fault("bad-index", f"expected a constant integer index, found {describe(index)}")
+            return self.typer.get_item(base, index, self.span(node))
+        return super().index(base, index, node)
+
+    def subscript(self, node: s.Subscript) -> Any:
+        owner, _, field = (s.dotted_name(node.base) or "").rpartition(".")
+        if f"{field}[]" in spellings.INSPECTIONS and _is_value(self.names.get(owner)):
+            args = [self.names[owner], self.value(node.subscript)]
+            return self.invoke(ops.get(spellings.INSPECTIONS[f"{field}[]"]), args, {}, node)
+        return super().subscript(node)
+
+    def _members(self, base: Any, members: str, node: Any) -> Any:
+        if members in spellings.INSPECTIONS and _is_value(base):
+            return self.invoke(ops.get(spellings.INSPECTIONS[members]), [base], {}, node)
+        return super()._members(base, members, node)
+
+    def member(self, base: Any, name: str) -> Any:
+        if isinstance(base, Expr) and name == "astype":
+            call = self.invoke
+            return Builtin(name, lambda reader, dtype: call(ops.get(name), [base, dtype], {}, reader.current))
+        if isinstance(base, Expr) and name in ("ty", "struct_info"):
+            return base.ty
+        ty = base.ty if _is_value(base) else base
+        if isinstance(ty, TensorType) and name in ("shape", "dtype", "ndim"):
+            return ShapeExpr(ty.dims) if name == "shape" and ty.dims is not None else getattr(ty, name)
+        if (isinstance(ty, ShapeType) and name in ("values", "ndim")) or (
+            isinstance(ty, TupleType) and name == "fields"
+        ):
+            return getattr(ty, name)
+        return super().member(base, name)
+
+    def lambda_(self, node: s.Lambda) -> IndexMap:
+        params = tuple(SymVar(self.target_name(name), "int64", self.span(name)) for name in node.names)
+        with self.scope.nested():
+            for name, param in zip(node.names, params, strict=True):
+                self.define(name, param)
+            results = self.value(node.body)
+        listed = results if isinstance(results, tuple | list) else (results,)
+        return IndexMap(params, tuple(scalar.convert(result, "int64") for result in listed))
+
+
+def _is_value(value: Any) -> bool:
+    return isinstance(value, Expr) and not isinstance(value, PrimExpr)
+
+
+@cache
+def _has_written_forms(op: Op) -> bool:
+    """Whether an argument may be a bare type name or the name of a device."""
+    return not {"out_ty", "ty_args", "dst_vdevice"}.isdisjoint(op.attribute_names)
+
+
+def _with_types(value: Any) -> Any:
+    return type(value)(map(known_type, value)) if isinstance(value, tuple | list) else known_type(value)

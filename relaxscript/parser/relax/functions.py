@@ -1,0 +1,454 @@
+"""Reads a Relax function: its signature, then its statements, into the builder."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from relaxscript.builder.function import FunctionBuilder
+from relaxscript.diagnostics import Error, fault, suggest
+from relaxscript.ir import (
+    ANY,
+    VOID,
+    Body,
+    Comments,
+    Expr,
+    Function,
+    FuncType,
+    PrimType,
+    SymVar,
+    Tuple,
+    TupleType,
+    Type,
+    Var,
+    const,
+    scalar,
+)
+from relaxscript.ir.attributes import attributes
+from relaxscript.ir.node import merge_comments
+from relaxscript.ir.text import describe
+from relaxscript.ir.traversal import walk
+from relaxscript.ops import Op
+from relaxscript.ops.kinds import to_expr
+from relaxscript.parser.compat import spellings, tir_vars
+from relaxscript.parser.evaluator import Evaluator
+from relaxscript.parser.relax.builtins import ValuedScalar, as_type
+from relaxscript.parser.relax.expressions import RelaxEvaluator
+from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
+from relaxscript.parser.syntax import tree as s
+
+
+class Signature(NamedTuple):
+    params: tuple[Var, ...]
+    returns: Type | None
+    pure: bool
+    private: bool
+    comments: dict[str | int, Comments]
+
+    @property
+    def ty(self) -> FuncType:
+        return FuncType([param.ty for param in self.params], self.returns or ANY, self.pure)
+
+
+def callee_name(reader: Evaluator, node: s.Expression | None) -> str | None:
+    """Today's name of the builtin that a node is, or calls."""
+    name = s.dotted_name(node.callee if type(node) is s.Call else node)
+    return name and reader.builtin_name(name)
+
+
+def decorator_options(reader: Evaluator, node: s.Definition | s.Class, **defaults: bool) -> dict[str, bool]:
+    """The flags in `@R.function(pure=False)` and its kin."""
+    call = node.decorators[0].value
+    args, given = reader.arguments(call.items) if type(call) is s.Call else ([], {})
+    defaults["check_well_formed"] = True
+    for name, value in [*given.items(), *(("", arg) for arg in args)]:
+        if name not in defaults or not isinstance(value, bool):
+            message = f"expected True or False for one of {', '.join(defaults)}, found {name and name + '='}"
+            raise fault(
+                "bad-argument", message + describe(value), reader.span(call), help=suggest(name, defaults)
+            )
+    return defaults | given
+
+
+def docstring(reader: Evaluator, body: list[s.Statement]) -> str | None:
+    """The docstring that a block starts with, as it is written."""
+    first = body[0]
+    if type(first) is s.Simple and not first.keyword and type(first.value) is s.String:
+        return " ".join(piece.text for piece in first.value.pieces)
+    return None
+
+
+def header_comments(
+    reader: Evaluator, node: s.Definition, *, parameters: bool = True
+) -> dict[str | int, Comments]:
+    """The comments around a definition's decorator, `def` and parameters, keyed as `Function` keeps them."""
+    take = reader.comments.take
+    found: dict[str | int, Comments | None] = {"decorator": take(node.decorators[-1].end)}
+    above = take(node.start)
+    if parameters:
+        found |= {index: take(param.end) for index, param in enumerate(node.parameters)}
+    found["def"] = merge_comments(above, take(node.end))
+    return {key: comments for key, comments in found.items() if comments}
+
+
+class FunctionReader(RelaxEvaluator):
+    """Reads one function of a module, with the local functions inside it."""
+
+    builder: FunctionBuilder
+    _result: tuple[Expr, s.Simple] | None
+    _attrs: dict[str, Any]
+    _header: dict[str | int, Comments]
+    _outputs: list[Var] | None = None
+    _output_comments: Comments | None = None
+
+    def signature(self, node: s.Definition) -> Signature:
+        options = decorator_options(self, node, pure=True, private=False)
+        for param in node.type_parameters:
+            self.define(param.name, TypeVariable())
+        params: list[Var] = []
+        names: set[str] = set()
+        for param in node.parameters:
+            try:
+                params.append(self._parameter(param, params, names))
+            except Error as error:
+                self.context.errors += error.at(self.span(param.name)).diagnostics
+                self._poison(param.name.text)
+            except Poisoned:
+                self._poison(param.name.text)
+        returns = None
+        try:
+            returns = None if node.returns is None else self._type(node.returns)
+        except Error as error:
+            self.context.errors += error.diagnostics
+        except Poisoned:
+            pass
+        return Signature(
+            tuple(params), returns, options["pure"], options["private"], header_comments(self, node)
+        )
+
+    def _poison(self, name: str) -> None:
+        self.scope.define(name, POISON)
+        self.failed = True
+
+    def _parameter(self, param: s.Parameter, earlier: list[Var], names: set[str]) -> Var:
+        name = self.target_name(param.name)
+        if name in names:
+            raise fault("duplicate-name", f"the parameter `{name}` is repeated")
+        names.add(name)
+        if param.annotation is None and name == "self":
+            raise fault("missing-annotation", "a function of a module takes no `self`")
+        if param.annotation is None:
+            raise fault("missing-annotation", f"the parameter `{name}` needs a type, such as R.Tensor")
+        written = self.value(param.annotation)
+        ty = self._as_type(written, param.annotation)
+        var = Var(name, ty, self.span(param.name))
+        # A scalar parameter is the dimension variable of its name, unless an earlier one has defined that.
+        known = written.value if isinstance(written, ValuedScalar) else self.names.get(name)
+        known = (
+            self.symbols.get(known)
+            if isinstance(known, TypeVariable)
+            else known
+            if isinstance(written, ValuedScalar)
+            else None
+        )
+        if type(known) is SymVar and known.ty is ty and known not in FunctionBuilder.defined_by(earlier):
+            var = known
+        self.define(param.name, var)
+        return var
+
+    def _type(self, node: s.Expression) -> Type:
+        return self._as_type(self.value(node), node)
+
+    def _as_type(self, value: Any, node: s.Expression) -> Type:
+        if isinstance(value, Type):
+            return value
+        try:
+            return VOID if value is None else as_type(value)
+        except Error as error:
+            raise error.at(self.span(node)) from None
+
+    def function(
+        self, node: s.Definition, signature: Signature, outer: FunctionBuilder | None = None
+    ) -> Function:
+        """The function; if `failed` is set afterwards, as much of it as could be read."""
+        self.builder = builder = FunctionBuilder(self.typer, outer, self.context.errors.extend)
+        builder.declare(signature.params, check=not self.failed)
+        self._result, self._attrs, self._header = None, {}, signature.comments
+        text = docstring(self, node.body)
+        self._statements(node.body[bool(text) :])
+        if self._result is None and not self.failed:
+            message = f"`{node.name.text}` must end with a `return`"
+            self.context.errors += fault("missing-return", message, self.span(node.name)).diagnostics
+        result, statement = self._result or (Tuple(()), None)
+        name, attrs = self.target_name(node.name), self._attrs
+        private = signature.private or outer is not None
+        if attrs.get("global_symbol") == name and not private:
+            del attrs["global_symbol"]
+        return builder.finish(
+            builder.end_body(
+                result, self.comments.take(s.block_end(node)), statement and self.span(statement)
+            ),
+            name=name,
+            returns=signature.returns if statement else None,
+            returns_span=self.span(node.returns) if node.returns else None,
+            narrow=self.context.module.provisional.isdisjoint(walk(result)),
+            attrs=attrs,
+            pure=signature.pure,
+            private=private,
+            span=self.span(node.name),
+            comments=self._header,
+            docstring=text,
+        )
+
+    def _call_op(self, op: Op, args: list[Any], keywords: dict[str, Any], node: Any) -> Expr:
+        if op.name in tir_vars.CALLS and hasattr(self, "builder"):
+            args, keywords = list(args), dict(keywords)
+            if (scalars := tir_vars.take_scalars(op, args, keywords)) is not None:
+                operands, attrs = op.bind(args, keywords)
+                operands = self.context.reorderings.operands(op, operands, attrs, scalars, self.builder)
+                return self.typer.call(op, operands, attrs, self.span(node))
+        return super()._call_op(op, args, keywords, node)
+
+    def _statements(self, body: list[s.Statement]) -> None:
+        for statement in body:
+            if self._result is not None:
+                message = "this statement follows the `return`, and is never reached"
+                self.context.errors += fault("misplaced", message, self.span(statement)).diagnostics
+                return
+            self.attempt(self._assign if type(statement) is s.Assign else self._statement, statement)
+
+    def _statement(self, node: s.Statement) -> None:
+        if isinstance(node, s.Simple) and node.keyword == "return":
+            self._return(node)
+        elif isinstance(node, s.Simple) and not node.keyword and node.value:
+            self._expression_statement(node, node.value)
+        elif isinstance(node, s.With):
+            self._dataflow(node)
+        elif isinstance(node, s.If):
+            self._if(node)
+        elif isinstance(node, s.Definition):
+            self._local_function(node)
+        elif isinstance(node, s.AugmentedAssign):
+            value = s.Binary(node.op, node.target, node.value, node.start, node.value.end)
+            self._assign(s.Assign(node.target, None, value, node.start, node.end))
+        elif isinstance(node, s.Broken):
+            raise Poisoned
+        elif isinstance(node, s.Declaration):
+            raise fault(
+                "syntax", f"expected `=` and a value for `{node.target.text}`, found the end of the line"
+            )
+        elif not (isinstance(node, s.Simple) and node.keyword == "pass"):
+            word = self.span(node).text.split()[0]
+            raise fault("unsupported", f"`{word}` cannot stand in a Relax function")
+
+    def _assign(self, node: s.Assign) -> None:
+        annotation = None if node.annotation is None else self._type(node.annotation)
+        try:
+            self._bind(node.target, self.value(node.value), annotation, node)
+        except (Error, Poisoned) as error:
+            if annotation is None:
+                raise
+            # The annotation says enough to go on checking what uses the variable.
+            if isinstance(error, Error):
+                self.context.errors += error.at(self.span(node.value)).diagnostics
+            self.failed = True
+            name = self.target_name(node.target)
+            if isinstance(error, Error) and error.diagnostics[0].code == "annotation-mismatch":
+                self.scope.define(name, POISON)
+            else:
+                self.define(node.target, self.builder.assume(name, annotation, self.span(node.target)))
+
+    def _bind(self, target: s.Expression, value: Any, annotation: Type | None, node: s.Assign) -> None:
+        if isinstance(target, s.Grouped):
+            return self._bind(target.inner, value, annotation, node)
+        if isinstance(target, s.Display):
+            for item, part in zip(target.items, self._unpack(value, len(target.items), node), strict=True):
+                self._bind(item, part, None, node)
+            return None
+        name = self.target_name(target)
+        if type(value) is SymVar and not value.name:
+            return self._declare(target, value.dtype)
+        if not isinstance(value, Expr):
+            if isinstance(value, int | float):
+                value = (
+                    scalar.literal(value, annotation.dtype)
+                    if isinstance(annotation, PrimType)
+                    else const(value)
+                )
+            elif isinstance(value, tuple):
+                value = to_expr(value)
+            else:
+                return self.define(target, value.value if isinstance(value, MetaValue) else value)
+        comments = self.comments.take(node.end)
+        try:
+            var = self.builder.emit(value, name, annotation, self.span(target), comments)
+        except Error as error:
+            if error.diagnostics[0].code == "annotation-mismatch":
+                raise error.at(self.span(self.opened(node.annotation or target))) from None
+            raise error.at(self.span(node.value)) from None
+        return self.define(target, var)
+
+    def _declare(self, target: s.Expression, dtype: str) -> None:
+        """`n = T.int64()`, which is the signature's `n` if that has one."""
+        name = self.target_name(target)
+        known = self.names.get(name)
+        if isinstance(known, TypeVariable) and known.dtype == dtype:
+            known = self.value(target)
+        if not (isinstance(known, SymVar) and known.dtype == dtype):
+            known = SymVar(name, dtype, self.span(target))
+        self.define(target, known)
+
+    def _unpack(self, value: Any, count: int, node: s.Assign) -> list[Any]:
+        if isinstance(value, MetaValue):
+            return [MetaValue(part) for part in self._unpack(value.value, count, node)]
+        if isinstance(value, Tuple):
+            value = value.fields
+        elif isinstance(value, Expr) and isinstance(ty := value.ty, TupleType):
+            source = self.builder.leaf(value)
+            span = self.span(node.value)
+            value = tuple(self.typer.get_item(source, index, span) for index in range(len(ty.fields)))
+        if not isinstance(value, tuple | list) or len(value) != count:
+            message = f"expected a tuple of {count} values to unpack, found {describe(value)}"
+            raise fault("type-mismatch", message, self.span(node.value))
+        return list(value)
+
+    def _expression_statement(self, node: s.Simple, expression: s.Expression) -> None:
+        name = callee_name(self, expression)
+        if type(expression) is s.Call and name == "R.output" and self._outputs is not None:
+            return self._output(node, expression)
+        if type(expression) is s.Call and name == "R.func_attr":
+            args, keywords = self.arguments(expression.items)
+            given = attributes(args[0] if len(args) == 1 else keywords.get("attrs"))
+            self._attrs |= {spellings.attribute_key(key): value for key, value in given.items()}
+            if self._attrs and (
+                merged := merge_comments(self._header.get("attrs"), self.comments.take(node.end))
+            ):
+                self._header["attrs"] = merged
+            return None
+        if type(expression) is s.String:
+            # A string that is no docstring is somebody's comment.
+            lines = self.string(expression).strip().splitlines()
+            self.builder.note(self.comments.take(node.end))
+            return self.builder.note(Comments(tuple(f"# {line.strip()}".rstrip() for line in lines)))
+        value = self.value(expression)
+        if not isinstance(value, Expr):
+            raise fault("misplaced", f"expected a call or an assignment, found {describe(value)}")
+        self.builder.emit(value, "", None, self.span(expression), self.comments.take(node.end))
+        return None
+
+    def _return(self, node: s.Simple) -> None:
+        if self.builder.in_branch:
+            raise fault(
+                "misplaced", "a branch cannot return", help="assign to one name in both, and return that"
+            )
+        value = Tuple(()) if node.value is None else self.value(node.value)
+        self.builder.note(self.comments.take(node.start))
+        try:
+            self._result = self.builder.leaf(to_expr(value)), node
+        except Error as error:
+            raise error.at(self.span(node.value or node)) from None
+
+    def _dataflow(self, node: s.With) -> None:
+        item = node.items[0]
+        if len(node.items) > 1 or item.name or callee_name(self, item.value) != "R.dataflow":
+            self.value(item.value)
+            raise fault("unsupported", "expected `with R.dataflow():`", self.span(item.value))
+        self.builder.begin_dataflow(self.comments.take(node.end))
+        outputs: list[Var] = []
+        self._outputs, self._output_comments = outputs, None
+        failed_before, self.failed = self.failed, False
+        body = node.body[:-1] if getattr(node.body[-1], "keyword", "") == "return" else node.body
+        with self.scope.nested() as defined:
+            self._statements(body)
+        self._outputs = None
+        local = self.builder.end_dataflow(outputs, self._output_comments)
+        for name, value in defined.items():
+            if not isinstance(value, Var) or value not in local:
+                self.scope.define(name, value)
+            elif self.failed and not outputs:
+                self.scope.define(name, POISON)
+            else:
+                self.out_of_reach[name] = value
+        self.failed |= failed_before
+        self._statements(node.body[len(body) :])
+
+    def _output(self, node: s.Simple, call: s.Call) -> None:
+        assert self._outputs is not None
+        self._output_comments = merge_comments(self._output_comments, self.comments.take(node.end))
+        self.builder.seal_dataflow(self.span(call))
+        for item in call.items:
+            self.attempt(self._one_output, s.Simple("", item, item.start, item.end))
+
+    def _one_output(self, node: s.Simple) -> None:
+        assert self._outputs is not None and node.value is not None
+        self._outputs.append(self.builder.local_variable(self.value(node.value)))
+
+    def _if(self, node: s.If) -> None:
+        condition = self.builder.condition(self._condition(node.condition), self.span(node.condition))
+        comments = self.builder.claim(self.comments.take(node.end))
+        failed_before, self.failed = self.failed, False
+        then, name = self._branch(node.body)
+        if node.otherwise is None:
+            if self.failed:
+                raise Poisoned
+            raise fault("missing-else", "this `if` needs an `else`, so that it always has a value")
+        is_elif = node.otherwise.start == node.otherwise.end
+        else_comments = None if is_elif else self.comments.take(node.otherwise.end)
+        otherwise, other_name = self._branch(node.otherwise.body)
+        if then is None or otherwise is None:
+            raise Poisoned
+        self.failed |= failed_before
+        if name.name != other_name.name:
+            found = f"`{name.name}` and `{other_name.name}`"
+            message = f"both branches must end by assigning to one name, found {found}"
+            raise fault(
+                "branch-mismatch",
+                message,
+                other_name.span,
+                labels=[(name.span, "the first branch ends here")],
+            )
+        value = self.builder.choice(condition, then, otherwise, self.span(node), else_comments)
+        var = self.builder.emit(value, name.name, None, name.span, comments)
+        self.scope.define(name.name, var)
+        if self.context.mentions is not None:
+            self.context.mentions += [(end.span, var) for end in (name, other_name) if end.span]
+
+    def _condition(self, node: s.Expression) -> Expr:
+        try:
+            value = self.value(node)
+            return scalar.convert(value) if isinstance(value, bool) else to_expr(value)
+        except Error as error:
+            raise error.at(self.span(node)) from None
+
+    def _branch(self, body: list[s.Statement]) -> tuple[Body | None, Any]:
+        self.builder.begin_branch()
+        with self.scope.nested():
+            self._statements(body)
+        try:
+            return self.builder.end_branch(check=not self.failed)
+        except Error as error:
+            raise error.at(self.span(body[-1])) from None
+
+    def _local_function(self, node: s.Definition) -> None:
+        kind = callee_name(self, node.decorators[0].value) if len(node.decorators) == 1 else None
+        if kind != "R.function":
+            raise fault(
+                "unsupported", "a function inside a Relax function must be decorated with @R.function"
+            )
+        outer = self.builder, self._attrs, self._header, self._outputs, self._output_comments
+        name, span = self.target_name(node.name), self.span(node.name)
+        self._outputs = None
+        try:
+            with self.scope.nested():
+                self.outer_dimensions = self.builder.visible
+                self._phrases.clear()
+                signature = self.signature(node)
+                self.outer_dimensions = ()
+                itself = self.builder.assume(name, signature.ty, span)
+                if all(param.name != name for param in signature.params):
+                    self.scope.define(name, itself)
+                function = self.function(node, signature, self.builder)
+        finally:
+            self.outer_dimensions = ()
+            self.builder, self._attrs, self._header, self._outputs, self._output_comments = outer
+            self._result = None
+        self.define(node.name, self.builder.emit_function(function, itself))

@@ -1,0 +1,1 @@
+"""A function as a graph that can be edited. `editing` has the public class."""

@@ -1,0 +1,1 @@
+"""The passes, in a file each."""

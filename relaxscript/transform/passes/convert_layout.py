@@ -1,0 +1,224 @@
+"""The pass `convert-layout`.
+
+Going forwards, a binding that can work in the new layout gets a twin that does. Going backwards, the
+original then goes away, or, if something still needs the old layout, becomes a transpose of its twin.
+"""
+
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from relaxscript.analysis.effects import Effects
+from relaxscript.diagnostics import Error, fault
+from relaxscript.ir import Binding, Call, Expr, Function, GetItem, Tuple, TupleType, Type, Var
+from relaxscript.ir.text import describe
+from relaxscript.ir.traversal import variables_in
+from relaxscript.ops import Op
+from relaxscript.transform.graph.editing import Graph
+from relaxscript.transform.passes.layout_rules import RULES, Held, Order, following_operands, layout_attribute
+from relaxscript.transform.passes.program import Program, each_function
+from relaxscript.transform.passes.transposes import (
+    Transposes,
+    held_type,
+    rank_of,
+    restored,
+    simplest,
+    transposition,
+)
+
+_PLAIN = ("NCW", "NCHW", "NCDHW")
+
+
+def convert_layout(program: Program, layout: str, kernel_layout: str | None = None) -> Program:
+    """Run convolutions, pools and resizes in a layout such as "NHWC", and the ops between them too.
+
+    Parameters and results keep their layouts, and so do weights unless `kernel_layout` is given.
+    """
+    check_layouts(layout, kernel_layout)
+    return each_function(program, partial(_convert, layout, kernel_layout))
+
+
+def check_layouts(layout: str, kernel_layout: str | None = None) -> None:
+    if not isinstance(layout, str) or not any(_order(plain, layout) for plain in _PLAIN):
+        message = f"expected an order of NCW, NCHW or NCDHW, such as NHWC, found {describe(layout)}"
+        raise fault("bad-layout", message)
+    plain = "OI" + _PLAIN[len(layout) - 3][2:]
+    if kernel_layout is not None and not (isinstance(kernel_layout, str) and _order(plain, kernel_layout)):
+        raise fault(
+            "bad-layout", f"expected an order of {plain} for weights, found {describe(kernel_layout)}"
+        )
+
+
+def _order(source: str, target: str) -> Order | None:
+    return tuple(map(source.index, target)) if sorted(source) == sorted(target) else None
+
+
+def _has_several_tensors(ty: Type) -> bool:
+    """Whether several fields would each need a transpose back."""
+    return isinstance(ty, TupleType) and sum(getattr(field, "ndim", 0) > 1 for field in ty.fields) > 1
+
+
+def _convert(layout: str, kernel: str | None, graph: Graph, function: Function, effects: Effects) -> None:
+    _Conversion(graph, layout, kernel, effects.overwritten(function)).run()
+
+
+class _Conversion:
+    def __init__(self, graph: Graph, layout: str, kernel_layout: str | None, overwritten: set[Var]) -> None:
+        self.graph, self.layout, self.kernel_layout = graph, layout, kernel_layout
+        self.transposes = Transposes(graph, overwritten)
+        self.twins = self.transposes.twins
+        # A copy of a tensor that is later written to would go out of date.
+        self.bindings = [
+            binding
+            for binding in graph.bindings()
+            if isinstance(binding.value, Call | GetItem | Tuple | Var)
+            and overwritten.isdisjoint((binding.var, *variables_in(binding.value)))
+        ]
+        self.uses: Counter[Expr] = Counter(
+            var for binding in self.bindings for var in variables_in(binding.value)
+        )
+        self.uses.update(variables_in(graph.result))
+        # The order in which a convolution or its kin, further on, takes a value.
+        self.wanted: dict[Expr, Order] = {}
+
+    def run(self) -> None:
+        for binding in reversed(self.bindings):
+            self._pass_on_wish(binding)
+        for binding in self.bindings:
+            # An op whose type rule can prove less in the new layout stays in the old one.
+            with suppress(Error):
+                self._convert(binding)
+        originals = {binding.var: binding for binding in self.bindings}
+        spent = set(self.transposes.spent)
+        for binding in reversed(self.graph.bindings()):
+            var = binding.var
+            if var in self.twins:
+                self._retire(originals[var], spent)
+            elif var in spent and self.transposes.is_rearrangement(var) and not self.graph.is_used(var):
+                spent.update(variables_in(binding.value))
+                self.graph.remove(var)
+
+    def _pass_on_wish(self, binding: Binding) -> None:
+        value, order = binding.value, self.wanted.get(binding.var)
+        operands: Any = value
+        if isinstance(value, Call):
+            assert isinstance(value.op, Op)
+            if name := layout_attribute(value.op):
+                order = _order(value.attributes[name], self.layout)
+            elif value.op.name not in RULES:
+                return
+            operands = value.args[: len(following_operands(value.op))]
+        for var in variables_in(operands) if order else ():
+            self.wanted.setdefault(var, order or ())
+
+    def _convert(self, binding: Binding) -> None:
+        var, value = binding.var, binding.value
+        if isinstance(value, Var) and value in self.twins:
+            self._add_twin(var, *self.twins[value])
+        elif isinstance(value, GetItem) and value.source in self.twins:
+            source, held = self.twins[value.source]
+            self._add_twin(var, GetItem(source, value.index), held and held[value.index])
+        elif isinstance(value, Tuple) and any(field in self.twins for field in value.fields):
+            fields = [self.twins.get(field, (field, None)) for field in value.fields]
+            self._add_twin(var, Tuple(tuple(twin for twin, _ in fields)), [held for _, held in fields])
+        elif isinstance(value, Call) and isinstance(op := value.op, Op):
+            if name := layout_attribute(op):
+                self._anchor(var, value, name)
+            elif op.name in RULES:
+                self._follow(var, value, op)
+            elif transposition(value):
+                self.transposes.cancel(var, value)
+            elif op.name in ("reshape", "flatten"):
+                self.transposes.read_through(var, value)
+
+    def _anchor(self, var: Var, call: Call, attribute: str) -> None:
+        attrs, data = call.attributes, call.args[0]
+        order = _order(attrs[attribute], self.layout)
+        result = _order(attrs.get("out_layout") or attrs[attribute], self.layout)
+        if not order or not result or not data or rank_of(data) != len(order):
+            return
+        changes: dict[str, Any] = {attribute: self.layout, "out_layout": self.layout}
+        changes["data"] = self.transposes.get(data, order, var)
+        weight = call.args[-1]
+        taps = _order(attrs.get("kernel_layout", ""), self.kernel_layout or "")
+        if taps and weight and rank_of(weight) == len(taps):
+            changes |= {"weight": self.transposes.get(weight, taps, var), "kernel_layout": self.kernel_layout}
+        self._rewrite(var, call, changes, result)
+
+    def _follow(self, var: Var, call: Call, op: Op) -> None:
+        operands: dict[str, Any] = dict(zip(following_operands(op), call.args, strict=False))
+        tensors = [tensor for operand in operands.values() for tensor in self._tensors(operand)]
+        if any(rank_of(tensor) < 0 for tensor in tensors):
+            return
+        rank = max(map(rank_of, tensors), default=0)
+        order = self._choose(var, [tensor for tensor in tensors if rank_of(tensor) == rank], tensors)
+        recipe = order and RULES[op.name](call, order)
+        if not order or not recipe:
+            return
+        changes = dict(recipe.changes)
+        for name, operand in operands.items():
+            moved = tuple(self.transposes.get(tensor, order, var) for tensor in self._tensors(operand))
+            changes[name] = Tuple(moved) if isinstance(operand.ty, TupleType) else moved[0]
+        self._rewrite(var, call, changes, recipe.result)
+
+    def _tensors(self, operand: Expr) -> tuple[Expr, ...]:
+        """The operand, or the fields of one that is a tuple."""
+        if not isinstance(ty := operand.ty, TupleType):
+            return (operand,)
+        producer = self.graph.producer(operand) if isinstance(operand, Var) else None
+        value = producer.value if producer else operand
+        if isinstance(value, Tuple):
+            self.transposes.spent.update(variables_in(operand))
+            return value.fields
+        return tuple(GetItem(operand, index, field) for index, field in enumerate(ty.fields))
+
+    def _choose(self, var: Var, leaders: list[Expr], tensors: list[Expr]) -> Order | None:
+        """The order in which to compute a binding, if that saves a transpose or costs none."""
+        orders = [order for tensor in leaders if (order := self.transposes.held(tensor))]
+        if wish := self.wanted.get(var):
+            fits = len(wish) == max(map(rank_of, leaders), default=0)
+            if fits and simplest(wish) and any(self.transposes.exists(t, wish, var) for t in leaders):
+                return wish
+            return orders[0] if orders and simplest(wish) else None
+        if not orders or _has_several_tensors(var.ty):
+            return None
+        added = sum(not self.transposes.is_free(tensor, orders[0], var) for tensor in set(tensors))
+        saved = sum(bool(self.transposes.held(t)) and self.uses.get(t, 1) == 1 for t in set(leaders))
+        return orders[0] if saved > added else None
+
+    def _rewrite(self, var: Var, call: Call, changes: dict[str, Any], held: Held) -> None:
+        args = tuple(map(changes.get, call.op.operand_names, call.args))
+        attrs = tuple(map(changes.get, call.op.attribute_names, call.attrs))
+        if (args, attrs) == (call.args, call.attrs):
+            return
+        self.transposes.spent.update(variables_in(call))
+        self._add_twin(var, Call(call.op, args, attrs, span=call.span), held)
+
+    def _add_twin(self, var: Var, value: Expr, held: Held) -> None:
+        held = simplest(held)
+        if held is None:
+            self.graph.rebind(var, value, var.ty)
+        elif ty := held_type(var.ty, held):
+            self.twins[var] = self.graph.insert(value, var.name, before=var, annotation=ty), held
+
+    def _retire(self, original: Binding, spent: set[Var]) -> None:
+        graph, var = self.graph, original.var
+        twin, held = self.twins[var]
+        spent.update(variables_in(original.value))
+        if graph.is_used(var) and isinstance(original.value, Tuple | Var):
+            # It is cheaper to gather restored values than to take its twin apart.
+            if not graph.is_used(twin):
+                graph.remove(twin)
+            return
+        if original.comments:
+            graph.comment(twin, original.comments)
+            graph.comment(var, None)
+        if graph.is_used(var):
+            graph.rebind(var, restored(twin, held), var.ty)
+            graph.replace(twin, Var(f"{var.name}_{self.layout.lower()}", twin.ty, twin.span))
+        elif var in self.transposes.spent and isinstance(original.value, Tuple) and not graph.is_used(twin):
+            graph.remove(var)
+            graph.remove(twin)
+        else:
+            graph.remove(var)

@@ -1,0 +1,38 @@
+"""The pass `dead-code`."""
+
+from dataclasses import replace
+
+from relaxscript.analysis.effects import Effects, names_in, reachable
+from relaxscript.ir import ExternFunc, Function, Module
+from relaxscript.transform.graph.editing import Graph
+from relaxscript.transform.passes.program import Program, each_function
+
+
+def dead_code(program: Program) -> Program:
+    """Remove the bindings that nothing uses, and the private functions and kernels that nothing reaches.
+
+    Effects, in-place ops, and match_casts that check something or define a dimension stay.
+    """
+    program = each_function(program, _remove_unused)
+    if isinstance(program, Function):
+        return program
+    return _reachable_part(program)
+
+
+def _remove_unused(graph: Graph, function: Function, effects: Effects) -> None:
+    for binding in reversed(graph.bindings()):
+        # What stood in a branch or a local function has gone with it.
+        if binding.var in graph and not graph.is_used(binding) and not effects.must_run(binding.value):
+            graph.remove(binding)
+
+
+def _reachable_part(module: Module) -> Module:
+    functions = module.functions
+    roots = [name for name, f in functions.items() if isinstance(f, ExternFunc) or not f.private]
+    relax = [name for name, f in functions.items() if isinstance(f, Function)]
+    if set(relax).isdisjoint(roots):
+        # With no public function to start from, any might be the one that is wanted.
+        roots += relax or functions
+    references = {name: list(names_in(function)) for name, function in functions.items()}
+    kept = reachable([*roots, "main", *names_in(module.attrs)], references)
+    return replace(module, functions={name: f for name, f in functions.items() if name in kept})
