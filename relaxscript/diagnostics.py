@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Source:
@@ -64,7 +64,8 @@ class Diagnostic(NamedTuple):
     span: Span | None = None
     labels: tuple[Label, ...] = ()
     help: str | None = None
-    severity: str = "error"
+    # An error is a finding, a warning is something that could not be judged, and a note is the rest.
+    severity: Literal["error", "warning", "note"] = "error"
     # The parameters of an op that are at fault; whoever holds the call's text underlines them.
     blame: tuple[str, ...] = ()
 

@@ -17,10 +17,13 @@ FORMATS = ("full", "concise", "json", "github")
 _TROUBLE_CODES = {"unreadable-file", "unwritable-file", "no-files", "would-overwrite", "missing-graphviz"}
 _TROUBLE_CODES |= {"system-error", "internal-error"}
 _JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "code", "severity")
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 
 
 def status(diagnostics: Sequence[Diagnostic]) -> int:
-    return max((TROUBLE if d.code in _TROUBLE_CODES else FINDINGS for d in diagnostics), default=CLEAN)
+    """Warnings and notes find nothing, so only errors count."""
+    codes = {found.code for found in diagnostics if found.severity == "error"}
+    return TROUBLE if codes & _TROUBLE_CODES else FINDINGS if codes else CLEAN
 
 
 def version() -> str:
@@ -64,7 +67,7 @@ def show_full(diagnostics: Sequence[Diagnostic], stream: TextIO) -> None:
     width = terminal.width(stream)
     lines: list[terminal.Line] = []
     for found in diagnostics:
-        style = "bold red" if found.severity == "error" else "bold yellow"
+        style = _STYLES[found.severity]
         marks = [Mark(found.span, style=style)] if found.span else []
         marks += [Mark(span, message, "bold blue", "-") for span, message in found.labels]
         title = f"{found.severity}[{found.code}]"
@@ -123,7 +126,8 @@ def _annotation(found: Diagnostic) -> str:
     )
     # The log shows the message without the properties, so the place is in both.
     message = [str(found), *(f"{span!r}: {text}" for span, text in found.labels)]
-    return f"::{found.severity} {properties}::{'%0A'.join(map(_encoded, message))}\n"
+    level = "notice" if found.severity == "note" else found.severity
+    return f"::{level} {properties}::{'%0A'.join(map(_encoded, message))}\n"
 
 
 def _encoded(text: str) -> str:
