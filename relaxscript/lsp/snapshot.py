@@ -10,7 +10,6 @@ from pygls.workspace import PositionCodec
 
 from relaxscript.diagnostics import Span
 from relaxscript.ir import GlobalVar
-from relaxscript.ir.bulk import bulk_allocation
 from relaxscript.lsp.layout import Block, Layout
 from relaxscript.lsp.positions import Positions
 from relaxscript.lsp.symbols import Place, Symbol, Symbols
@@ -27,9 +26,8 @@ class Snapshot:
         self.uri = uri
         self.text = text
         mentions: list[Mention] = []
-        with bulk_allocation():
-            self.module, self.diagnostics, self.source = analyse(text, uri, mentions)
-            self.symbols = Symbols(self.source.text, mentions)
+        self.module, self.diagnostics, self.source = analyse(text, uri, mentions)
+        self.symbols = Symbols(self.source.text, mentions)
         self.layout = Layout(self.source.text)
         self.positions = Positions(text, self.source, codec)
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault
 from relaxscript.ir import Module
-from relaxscript.ir.bulk import bulk_allocation
 from relaxscript.parser.evaluator import Context
 from relaxscript.parser.module import ModuleReader
 from relaxscript.parser.syntax.lalr import parse_file
@@ -41,9 +40,8 @@ def analyse(
         return Analysis(Module({}), error.diagnostics, source)
     context = Context(source)
     context.mentions = mentions
-    with bulk_allocation():
-        statements, comments = parse_file(source, context.errors)
-        module = ModuleReader(context, comments).module(statements)
+    statements, comments = parse_file(source, context.errors)
+    module = ModuleReader(context, comments).module(statements)
     return Analysis(module, sorted(context.errors, key=lambda d: d.span.start if d.span else 0), source)
 
 

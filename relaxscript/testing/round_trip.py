@@ -6,7 +6,6 @@ from collections import Counter
 from relaxscript.compare import difference
 from relaxscript.diagnostics import Error, Source, Span, fault
 from relaxscript.ir import Module
-from relaxscript.ir.bulk import bulk_allocation
 from relaxscript.parser import analyse
 from relaxscript.printer import script
 
@@ -19,18 +18,17 @@ _STRING_OR_COMMENT = re.compile(
 
 def proven_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
     """The canonical text, once it has parsed back equal and with every comment of the module's source."""
-    with bulk_allocation():
-        text = script(module, types=types)
-        if source and text == source.text:
-            return text
-        start = Span(source, 0, 0) if source else None
-        again = analyse(text, "<canonical text>")
-        if again.diagnostics:
-            first = again.diagnostics[0]
-            raise _broken(f"does not parse: {first.message}", start, first.span)
-        if found := difference(module, again.module):
-            problem = f"has {found.right} in place of {found.left}"
-            raise _broken(problem, found.left_span or start, found.right_span)
+    text = script(module, types=types)
+    if source and text == source.text:
+        return text
+    start = Span(source, 0, 0) if source else None
+    again = analyse(text, "<canonical text>")
+    if again.diagnostics:
+        first = again.diagnostics[0]
+        raise _broken(f"does not parse: {first.message}", start, first.span)
+    if found := difference(module, again.module):
+        problem = f"has {found.right} in place of {found.left}"
+        raise _broken(problem, found.left_span or start, found.right_span)
     if source and "#" in source.text:
         kept = Counter(span.text.rstrip() for span in _comments(again.source))
         for span in _comments(source):

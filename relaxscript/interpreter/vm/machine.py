@@ -18,7 +18,6 @@ from relaxscript.interpreter.vm.liveness import fetcher
 from relaxscript.interpreter.vm.planning import Plan, Planner
 from relaxscript.interpreter.vm.specialise import Specialised
 from relaxscript.ir import Apply, Binding, Body, Call, ExternFunc, Function, GlobalVar, If, Module
-from relaxscript.ir.bulk import bulk_allocation
 
 Callback = Callable[[Binding, Any, float], object]
 # How many plans are kept for each stretch of code.
@@ -40,8 +39,7 @@ class Closure:
     def code(self) -> Code:
         if isinstance(self.source, Code):
             return self.source
-        with bulk_allocation():
-            return Code(self.source, self.machine.resolve, self.machine.callback is not None)
+        return Code(self.source, self.machine.resolve, self.machine.callback is not None)
 
     def frame(self, args: Sequence[Any]) -> list[Any]:
         code = self.code
@@ -156,11 +154,8 @@ class Machine:
             if plan := plans.get(values.signature(fetch(registers))):
                 return plan
         started = perf_counter()
-        with bulk_allocation():
-            planner = Planner(self, code, registers)
-            plan, reads = planner.plan(position), tuple(planner.reads)
-            # Its notes are most of what was made, and the collector need not see them.
-            del planner
+        planner = Planner(self, code, registers)
+        plan, reads = planner.plan(position), tuple(planner.reads)
         fetch, plans = variants.get(reads) or variants.setdefault(reads, (fetcher(reads), {}))
         if len(plans) >= _PLANS_KEPT:
             plans.pop(next(iter(plans)), None)

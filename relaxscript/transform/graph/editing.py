@@ -28,7 +28,6 @@ from relaxscript.ir import (
     const,
     scalar,
 )
-from relaxscript.ir.bulk import bulk_allocation
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.ops.kinds import to_expr
@@ -57,9 +56,8 @@ class Graph:
         self._steps, typer = Steps(), Typer()
         self._checker, self._replay = Checker(self._steps, typer), Replay(self._steps, typer)
         loader = Loader(self._steps)
-        with bulk_allocation():
-            self._root = loader.region(function.body, None, function)
-            loader.pin_outputs()
+        self._root = loader.region(function.body, None, function)
+        loader.pin_outputs()
         for state in (step.state for step in loader.added):
             if state.var and state.value and state.var.ty is ANY:
                 typer.remember(state.var, state.value)
@@ -68,8 +66,7 @@ class Graph:
         """The function as it now stands, checked from end to end."""
         if self._steps.undo is not None:
             raise fault("misplaced", "function() cannot be called inside `with graph.batch():`")
-        with bulk_allocation():
-            return self._replay.function(self._root)
+        return self._replay.function(self._root)
 
     @property
     def params(self) -> list[Var]:

@@ -7,7 +7,6 @@ from typing import TypeVar
 from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Function, GlobalVar, Layout, Module, subtyping
-from relaxscript.ir.bulk import bulk_allocation
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.traversal import walk
 from relaxscript.transform.graph.editing import Graph
@@ -29,10 +28,9 @@ def each_function(program: Program, edit: Callable[[Graph, Function, Effects], N
     effects = Effects(module)
 
     def edited(function: Function) -> Function:
-        with bulk_allocation():
-            graph = Graph(function)
-            edit(graph, function, effects)
-            return graph.function()
+        graph = Graph(function)
+        edit(graph, function, effects)
+        return graph.function()
 
     if isinstance(program, Function):
         return edited(program)
