@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from relaxscript.builder.tir import buffers
-from relaxscript.builder.tir.algebra import same, stop_of
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, tir
+from relaxscript.ir.arith.indices import same, stop_of
+from relaxscript.ir.buffers import offset_of, strides_of
 from relaxscript.ir.text import parenthesise, quote
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.printer.tir_scalars import ScalarWriter, is_zero_of
@@ -75,9 +75,9 @@ class KernelWriter(ScalarWriter):
         return texts, matches
 
     def _fits_signature(self, buffer: tir.Buffer, usable: set[Any]) -> bool:
-        fixed = list(buffers.strides_of(buffer))
+        fixed = list(strides_of(buffer))
         if buffer.storage and not self.has_own_offset(buffer):
-            fixed.append(buffers.offset_of(buffer))
+            fixed.append(offset_of(buffer))
         return all(type(part) is IntImm for part in fixed) and all(
             type(size) is IntImm or size in usable or (type(size) is PrimOp and _mentions_only(size, usable))
             for size in buffer.shape

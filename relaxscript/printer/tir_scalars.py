@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from relaxscript.builder.tir import buffers
-from relaxscript.builder.tir.algebra import is_constant, stop_of
 from relaxscript.ir import IntImm, Node, Opaque, PrimExpr, PrimOp, SymVar, Variable, tir
+from relaxscript.ir.arith.indices import is_constant, stop_of
+from relaxscript.ir.buffers import index_dtype, offset_of
 from relaxscript.ir.text import parenthesise, quote
 from relaxscript.printer.writer import Document, Writer
 
@@ -131,7 +131,7 @@ class ScalarWriter(Writer):
                 self.names[offset] = f"{self.names[buffer]}.elem_offset"
                 hints.setdefault("offset_factor", 1)
             elif offset is not None or "offset_factor" in hints:
-                parts.append(f"elem_offset={self.scalar(buffers.offset_of(buffer))}")
+                parts.append(f"elem_offset={self.scalar(offset_of(buffer))}")
             if storage.scope != "global":
                 parts.append(f"scope={quote(storage.scope)}")
             parts += [f"{hint}={hints[hint]}" for hint in ("align", "offset_factor") if hint in hints]
@@ -141,11 +141,9 @@ class ScalarWriter(Writer):
 
     def has_own_offset(self, buffer: tir.Buffer) -> bool:
         """Whether `offset_factor` alone gives the offset: a variable that nothing has mentioned yet."""
-        offset = buffers.offset_of(buffer)
+        offset = offset_of(buffer)
         return (
-            type(offset) is SymVar
-            and offset not in self.names
-            and offset.dtype == buffers.index_dtype(buffer.shape)
+            type(offset) is SymVar and offset not in self.names and offset.dtype == index_dtype(buffer.shape)
         )
 
 

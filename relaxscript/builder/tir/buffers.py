@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from relaxscript import limits
-from relaxscript.builder.tir.algebra import extent_between, is_constant, simplify
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, dtypes, scalar
+from relaxscript.ir.arith.indices import extent_between, is_constant, simplify
+from relaxscript.ir.buffers import index_dtype, kind_of, region_part
 from relaxscript.ir.text import describe
 from relaxscript.ir.tir import Buffer, Load, Range, Region, Storage
 
@@ -24,15 +25,6 @@ def integer(value: Any, what: str, *, vector: bool = False) -> PrimExpr:
     if kind_of(expr) not in ("int", "uint") or (dtypes.info(expr.dtype).lanes != 1 and not vector):
         raise fault("dtype-mismatch", f"expected an integer as {what}, found {expr.dtype}")
     return expr
-
-
-def kind_of(expr: PrimExpr) -> str:
-    """As `dtypes.info` has it, or "void" for a call without a result."""
-    return "void" if expr.dtype == "void" else dtypes.info(expr.dtype).kind
-
-
-def index_dtype(shape: Sequence[PrimExpr]) -> str:
-    return shape[0].dtype if shape else "int32"
 
 
 def new_buffer(
@@ -73,23 +65,6 @@ def new_buffer(
         return Buffer(name, sizes, dtype, None, span)
     steps = tuple(integer(stride, "a stride") for stride in strides)
     return Buffer(name, sizes, dtype, Storage(scope or "global", steps, offset, hints), span)
-
-
-def data_of(buffer: Buffer) -> PrimOp:
-    return scalar.make("buffer_data", (buffer,), "handle")
-
-
-def owner_of(data: Any) -> Buffer | None:
-    """The buffer whose `.data` this is."""
-    return data.args[0] if type(data) is PrimOp and data.op == "buffer_data" else None
-
-
-def strides_of(buffer: Buffer) -> tuple[PrimExpr, ...]:
-    return buffer.storage.strides if buffer.storage else ()
-
-
-def offset_of(buffer: Buffer) -> PrimExpr:
-    return (buffer.storage and buffer.storage.elem_offset) or IntImm(0, index_dtype(buffer.shape))
 
 
 def _wrong_count(buffer: Buffer, count: int) -> Error:
@@ -154,10 +129,6 @@ def _ramp_of(index: slice, size: PrimExpr) -> PrimExpr:
     return start if is_constant(lanes, 1) else ramp(start, step, lanes)
 
 
-def interval(start: PrimExpr, extent: PrimExpr) -> PrimExpr | Range:
-    return start if is_constant(extent, 1) else Range(start, extent)
-
-
 def region(buffer: Buffer, indices: Sequence[Any]) -> Region:
     """The part of a buffer that indices and slices select."""
     if len(indices) != len(buffer.shape):
@@ -169,14 +140,10 @@ def region(buffer: Buffer, indices: Sequence[Any]) -> Region:
         elif type(index) is slice:
             if index.step not in (None, 1):
                 raise fault("bad-index", f"a region has no step, found {describe(index.step)}")
-            ranges.append(interval(*_bounds(index, size)))
+            ranges.append(region_part(*_bounds(index, size)))
         elif isinstance(index, PrimOp) and index.op == "Ramp":
             base, stride, lanes = index.args
             ranges.append(Range(base, stride * lanes))
         else:
             ranges.append(integer(index, "an index", vector=True))
     return Region(buffer, tuple(ranges))
-
-
-def extent_of(part: PrimExpr | Range) -> PrimExpr:
-    return part.extent if isinstance(part, Range) else IntImm(1, part.dtype)

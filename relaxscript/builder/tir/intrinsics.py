@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from relaxscript.builder.tir import buffers
 from relaxscript.diagnostics import fault
 from relaxscript.ir import FloatImm, IntImm, Opaque, PrimExpr, dtypes, scalar
+from relaxscript.ir.buffers import data_of, index_dtype, offset_of, strides_of
 from relaxscript.ir.text import describe
 from relaxscript.ir.tir import Buffer
 
@@ -168,15 +169,15 @@ def _packed(*args: Any) -> tuple[Any, ...]:
 
 
 def _as_array(buffer: Buffer) -> PrimExpr:
-    strides = buffers.strides_of(buffer)
+    strides = strides_of(buffer)
     return intrinsic(
         "tvm_stack_make_array",
-        buffers.data_of(buffer),
+        data_of(buffer),
         intrinsic("tvm_stack_make_shape", *buffer.shape),
         intrinsic("tvm_stack_make_shape", *strides) if strides else 0,
         len(buffer.shape),
         scalar.cast(0, buffer.dtype),
-        buffers.offset_of(buffer),
+        offset_of(buffer),
     )
 
 
@@ -235,14 +236,14 @@ def extreme(dtype: str, which: str) -> PrimExpr:
 
 def access_pointer(buffer: Buffer, mask: int, offset: Any = 0, extent: Any = None) -> PrimExpr:
     """`buffer.access_ptr(...)`. Bit 0 of the mask is for reading and bit 1 for writing."""
-    strides, shape = buffers.strides_of(buffer), buffer.shape
+    strides, shape = strides_of(buffer), buffer.shape
     if extent is None:
-        size: Any = strides[0] * shape[0] if strides else IntImm(1, buffers.index_dtype(shape))
+        size: Any = strides[0] * shape[0] if strides else IntImm(1, index_dtype(shape))
         for dim in () if strides else shape:
             size = size * dim
         extent = scalar.apply("-", size, offset)
-    start = scalar.apply("+", buffers.offset_of(buffer), offset)
-    return intrinsic("tvm_access_ptr", buffer.dtype, buffers.data_of(buffer), start, extent, mask)
+    start = scalar.apply("+", offset_of(buffer), offset)
+    return intrinsic("tvm_access_ptr", buffer.dtype, data_of(buffer), start, extent, mask)
 
 
 def shuffle(vectors: Any, indices: Any) -> PrimExpr:

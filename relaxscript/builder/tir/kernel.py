@@ -21,9 +21,10 @@ from typing import Any, TypeVar
 
 from relaxscript import limits
 from relaxscript.builder.tir import buffers, regions
-from relaxscript.builder.tir.algebra import extent_between, gap, is_constant
 from relaxscript.diagnostics import Span, fault
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, Variable, dtypes, scalar, tir
+from relaxscript.ir.arith.indices import extent_between, gap, is_constant
+from relaxscript.ir.buffers import extent_of, kind_of
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.traversal import variables_in, walk
 
@@ -334,7 +335,7 @@ class KernelBuilder:
                 f"`{buffer.name}` is {buffer.dtype}, but `{source.buffer.name}` is {source.buffer.dtype}"
             )
             raise fault("dtype-mismatch", message, labels=labels)
-        extents = tuple(map(buffers.extent_of, source.ranges))
+        extents = tuple(map(extent_of, source.ranges))
         padded = (IntImm(1, "int32"),) * (len(extents) - len(buffer.shape)) + buffer.shape
         if len(padded) != len(extents) or any(map(gap, padded, extents)):
             message = f"`{buffer.name}` has shape {buffer.shape}, but the region has shape {extents}"
@@ -393,7 +394,7 @@ _ZEROS: dict[str, PrimExpr] = {dtype: IntImm(0, dtype) for dtype in buffers.INDE
 
 def _condition(value: Any) -> PrimExpr:
     expr = scalar.convert(value)
-    if buffers.kind_of(expr) in ("float", "handle"):
+    if kind_of(expr) in ("float", "handle"):
         raise fault("dtype-mismatch", f"expected a bool as the condition, found {expr.dtype}")
     return expr
 

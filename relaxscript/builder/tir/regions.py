@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from relaxscript.builder.tir import buffers
-from relaxscript.builder.tir.algebra import gap, same, simplify
 from relaxscript.ir import FloatImm, IntImm, Node, PrimExpr, PrimOp, SymVar, dtypes, scalar, tir
+from relaxscript.ir.arith.indices import gap, same, simplify
+from relaxscript.ir.buffers import kind_of, owner_of, region_part
 from relaxscript.ir.traversal import rewrite, variables_in, walk
 
 
@@ -118,14 +118,14 @@ class _Finder:
             self.branches(expr.args[0], self.expressions, expr.args[1:2], expr.args[2:])
         elif expr.op == "buffer_data":
             self.whole(expr.args[0], 3)
-        elif expr.op == "tvm_access_ptr" and (buffer := buffers.owner_of(expr.args[1])):
+        elif expr.op == "tvm_access_ptr" and (buffer := owner_of(expr.args[1])):
             self.whole(buffer, getattr(expr.args[4], "value", 3))
         else:
             self.expressions(expr.args)
 
     def whole(self, buffer: tir.Buffer, mask: int) -> None:
         """Whoever is handed a pointer may touch all of the buffer."""
-        ranges = buffers.region(buffer, [slice(None)] * len(buffer.shape)).ranges
+        ranges = [region_part(IntImm(0, size.dtype), size) for size in buffer.shape]
         for bit, accesses in ((1, self.reads), (2, self.writes)):
             if mask & bit:
                 self.access(accesses, buffer, ranges)
@@ -148,7 +148,7 @@ class _Finder:
             for part in condition.args:
                 self.assume(part, holds != (condition.op == "not"))
         op = condition.op if holds else _NEGATED.get(condition.op, "")
-        if op in _MIRRORED and buffers.kind_of(condition.args[0]) == "int":
+        if op in _MIRRORED and kind_of(condition.args[0]) == "int":
             left, right = condition.args
             self.bound(left - right, op)
             self.bound(right - left, _MIRRORED[op])
@@ -195,7 +195,7 @@ class _Finder:
             return None
         if isinstance(expr, tir.Load):
             varies = expr.buffer in self.local or any(map(self.varies, expr.indices))
-            return None if varies or buffers.kind_of(expr) == "float" else Interval(expr, expr)
+            return None if varies or kind_of(expr) == "float" else Interval(expr, expr)
         if isinstance(expr, tir.LetIn | FloatImm):
             return None
         if not isinstance(expr, PrimOp):
@@ -282,14 +282,14 @@ def _union(intervals: Sequence[Interval | None]) -> Interval | None:
 
 def _range(interval: Interval | None, size: PrimExpr) -> PrimExpr | tir.Range:
     if interval is None:
-        return buffers.interval(IntImm(0, "int32"), size)
+        return region_part(IntImm(0, "int32"), size)
     low, high = interval
     if low is high:
         return low
     low, high = scalar.unify(low, high)
     count = gap(high, low)
     if count is not None:
-        return buffers.interval(simplify(low), scalar.literal(count + 1, low.dtype))
+        return region_part(simplify(low), scalar.literal(count + 1, low.dtype))
     low, stop = simplify(low), simplify(high + 1)
     bounded = isinstance(low, PrimOp) and low.op in ("min", "max")
     return tir.Range(low, stop - low if bounded else simplify(stop - low))

@@ -10,6 +10,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar, tir
 from relaxscript.ir.arith import dims
 from relaxscript.ir.attributes import attribute_value
+from relaxscript.ir.buffers import data_of, extent_of, index_dtype, offset_of, strides_of
 from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser.compat import spellings
@@ -104,13 +105,13 @@ def _own_memory(reader: KernelReader, args: Any, keywords: dict[str, Any]) -> ti
 def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any) -> tir.Buffer:
     if isinstance(param, tir.Region):
         if not args and "shape" not in keywords:
-            keywords |= {"shape": tuple(map(buffers.extent_of, param.ranges)), "dtype": param.buffer.dtype}
+            keywords |= {"shape": tuple(map(extent_of, param.ranges)), "dtype": param.buffer.dtype}
         buffer = _own_memory(reader, args, keywords)
         reader.builder.match(param, buffer, reader.place())
     elif isinstance(param, tir.Pointer):
         buffer = _own_memory(reader, args, keywords)
         reader.keep_comments(reader.builder.match_parameter(param, buffer))
-        reader.names[param.name] = intrinsics.intrinsic("reinterpret", "handle", buffers.data_of(buffer))
+        reader.names[param.name] = intrinsics.intrinsic("reinterpret", "handle", data_of(buffer))
     else:
         raise expected("a T.handle parameter that is not matched yet, or a region", param)
     return buffer
@@ -158,7 +159,7 @@ def _allocate(
 ) -> PrimExpr:
     if getattr(condition, "value", condition) not in (True, None):
         raise fault("unsupported", "an allocation under a `condition` is not supported")
-    return buffers.data_of(allocation(reader, extents, dtype, scope=scope, annotations=annotations))
+    return data_of(allocation(reader, extents, dtype, scope=scope, annotations=annotations))
 
 
 @word(WORDS, "T.decl_buffer")
@@ -172,13 +173,13 @@ def _view(reader: KernelReader, buffer: tir.Buffer, *shape: Any) -> tir.Buffer:
     if shape.count(-1) == 1:
         known = [scalar.as_dim(size) for size in shape if size != -1]
         rest = dims.simplify(dims.product(map(scalar.as_dim, buffer.shape)) // (dims.product(known) or 1))
-        shape = tuple(scalar.cast(rest, buffers.index_dtype(buffer.shape)) if n == -1 else n for n in shape)
+        shape = tuple(scalar.cast(rest, index_dtype(buffer.shape)) if n == -1 else n for n in shape)
     options = {
         **(buffer.storage.hints if buffer.storage else {}),
-        "strides": buffers.strides_of(buffer),
-        "elem_offset": buffers.offset_of(buffer),
+        "strides": strides_of(buffer),
+        "elem_offset": offset_of(buffer),
     }
-    return reader.declare_buffer(BufferType(shape, buffer.dtype, buffers.data_of(buffer), options))
+    return reader.declare_buffer(BufferType(shape, buffer.dtype, data_of(buffer), options))
 
 
 @word(METHODS, "access_ptr")

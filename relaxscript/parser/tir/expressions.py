@@ -8,6 +8,7 @@ from typing import Any
 from relaxscript.builder.tir import buffers, intrinsics
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import FuncType, GlobalVar, Opaque, PrimExpr, PrimOp, SymVar, dtypes, scalar, tir
+from relaxscript.ir.buffers import data_of, kind_of, offset_of, strides_of
 from relaxscript.ir.text import describe
 from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import spellings
@@ -132,11 +133,7 @@ class KernelEvaluator(Evaluator):
             return _stored_text(base, index)
         if isinstance(base, Metadata):
             return base.item(index, self, node)
-        if (
-            isinstance(base, PrimExpr)
-            and buffers.kind_of(base) != "void"
-            and dtypes.info(base.dtype).lanes > 1
-        ):
+        if isinstance(base, PrimExpr) and kind_of(base) != "void" and dtypes.info(base.dtype).lanes > 1:
             return intrinsics.shuffle([base], [index])
         return self.index(base, index, node)
 
@@ -169,10 +166,10 @@ class KernelEvaluator(Evaluator):
 
 
 _BUFFER_FIELDS: dict[str, Any] = {
-    "data": buffers.data_of,
+    "data": data_of,
     "shape": lambda buffer: buffer.shape,
-    "strides": buffers.strides_of,
-    "elem_offset": buffers.offset_of,
+    "strides": strides_of,
+    "elem_offset": offset_of,
 }
 
 
@@ -205,10 +202,10 @@ def _as_region(value: Any) -> tir.Region:
 
 def _as_written(op: str, left: Any, right: Any) -> PrimExpr:
     """TVM neither folds these nor turns them around, and a number on the left takes the right's dtype."""
-    kind = None if isinstance(left, PrimExpr) else buffers.kind_of(right)
+    kind = None if isinstance(left, PrimExpr) else kind_of(right)
     if (isinstance(left, int) and kind != "handle") or (isinstance(left, float) and kind == "float"):
         left = scalar.literal(left, dtypes.info(right.dtype).element)
     a, b = scalar.unify(left, right)
-    if op in _LOGICAL and buffers.kind_of(a) != "bool":
+    if op in _LOGICAL and kind_of(a) != "bool":
         raise fault("dtype-mismatch", f"`{op}` expects bool operands, found {a.dtype}")
     return scalar.make(op, (a, b), scalar.result_dtype(op, a.dtype))

@@ -10,6 +10,7 @@ from typing import Any
 from relaxscript.builder.tir import KernelBuilder, buffers
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import SymVar, tir
+from relaxscript.ir.buffers import index_dtype
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Context
 from relaxscript.parser.relax.functions import callee_name, decorator_options
@@ -141,7 +142,7 @@ class SignatureReader(KernelEvaluator):
         shape = [self._quoted_size(size, span) if type(size) is str else size for size in ty.shape]
         options = dict(ty.options)
         if options["strides"]:
-            index = buffers.index_dtype([buffers.integer(size, "a buffer's dimension") for size in shape])
+            index = index_dtype([buffers.integer(size, "a buffer's dimension") for size in shape])
             options["strides"] = [SymVar(x, index, span) if type(x) is str else x for x in options["strides"]]
         if self.era.s_tir:
             options.pop("layout", None)

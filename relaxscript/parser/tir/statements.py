@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from relaxscript.builder.tir import buffers
-from relaxscript.builder.tir.algebra import is_constant
 from relaxscript.builder.tir.kernel import Place
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import Comments, PrimExpr, SymVar, scalar, tir
+from relaxscript.ir.arith.indices import is_constant
+from relaxscript.ir.buffers import owner_of
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
 from relaxscript.parser.compat import spellings
@@ -257,7 +258,7 @@ class KernelReader(SignatureReader):
             value = self.declare_buffer(value)
         elif isinstance(value, MetaValue):
             value = value.value
-        elif isinstance(value, PrimExpr | int | float) and not self._is_new(buffers.owner_of(value)):
+        elif isinstance(value, PrimExpr | int | float) and not self._is_new(owner_of(value)):
             held = self.names.get(name)
             cell = held.buffer if isinstance(held, tir.Load) else held
             dtype = scalar.convert(value).dtype
@@ -280,7 +281,7 @@ class KernelReader(SignatureReader):
     def let(self, value: Any, written: Any) -> SymVar | tir.Pointer:
         name, span = self.next_name()
         dtype = scalar.convert(value).dtype if written is None else scalar_dtype(written)
-        owner = buffers.owner_of(value)
+        owner = owner_of(value)
         var: SymVar | tir.Pointer
         if dtype == "void":
             raise fault("type-mismatch", f"expected a value for `{name}`, found a call that gives none")
@@ -306,7 +307,7 @@ class KernelReader(SignatureReader):
 
     def declare_buffer(self, ty: BufferType) -> tir.Buffer:
         """A view of the memory at `data`, whose scope it shares."""
-        owner = buffers.owner_of(ty.data) or ty.data
+        owner = owner_of(ty.data) or ty.data
         if isinstance(owner, tir.Buffer | tir.Pointer) and owner.scope != "global":
             ty = BufferType(ty.shape, ty.dtype, ty.data, {**ty.options, "scope": owner.scope})
         buffer = self.buffer(ty)
