@@ -1,1 +1,1 @@
-"""Facts about finished modules, which the interpreter, the passes and `check` share."""
+"""Facts about the IR, which the builder, the interpreter, the passes and `check` share."""

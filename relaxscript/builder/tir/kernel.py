@@ -20,7 +20,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from relaxscript import limits
-from relaxscript.builder.tir import buffers, regions
+from relaxscript.analysis import regions
+from relaxscript.builder.tir import buffers
 from relaxscript.diagnostics import Span, fault
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, Variable, dtypes, scalar, tir
 from relaxscript.ir.arith.indices import extent_between, gap, is_constant
