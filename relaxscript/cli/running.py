@@ -137,9 +137,9 @@ def gather_inputs(
 
 
 def _abridged(missing: list[Diagnostic], files: Iterable[str]) -> list[Diagnostic]:
-    from relaxscript.interpreter.inputs.array_files import open_arrays
+    from relaxscript.interpreter.inputs.array_files import array_names
 
-    held = [f"{file} has {terminal.listed(open_arrays(file), 4) or 'no arrays'}" for file in files]
+    held = [f"{file} has {terminal.listed(array_names(file), 4) or 'no arrays'}" for file in files]
     hint = "; ".join([*held, _HOW_TO_GIVE])
     shown = [found._replace(help=hint) for found in missing[:_MISSING_SHOWN]]
     if rest := missing[_MISSING_SHOWN:]:

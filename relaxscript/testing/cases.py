@@ -1,7 +1,8 @@
 """Recorded cases: a function's inputs and expected outputs in one npz file. docs/ci.md has the format."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +68,11 @@ def save(path: str, case: Case) -> None:
 
 
 def load(path: str) -> Case:
-    readers = open_arrays(path)
+    with ExitStack() as opened:
+        return _read_case(open_arrays(path, opened))
+
+
+def _read_case(readers: Mapping[str, Callable[[], Array]]) -> Case:
     try:
         manifest = json.loads(readers[_MANIFEST]().item())
         if manifest["version"] != VERSION:
@@ -96,20 +101,21 @@ def expected_outputs(
     paths: Sequence[str], found: Mapping[str, Array], inputs: Mapping[str, Any]
 ) -> dict[str, Array]:
     """What another framework wrote, as the outputs that `found` names: by name, or else in order."""
-    files = [(path, open_arrays(path)) for path in paths]
-    readers = {key: read for _, arrays in files for key, read in arrays.items()}
-    if not found.keys() <= readers.keys():
-        # One file may hold both the inputs and the outputs.
-        files = [
-            (path, {key: read for key, read in arrays.items() if key not in inputs or len(arrays) == 1})
-            for path, arrays in files
-        ]
-        listed = [read for _, arrays in files for read in arrays.values()]
-        unordered = any(path.endswith(".safetensors") and len(arrays) > 1 for path, arrays in files)
-        if len(listed) != len(found) or unordered:
-            raise _unmatched(list(found), list(readers))
-        readers = dict(zip(found, listed, strict=True))
-    return {name: _in_dtype(readers[name](), array.dtype, name) for name, array in found.items()}
+    with ExitStack() as opened:
+        files = [(path, open_arrays(path, opened)) for path in paths]
+        readers = {key: read for _, arrays in files for key, read in arrays.items()}
+        if not found.keys() <= readers.keys():
+            # One file may hold both the inputs and the outputs.
+            files = [
+                (path, {key: read for key, read in arrays.items() if key not in inputs or len(arrays) == 1})
+                for path, arrays in files
+            ]
+            listed = [read for _, arrays in files for read in arrays.values()]
+            unordered = any(path.endswith(".safetensors") and len(arrays) > 1 for path, arrays in files)
+            if len(listed) != len(found) or unordered:
+                raise _unmatched(list(found), list(readers))
+            readers = dict(zip(found, listed, strict=True))
+        return {name: _in_dtype(readers[name](), array.dtype, name) for name, array in found.items()}
 
 
 def _unmatched(outputs: list[str], keys: list[str]) -> Error:

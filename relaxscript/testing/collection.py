@@ -39,6 +39,8 @@ class Check(pytest.Item):
     def __init__(self, *, test: Callable[[], object], **node: Any) -> None:
         super().__init__(**node)
         self.test = test
+        # Plugins such as pytest-lsp fail on an item that has no fixtures to look through.
+        self.funcargs: dict[str, object] = {}
 
     def runtest(self) -> None:
         self.test()

@@ -61,6 +61,13 @@ def test_files_keep_values(tmp_path, suffix, dtype):
     assert len(list(tmp_path.iterdir())) == 1
 
 
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"])
+def test_safetensors_files_keep_float8(tmp_path, dtype):
+    save_arrays(tmp_path / "a.safetensors", {"a": np.array([1, 2, 4], getattr(ml_dtypes, dtype))})
+    loaded = load_arrays(tmp_path / "a.safetensors")["a"]
+    assert (loaded.dtype.name, loaded.tolist()) == (dtype, [1, 2, 4])
+
+
 def test_pickles_are_refused(tmp_path):
     np.save(tmp_path / "x.npy", np.array([{}]))
     with pytest.raises(rx.Error, match="never loaded"):

@@ -1,4 +1,4 @@
-"""Programs that some tests need, and that .ci/install-editor-tools installs."""
+"""Programs that some tests need, and that .ci/install-test-tools installs."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ def require(found, what):
     """Skip the test on a machine without `what`; in CI, that is a failure."""
     if not found:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"{what} is not installed: run .ci/install-editor-tools")
+        stop(f"{what} is not installed: run .ci/install-test-tools")
 
 
 def require_npm_package(name):

@@ -44,6 +44,13 @@ def test_scripts_and_cases_are_collected(run_pytest):
     assert "bad.rx:3:9: shape-mismatch" in output and "3 of 3 elements differ; the worst is at" in output
 
 
+@pytest.mark.parametrize("options", [["-W", "error"], ["-p", "pytest_lsp.plugin"]])
+def test_it_works_with_strict_warnings_and_beside_other_plugins(run_pytest, options):
+    invoke("test", write("good.rx", function("return R.exp(x)")), "--record", "--random")
+    output = run_pytest("--relaxscript", *options)
+    assert output.splitlines()[-1].startswith("2 passed in") and "Warning" not in output
+
+
 def test_other_runs_collect_and_import_nothing(run_pytest):
     write("bad.rx", BROKEN)
     write(

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -147,9 +148,9 @@ def _identifier(key: str) -> str:
     return re.sub(r"\W", "_", key)
 
 
-def _readers(file: PathLike) -> dict[str, Callable[[], Any]]:
+def _readers(file: PathLike, opened: ExitStack) -> dict[str, Callable[[], Any]]:
     """A file's arrays by the name of the input that each is for."""
-    arrays = open_arrays(file)
+    arrays = open_arrays(file, opened)
     keys: dict[str, list[str]] = {}
     for key in arrays:
         keys.setdefault(_identifier(key), []).append(key)
@@ -167,21 +168,22 @@ def _readers(file: PathLike) -> dict[str, Callable[[], Any]]:
 def _read(
     leaves: list[_Leaf], files: Iterable[PathLike], named: Mapping[str, PathLike], given: Mapping[str, Any]
 ) -> dict[_Leaf, Any]:
-    readers = {name: read for file in files for name, read in _readers(file).items()}
-    names = {leaf.name for leaf in leaves}
-    for key, file in named.items():
-        if _identifier(key) not in names:
-            raise fault("unknown-input", f"there is no input `{key}`", help=suggest(key, names))
-        arrays = list(open_arrays(file).values())
-        if len(arrays) != 1:
-            raise fault("bad-argument", f"expected one array in {file} for `{key}`, found {len(arrays)}")
-        readers[_identifier(key)] = arrays[0]
-    found = {}
-    for leaf in leaves:
-        if leaf.param.name in given or leaf.name in given:
-            found[leaf] = given[leaf.name] if leaf.name in given else _item(given[leaf.param.name], leaf)
-        elif leaf.name in readers:
-            found[leaf] = restore_dtype(readers[leaf.name](), getattr(leaf.ty, "dtype", None))
+    with ExitStack() as opened:
+        readers = {name: read for file in files for name, read in _readers(file, opened).items()}
+        names = {leaf.name for leaf in leaves}
+        for key, file in named.items():
+            if _identifier(key) not in names:
+                raise fault("unknown-input", f"there is no input `{key}`", help=suggest(key, names))
+            arrays = list(open_arrays(file, opened).values())
+            if len(arrays) != 1:
+                raise fault("bad-argument", f"expected one array in {file} for `{key}`, found {len(arrays)}")
+            readers[_identifier(key)] = arrays[0]
+        found = {}
+        for leaf in leaves:
+            if leaf.param.name in given or leaf.name in given:
+                found[leaf] = given[leaf.name] if leaf.name in given else _item(given[leaf.param.name], leaf)
+            elif leaf.name in readers:
+                found[leaf] = restore_dtype(readers[leaf.name](), getattr(leaf.ty, "dtype", None))
     return {leaf: values.accept(value, leaf.ty) for leaf, value in found.items()}
 
 

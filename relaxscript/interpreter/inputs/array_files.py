@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,13 +33,18 @@ def _reading(path: Path) -> Iterator[None]:
         raise fault("unreadable-file", f"cannot read {path}: {reason}") from None
 
 
-def open_arrays(file: PathLike) -> dict[str, Callable[[], Array]]:
-    """For each array in a file, a function that reads it. That of an npy file is named like the file."""
+def open_arrays(file: PathLike, opened: ExitStack) -> dict[str, Callable[[], Array]]:
+    """For each array in a file, a function that reads it until `opened` is closed.
+
+    The array of an npy file is named like the file.
+    """
     path = Path(file)
     with _reading(path):
         if path.suffix == ".safetensors":
-            readers = _open_safetensors(path)
-        elif isinstance(loaded := np.load(path, allow_pickle=False), np.ndarray):
+            readers = _open_safetensors(path, opened)
+        elif isinstance(
+            loaded := np.load(opened.enter_context(path.open("rb")), allow_pickle=False), np.ndarray
+        ):
             readers = {path.stem: lambda: loaded}
         else:
             readers = {key: partial(loaded.__getitem__, key) for key in loaded.files}
@@ -51,21 +56,21 @@ def open_arrays(file: PathLike) -> dict[str, Callable[[], Array]]:
     return {key: partial(read, reader) for key, reader in readers.items()}
 
 
-def _open_safetensors(path: Path) -> dict[str, Callable[[], Any]]:
+def _open_safetensors(path: Path, opened: ExitStack) -> dict[str, Callable[[], Any]]:
     import safetensors
 
-    opened: Any = safetensors.safe_open(path, framework="numpy")
+    tensors: Any = opened.enter_context(safetensors.safe_open(path, framework="numpy"))
 
     def read(key: str) -> Any:
-        dtype = opened.get_slice(key).get_dtype()
+        dtype = tensors.get_slice(key).get_dtype()
         if dtype in _FLOAT8:
             raw = dict(safetensors.deserialize(path.read_bytes()))[key]  # type: ignore[no-untyped-call]
             return np.frombuffer(raw["data"], numpy_dtype(_FLOAT8[dtype])).reshape(raw["shape"])
         if dtype == "BF16":
             numpy_dtype("bfloat16")  # NumPy knows the name only once it is loaded.
-        return opened.get_tensor(key)
+        return tensors.get_tensor(key)
 
-    keys: list[str] = opened.keys()
+    keys: list[str] = tensors.keys()
     return {key: partial(read, key) for key in keys}
 
 
@@ -79,7 +84,13 @@ def restore_dtype(array: Array, dtype: str | None = None) -> Array:
 
 def load_arrays(file: PathLike) -> dict[str, Array]:
     """Every array in a file, by name."""
-    return {key: restore_dtype(read()) for key, read in open_arrays(file).items()}
+    with ExitStack() as opened:
+        return {key: restore_dtype(read()) for key, read in open_arrays(file, opened).items()}
+
+
+def array_names(file: PathLike) -> list[str]:
+    with ExitStack() as opened:
+        return list(open_arrays(file, opened))
 
 
 def _is_extension(dtype: np.dtype[Any]) -> bool:
