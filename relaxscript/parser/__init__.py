@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault
 from relaxscript.ir import Module
-from relaxscript.parser.evaluator import Context
+from relaxscript.parser.context import Context
 from relaxscript.parser.module import ModuleReader
 from relaxscript.parser.syntax.lalr import parse_file
 

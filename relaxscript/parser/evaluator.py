@@ -1,33 +1,28 @@
-"""Works out what an expression stands for: a Python value, a type, or IR. Relax and TIR extend it."""
+"""Evaluates the syntax of an expression to a Python value, a type or IR. Relax and TIR each extend it."""
 
 from __future__ import annotations
 
 import inspect
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain, islice
 from typing import Any
 
 from relaxscript import limits
-from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest
-from relaxscript.ir import Node, SymVar, Var, Variable, dtypes, scalar
+from relaxscript.diagnostics import Error, Source, Span, fault, suggest
+from relaxscript.ir import Var, scalar
 from relaxscript.ir.text import describe
-from relaxscript.parser import arithmetic, mentions
+from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import spellings
-from relaxscript.parser.compat.tir_vars import Reorderings
+from relaxscript.parser.context import Context
 from relaxscript.parser.list_limits import CONTAINERS, require_bounded
-from relaxscript.parser.scope import MISSING, POISON, ModuleReference, Poisoned, Scope, TypeVariable
+from relaxscript.parser.phrase_cache import CachingResolver
+from relaxscript.parser.scope import POISON, Poisoned
 from relaxscript.parser.syntax import literals
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.lalr import parse_phrase
 from relaxscript.parser.syntax.tree import Token
 
-_COMPUTED = re.compile(
-    r"R\.(emit\w*|macro|rewriter)|T\.(macro|inline)|I\.pyfunc|(np|numpy|topi|te|tvm\.(te|topi))\..*"
-)
-_DISTRIBUTED = re.compile(r"R\.(dist\..*|DTensor|device_mesh)")
 _ASSIGNED = re.compile(r"^[ \t]*(?:(?:def|class) +(\w+)|(\w+(?:, *\w+)*) *[:=])", re.MULTILINE)
 
 
@@ -42,49 +37,17 @@ class Builtin:
         return f"`{self.name}`"
 
 
-class Context:
-    """What all the readers of one file share."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.errors: list[Diagnostic] = []
-        self.namespaces = dict(spellings.NAMESPACES)
-        # The file's own names, which each function copies as it meets them.
-        self.names: dict[str, Any] = dict(_CONSTANTS)
-        self.module = ModuleReference()
-        self.definitions: dict[str, s.Definition] = {}
-        self.reorderings = Reorderings()
-        self.global_infos: dict[str, tuple[Any, ...]] = {}
-        # For each kind of evaluator: what each dotted name, and each phrase without variables, stands for.
-        self.known: dict[type, dict[str, Any]] = {}
-        # When this is a list, each mention of a variable, a function or a builtin is added to it.
-        self.mentions: list[tuple[Span, Any]] | None = None
-
-
-class Evaluator:
+class Evaluator(CachingResolver):
     builtins: Mapping[str, Builtin]
 
     def __init__(self, context: Context, comments: CommentQueue) -> None:
-        self.context = context
-        self.source = context.source
+        super().__init__(context)
         self.comments = comments
-        self.scope = Scope(dict(_CONSTANTS))
-        self.names = self.scope.names
-        self.known = context.known.setdefault(type(self), {})
-        self.symbols: dict[TypeVariable, SymVar] = {}
+        # Whether a statement has failed, after which checks of the whole function would be false alarms.
         self.failed = False
-        # The call whose builtin is running.
+        # The syntax of the call whose builtin is running, and of the statement that is being read.
         self.current: Any = None
         self.statement: Any = None
-        # Phrases with variables in them: their value, and the names and values that it rests on.
-        self._phrases: dict[str, tuple[Any, list[tuple[str, Any]]]] = {}
-        # For each of those, if mentions are kept: where it was read, and the mentions in it.
-        self._phrase_mentions: dict[str, tuple[int, list[mentions.Mention]]] = {}
-        self._looked_up: list[tuple[str, Any]] | None = None
-        self._in_string: Span | None = None
-
-    def span(self, node: Any) -> Span:
-        return self._in_string or Span(self.source, node.start, node.end)
 
     def attempt(self, read: Callable[[Any], object], statement: Any) -> bool:
         """Read a statement. If it fails, report that once, and silence the uses of what it assigns."""
@@ -117,16 +80,6 @@ class Evaluator:
         if self.context.mentions is not None:
             self.context.mentions.append((self.span(target), value))
 
-    def target_name(self, target: s.Expression) -> str:
-        if (
-            type(target) is not Token
-            or target.type != "NAME"
-            or "." in target.text
-            or target.text in _CONSTANTS
-        ):
-            raise fault("syntax", "expected a name to assign to", self.span(target))
-        return target.text if target.text.isascii() else unicodedata.normalize("NFKC", target.text)
-
     def value(self, node: s.Expression) -> Any:
         try:
             if type(node) is not Token:
@@ -137,141 +90,9 @@ class Evaluator:
         except Error as error:
             raise error.at(self.span(node)) from None
 
-    def name(self, node: Token) -> Any:
-        text = node.text
-        found = self.known.get(text, MISSING) if "." in text else self.names.get(text, MISSING)
-        if found is MISSING:
-            return self._resolve(node)
-        if self._looked_up is not None and "." not in text and text not in _CONSTANTS:
-            self._looked_up.append((text, found))
-        if type(found) is TypeVariable:
-            if found not in self.symbols:
-                self.symbols[found] = SymVar(text, found.dtype, self.span(node))
-            if self.context.mentions is not None:
-                self._mention(node, found)
-            found = self.symbols[found]
-        elif found is POISON:
-            raise Poisoned
-        if self.context.mentions is not None:
-            self._mention(node, found)
-        return found
-
-    def _mention(self, node: Token, meaning: Any) -> None:
-        assert self.context.mentions is not None
-        if self._in_string:
-            self.context.mentions += [(at, meaning) for at in mentions.in_strings(node.text, self._in_string)]
-        else:
-            self.context.mentions.append((Span(self.source, node.start, node.end), meaning))
-
-    def builtin_name(self, text: str) -> str | None:
-        """Today's spelling of a dotted name in one of the dialects' namespaces."""
-        parts = text.split(".", 3)
-        for length in range(len(parts) - 1, 0, -1):
-            if namespace := self.context.namespaces.get(".".join(parts[:length])):
-                name = ".".join((namespace, *parts[length:]))
-                return spellings.NAMES.get(name, name)
-        return None
-
-    def builtin(self, name: str) -> Any:
-        return self.builtins.get(name)
-
-    def builtin_names(self) -> Iterable[str]:
-        return self.builtins
-
-    def _resolve(self, node: Token) -> Any:
-        text = unicodedata.normalize("NFKC", node.text)
-        root, _, members = text.partition(".")
-        name = self.builtin_name(text)
-        if name and (found := self.builtin(name)) is not None:
-            self.known[node.text] = found
-            return self.name(node)
-        if self.is_defined(root):
-            found = self.name(Token("NAME", root, node.start, node.start + len(node.text.partition(".")[0])))
-            return self._members(found, members, node) if members else found
-        if text in self.builtins:
-            return self.builtins[text]
-        if text in self.context.module.functions:
-            return self._members(self.context.module, text, node)
-        if _COMPUTED.fullmatch(name or text):
-            raise fault("unsupported", f"`{text}` is Python that computes the program, which is never run")
-        if _DISTRIBUTED.fullmatch(name or text):
-            raise fault("unsupported", f"`{text}` belongs to distributed tensors, which are not supported")
-        if name:
-            raise fault("unknown-op", f"unknown name `{text[:80]}`", help=self._suggest_builtin(name))
-        return self.undefined(root, node)
-
-    def is_defined(self, name: str) -> bool:
-        if name not in self.names and name in self.context.names:
-            self.names[name] = self.context.names[name]
-        return name in self.names
-
-    def _suggest_builtin(self, name: str) -> str | None:
-        if name in spellings.ELSEWHERE:
-            return f"did you mean `{spellings.ELSEWHERE[name]}`?"
-        known = list(self.builtin_names())
-        same_end = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
-        return f"did you mean `{same_end[0]}`?" if same_end else suggest(name, known)
-
-    def undefined(self, name: str, node: Token) -> Any:
-        nearby = islice(chain(reversed(self.names.items()), self.context.names.items()), 500)
-        many = len(self.context.errors) > 100
-        known = [] if many else [other for other, value in nearby if isinstance(value, Node | TypeVariable)]
-        self.names[name] = POISON  # Later uses are the same mistake.
-        hint = suggest(name, known) or _other_meaning(name, in_phrase=self._looked_up is not None)
-        raise fault("undefined-variable", f"undefined variable `{name}`", help=hint)
-
-    def _members(self, base: Any, members: str, node: Any) -> Any:
-        for name in members.split("."):
-            base = self.member(base, name)
-        if self.context.mentions is not None:
-            self._mention(Token("NAME", name, node.end - len(name), node.end), base)
-        return base
-
-    def member(self, base: Any, name: str) -> Any:
-        if isinstance(base, ModuleReference):
-            if name not in base.functions:
-                hint = suggest(name, base.functions)
-                raise fault("undefined-function", f"the module has no function `{name}`", help=hint)
-            if base.functions[name] is POISON:
-                if self.context.errors:
-                    raise Poisoned
-                raise fault("misplaced", f"the function `{name}` can only be used in a function's body")
-            base.used_early |= base.functions[name] in base.provisional
-            return base.functions[name]
-        if name == "dtype" and hasattr(base, "dtype"):
-            return base.dtype
-        raise fault("unknown-attribute", f"{describe(base)} has no attribute `{name}`")
-
     def phrase(self, node: Token) -> Any:
-        """The value of a TERM or ANNOTATION, or the keywords in SETTINGS. Each text is read once."""
-        text = node.text
-        found = self.known.get(text)
-        if found is not None:
-            return found
-        found, looked_up = self._phrases.get(text, (None, []))
-        kept = self.context.mentions
-        if found is None or any(self.names.get(name) is not value for name, value in looked_up):
-            before = 0 if kept is None else len(kept)
-            outer, self._looked_up = self._looked_up, []
-            try:
-                found = self._read_phrase(node)
-            finally:
-                looked_up, self._looked_up = self._looked_up, outer
-            if not looked_up and not isinstance(found, Variable):
-                self.known[text] = found
-            elif looked_up and not self._in_string:
-                self._phrases[text] = found, looked_up
-                if kept is not None:
-                    self._phrase_mentions[text] = node.start, kept[before:]
-        elif kept is not None:
-            start, inside = self._phrase_mentions[text]
-            if self._in_string:
-                self._read_phrase(node)
-            else:
-                kept += mentions.moved(inside, node.start - start)
-        if self._looked_up is not None:
-            self._looked_up += looked_up
-        return found
+        """The value of a TERM or ANNOTATION token, or the keyword arguments in a SETTINGS token."""
+        return self.cached(node, self._read_phrase)
 
     def _read_phrase(self, node: Token) -> Any:
         if node.type != "SETTINGS":
@@ -439,15 +260,6 @@ class Evaluator:
         raise fault("syntax", f"expected a value, found {what[type(node)]}")
 
 
-def _other_meaning(name: str, in_phrase: bool) -> str | None:
-    if name.capitalize() in _CONSTANTS:
-        return f"did you mean `{name.capitalize()}`?"
-    if dtypes.lookup(name):
-        return f'a dtype is written in quotes: "{name}"'
-    return f'if it is a dimension, write `{name} = TypeVar("{name}")` at the top' if in_phrase else None
-
-
-_CONSTANTS = {"True": True, "False": False, "None": None}
 _READERS: dict[type, str] = {
     s.Call: "call", s.Subscript: "subscript", s.Attribute: "attribute", s.String: "string",
     s.Display: "display", s.Grouped: "grouped", s.Unary: "unary", s.Binary: "binary",

@@ -13,7 +13,7 @@ from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import walk
 from relaxscript.parser.compat import spellings
-from relaxscript.parser.evaluator import Context
+from relaxscript.parser.context import Context
 from relaxscript.parser.relax.expressions import RelaxEvaluator
 from relaxscript.parser.relax.functions import (
     FunctionReader,

@@ -13,6 +13,7 @@ class Poisoned(Exception):
 
 POISON = Poisoned()
 MISSING: Any = object()
+CONSTANTS = {"True": True, "False": False, "None": None}
 
 
 class TypeVariable:

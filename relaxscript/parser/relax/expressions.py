@@ -27,7 +27,8 @@ from relaxscript.ir.text import describe
 from relaxscript.ops import Helper, Op, operators
 from relaxscript.ops.kinds import expected, to_expr
 from relaxscript.parser.compat import spellings
-from relaxscript.parser.evaluator import Builtin, Context, Evaluator
+from relaxscript.parser.context import Context
+from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.relax.builtins import WORDS, Metadata, known_type
 from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import TypeVariable

@@ -1,7 +1,7 @@
 """Reads `@T.prim_func` functions."""
 
 from relaxscript.ir.tir import PrimFunc
-from relaxscript.parser.evaluator import Context
+from relaxscript.parser.context import Context
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.tir.statements import KernelReader

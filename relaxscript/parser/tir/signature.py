@@ -12,7 +12,7 @@ from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import SymVar, tir
 from relaxscript.ir.buffers import index_dtype
 from relaxscript.parser.compat import spellings
-from relaxscript.parser.evaluator import Context
+from relaxscript.parser.context import Context
 from relaxscript.parser.relax.functions import callee_name, decorator_options
 from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import POISON, Poisoned, TypeVariable

@@ -14,7 +14,7 @@ from relaxscript.ir.buffers import owner_of
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
 from relaxscript.parser.compat import spellings
-from relaxscript.parser.evaluator import Context
+from relaxscript.parser.context import Context
 from relaxscript.parser.relax.functions import callee_name, docstring, header_comments
 from relaxscript.parser.scalar_builtins import as_dtype
 from relaxscript.parser.scope import MetaValue, Poisoned

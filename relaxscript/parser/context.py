@@ -1,0 +1,31 @@
+"""The state that all the readers of one file share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from relaxscript.diagnostics import Diagnostic, Source
+from relaxscript.parser.compat import spellings
+from relaxscript.parser.compat.tir_vars import Reorderings
+from relaxscript.parser.mentions import Mention
+from relaxscript.parser.scope import CONSTANTS, ModuleReference
+from relaxscript.parser.syntax import tree as s
+
+
+class Context:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.errors: list[Diagnostic] = []
+        # Maps the name under which a namespace was imported to its usual one, such as `R`.
+        self.namespaces = dict(spellings.NAMESPACES)
+        # The names defined at the top of the file. A function copies each into its scope on first use.
+        self.names: dict[str, Any] = dict(CONSTANTS)
+        self.module = ModuleReference()
+        self.definitions: dict[str, s.Definition] = {}
+        self.reorderings = Reorderings()
+        self.global_infos: dict[str, tuple[Any, ...]] = {}
+        # Caches the values of builtin names and of phrases without variables. Relax and TIR give one text
+        # different meanings, so each class of evaluator has a cache of its own.
+        self.known: dict[type, dict[str, Any]] = {}
+        # Editors set this to a list, which collects each mention of a variable, function or builtin.
+        self.mentions: list[Mention] | None = None
