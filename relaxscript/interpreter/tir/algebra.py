@@ -1,16 +1,17 @@
 """Making terms: constants fold, and integer arithmetic on loop variables stays `Linear` where it can."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.tir import operations
-from relaxscript.interpreter.tir.terms import Const, Linear, Load, Loop, Op, Quotient, Term
+from relaxscript.interpreter.tir.terms import Const, Linear, Load, Loop, Op, Term
 from relaxscript.ir import dtypes
+from relaxscript.ir.arith import intervals
+from relaxscript.ir.arith.linear import Quotient
 from relaxscript.ir.constants import numpy_dtype
 
 TRUE: Term = Const(np.True_, "bool")
@@ -18,7 +19,6 @@ FALSE: Term = Const(np.False_, "bool")
 ZERO = Linear({})
 # Quotients of quotients double in size with each remainder. Past this they are ordinary operations.
 _LINEAR_SIZE = 64
-_integer_range = cache(dtypes.integer_range)
 
 
 def number(value: Any, dtype: str = "int64") -> Term:
@@ -36,24 +36,6 @@ def value_of(term: Term) -> Any:
     if isinstance(term, Linear) and not term.factors:
         return numpy_dtype(term.dtype).type(term.constant)
     return term.value if isinstance(term, Const) else None
-
-
-def floor_divide(x: Linear, divisor: int) -> Linear:
-    """For a positive divisor. What divides exactly, or is too small to matter, leaves the quotient."""
-    whole = Linear({a: k // divisor for a, k in x.factors.items() if not k % divisor}, x.constant // divisor)
-    rest = x.plus(whole, -divisor)
-    low, high = rest.bounds
-    if low // divisor == high // divisor:
-        return whole.plus(low // divisor)
-    for common in sorted({math.gcd(k, divisor) for k in rest.factors.values()} - {1}, reverse=True):
-        coarse = floor_divide(rest, common)
-        if coarse.factors.keys() <= rest.factors.keys():
-            return whole.plus(floor_divide(coarse, divisor // common))
-    for atom, k in rest.factors.items():
-        if k == 1 and isinstance(atom, Quotient):
-            merged = atom.numerator.plus(rest.plus(Linear({atom: 1}), -1), atom.divisor)
-            return whole.plus(floor_divide(merged, divisor * atom.divisor))
-    return whole.plus(Linear({Quotient(rest, divisor): 1}))
 
 
 def nonnegative(x: Linear) -> Term:
@@ -154,7 +136,7 @@ def _fits(x: Linear, dtype: str) -> bool:
     """Whether it stays in the dtype, and can be computed in int64."""
     if x.factors and max(abs(x.constant), *map(abs, x.factors.values())) >= 2**62:
         return False
-    return all(end in _integer_range(dtype) and (end < 2**63 or not x.factors) for end in x.bounds)
+    return intervals.fits(x.bounds, dtype) and (x.bounds[1] < 2**63 or not x.factors)
 
 
 def _arithmetic(name: str, a: Linear, b: Linear) -> Linear | None:
@@ -177,7 +159,7 @@ def _arithmetic(name: str, a: Linear, b: Linear) -> Linear | None:
         return a.times(by)
     if name not in ("//", "%") or by <= 0:
         return None
-    quotient = floor_divide(a, by)
+    quotient = a.floor_divide(by)
     return quotient if name == "//" else a.plus(quotient, -by)
 
 
@@ -206,7 +188,7 @@ def _substituted(x: Linear, values: Mapping[Loop, Linear]) -> Linear:
     constant = x.constant
     for atom, k in x.factors.items():
         if isinstance(atom, Quotient):
-            value = floor_divide(_substituted(atom.numerator, values), atom.divisor)
+            value = _substituted(atom.numerator, values).floor_divide(atom.divisor)
         else:
             value = values.get(atom) or Linear({atom: 1})
         constant += value.constant * k

@@ -5,7 +5,8 @@ from math import gcd
 from typing import Any
 
 from relaxscript.interpreter.tir.statements import Allocate, Call, Return, Statement, Store
-from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, atom_bounds, loops_of, never_overlap
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, never_overlap
+from relaxscript.ir.arith.linear import variables_of
 
 # A body with more pairs of statements to compare than this is taken to have a dependence.
 _PAIRS = 4096
@@ -75,7 +76,7 @@ def _precedes(a: Statement, b: Statement, depth: int, private: Any) -> bool:
     if a.box is None or b.box is None:
         return False
     loop = a.loops[depth]
-    (first_a, last_a), (first_b, last_b) = (box.get(loop) or atom_bounds(loop) for box in (a.box, b.box))
+    (first_a, last_a), (first_b, last_b) = (box.get(loop) or loop.bounds for box in (a.box, b.box))
     distance = max(1, first_b - last_a), last_b - first_a
     if distance[0] > distance[1]:
         return False
@@ -85,7 +86,7 @@ def _precedes(a: Statement, b: Statement, depth: int, private: Any) -> bool:
         terms = [(y.factors.get(loop, 0), *distance)]
         for atom in x.factors.keys() | y.factors.keys():
             k, m = x.factors.get(atom, 0), y.factors.get(atom, 0)
-            if atom is loop or loops_of(atom) <= outer:
+            if atom is loop or variables_of(atom) <= outer:
                 terms.append((m - k, *_ends(atom, a)))
             else:
                 terms += [(-k, *_ends(atom, a)), (m, *_ends(atom, b))]
@@ -100,7 +101,7 @@ def _precedes(a: Statement, b: Statement, depth: int, private: Any) -> bool:
 
 
 def _ends(atom: Any, statement: Statement) -> tuple[int, int]:
-    return (isinstance(atom, Loop) and statement.box and statement.box.get(atom)) or atom_bounds(atom)
+    return (isinstance(atom, Loop) and statement.box and statement.box.get(atom)) or atom.bounds
 
 
 def _conflicts(a: Statement, b: Statement) -> Iterator[tuple[Load, Load]]:

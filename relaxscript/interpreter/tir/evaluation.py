@@ -20,8 +20,9 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
 from relaxscript.interpreter.tir.buffers import compact_strides
 from relaxscript.interpreter.tir.statements import Frame, Step, is_inside
-from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Loop, Op, Term, loops_of
+from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Loop, Op, Term
 from relaxscript.ir import dtypes
+from relaxscript.ir.arith.linear import variables_of
 from relaxscript.ir.constants import numpy_dtype
 
 _BOOLS = np.False_, np.True_
@@ -90,7 +91,7 @@ class Evaluator:
         fixed: Any = term.constant
         moving: list[tuple[Step, int]] = []
         for atom, k in term.factors.items():
-            if loops_of(atom) <= self._axes:
+            if variables_of(atom) <= self._axes:
                 fixed = fixed + self._atom(atom)({}) * k
             else:
                 moving.append((self._atom(atom), k))
@@ -246,7 +247,7 @@ def _first_counting(values: Any, wrong: Any, conditions: tuple[Step, ...], frame
 
 def is_strided(load: Load, axes: Iterable[Loop]) -> bool:
     """Whether a step along each axis moves the address by a fixed amount."""
-    irregular = [loops_of(atom) for atom in load.offset.factors if not isinstance(atom, Loop)]
+    irregular = [variables_of(atom) for atom in load.offset.factors if not isinstance(atom, Loop)]
     irregular += [part.loops for part in load.parts if not isinstance(part, Linear)]
     return frozenset().union(*irregular).isdisjoint(axes)
 

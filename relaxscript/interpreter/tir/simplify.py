@@ -7,7 +7,8 @@ from math import gcd
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.fusion import fuse
 from relaxscript.interpreter.tir.statements import INLINE_SIZE, Statement, Store
-from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Quotient, Term
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Term
+from relaxscript.ir.arith.linear import Quotient
 
 
 def simplify(statements: list[Statement]) -> list[Statement]:

@@ -21,7 +21,6 @@ from relaxscript.interpreter.tir.terms import (
     Memory,
     Op,
     Term,
-    atom_bounds,
     itemsize,
 )
 
@@ -145,7 +144,7 @@ class Statement:
         box: Box = {}
         margins = [gap for gap in map(algebra.margin, self.guards) if gap is not None]
         for gap in margins * 2:
-            ends = {atom: box.get(atom) or atom_bounds(atom) for atom in gap.factors}  # type: ignore[arg-type]
+            ends = {atom: box.get(atom) or atom.bounds for atom in gap.factors}  # type: ignore[arg-type]
             best = gap.constant + sum(k * ends[atom][k > 0] for atom, k in gap.factors.items())
             if best < 0:
                 return None

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
-from math import ceil, floor
 from typing import Any, NamedTuple
 
 from relaxscript.diagnostics import Span
+from relaxscript.ir.arith.linear import LinearForm, Quotient, variables_of
 from relaxscript.ir.constants import numpy_dtype
 
 _NONE: frozenset[Any] = frozenset()
@@ -43,6 +42,10 @@ class Loop:
     @property
     def is_plain(self) -> bool:
         return not (self.count or self.repeat or self.serial)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return 0, self.extent - 1
 
 
 class Term:
@@ -79,89 +82,24 @@ class Term:
             stack.extend(reversed(term.parts))
 
 
-class Quotient(NamedTuple):
-    """`numerator // divisor`. A remainder is written with it, so that `x // 4 * 4 + x % 4` is `x`."""
+class Linear(Term, LinearForm):
+    """An integer: a constant, plus multiples of loop variables and quotients. It never wraps around.
 
-    numerator: Linear
-    divisor: int
+    A remainder is written with a quotient, so that `x // 4 * 4 + x % 4` is `x`.
+    """
 
-
-class Linear(Term):
-    """An integer: a constant, plus multiples of loop variables and quotients. It never wraps around."""
-
-    __slots__ = ("_bounds", "constant", "factors")
+    factors: dict[Loop | Quotient, int]
 
     def __init__(self, factors: Mapping[Any, int], constant: int = 0, dtype: str = "int64") -> None:
-        self.factors: dict[Loop | Quotient, int] = {atom: k for atom, k in factors.items() if k}
-        self.constant = constant
-        self._bounds: tuple[int, int] | None = None
-        super().__init__((frozenset(self.factors.items()), constant, dtype), dtype)
+        LinearForm.__init__(self, factors, constant)
+        Term.__init__(self, (frozenset(self.factors.items()), constant, dtype), dtype)
         for atom in self.factors:
-            self.loops |= loops_of(atom)
+            self.loops |= variables_of(atom)
             self.size += 0 if isinstance(atom, Loop) else atom.numerator.size
 
-    def plus(self, other: Linear | int, scale: int = 1) -> Linear:
-        if isinstance(other, int):
-            return Linear(self.factors, self.constant + other * scale)
-        factors = dict(self.factors)
-        for atom, k in other.factors.items():
-            factors[atom] = factors.get(atom, 0) + k * scale
-        return Linear(factors, self.constant + other.constant * scale)
-
-    def times(self, scale: int) -> Linear:
-        return Linear({atom: k * scale for atom, k in self.factors.items()}, self.constant * scale)
-
     @property
-    def is_affine(self) -> bool:
-        return all(isinstance(atom, Loop) for atom in self.factors)
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        """Values that it stays between, which it reaches if it is affine."""
-        if self._bounds is None:
-            low, high = _interval(self.factors, self.constant)
-            if not self.is_affine:
-                relaxed = self._relaxed_bounds()
-                low, high = max(low, relaxed[0]), min(high, relaxed[1])
-            self._bounds = low, high
-        return self._bounds
-
-    def _relaxed_bounds(self) -> tuple[int, int]:
-        """With `x // d` as `(x - r) / d`, which lets the two uses of `x` in a remainder cancel."""
-        factors: dict[Any, Any] = {}
-        constant: Any = self.constant
-        for atom, k in self.factors.items():
-            others = (loops_of(other) for other in self.factors if other is not atom)
-            if isinstance(atom, Loop) or all(map(atom.numerator.loops.isdisjoint, others)):
-                factors[atom] = factors.get(atom, 0) + k
-                continue
-            scale = Fraction(k, atom.divisor)
-            constant += atom.numerator.constant * scale
-            factors[Loop(atom.divisor)] = -scale
-            for inner, factor in atom.numerator.factors.items():
-                factors[inner] = factors.get(inner, 0) + factor * scale
-        low, high = _interval(factors, constant)
-        return ceil(low), floor(high)
-
-
-def loops_of(atom: Loop | Quotient) -> frozenset[Loop]:
-    return frozenset((atom,)) if isinstance(atom, Loop) else atom.numerator.loops
-
-
-def atom_bounds(atom: Loop | Quotient) -> tuple[int, int]:
-    if isinstance(atom, Loop):
-        return 0, atom.extent - 1
-    low, high = atom.numerator.bounds
-    return low // atom.divisor, high // atom.divisor
-
-
-def _interval(factors: Mapping[Any, int], constant: int) -> tuple[int, int]:
-    low = high = constant
-    for atom, k in factors.items():
-        first, last = atom_bounds(atom)
-        low += k * (first if k > 0 else last)
-        high += k * (last if k > 0 else first)
-    return low, high
+    def variables(self) -> frozenset[Loop]:
+        return self.loops
 
 
 class Const(Term):
