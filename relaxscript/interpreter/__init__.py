@@ -30,14 +30,21 @@ class Interpreter:
 
     externs: the Python functions that R.call_packed and its kin call, by name.
     callback: is called after each binding with the `Binding`, its value and the seconds that it took.
+    protect_inputs: whether a program that passes its inputs straight to kernels that write them gets copies.
     """
 
     def __init__(
-        self, module: Module, externs: Externs | None = None, callback: Callback | None = None
+        self,
+        module: Module,
+        externs: Externs | None = None,
+        callback: Callback | None = None,
+        *,
+        protect_inputs: bool = True,
     ) -> None:
         if not isinstance(module, Module):
             raise TypeError(f"expected a Module, found a {type(module).__name__}")
         self.module = module
+        self._protect_inputs = protect_inputs
         self._machine = Machine(module, {} if externs is None else externs, callback)
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
@@ -51,7 +58,7 @@ class Interpreter:
 
     @cached_property
     def _overwrites_inputs(self) -> bool:
-        return overwrites_inputs(self.module)
+        return self._protect_inputs and overwrites_inputs(self.module)
 
 
 def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:

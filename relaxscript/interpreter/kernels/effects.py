@@ -5,7 +5,9 @@ from itertools import count
 from typing import Any
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter import events
 from relaxscript.interpreter.kernels.registry import kernel
+from relaxscript.interpreter.values import copied
 
 
 def _render(value: Any) -> str:
@@ -29,7 +31,11 @@ def _formatted(template: str, values: tuple[Any, ...], separator: str) -> str:
 
 @kernel("print")
 def print_(values: tuple[Any, ...], *, format: str) -> tuple[()]:
-    print(_formatted(format, values, " "))
+    text = _formatted(format, values, " ")
+    if recorded := events.current.get():
+        recorded.effects.append(events.Effect("print", format, copied(values)))
+    else:
+        print(text)
     return ()
 
 
@@ -37,4 +43,6 @@ def print_(values: tuple[Any, ...], *, format: str) -> tuple[()]:
 def assert_op(condition: Any, format_args: tuple[Any, ...] | None, more: Any, *, format: str) -> tuple[()]:
     if not condition:
         raise fault("assertion-failed", _formatted(format, format_args or (), ", ") or "assertion failed")
+    if recorded := events.current.get():
+        recorded.effects.append(events.Effect("assertion", format))
     return ()

@@ -89,6 +89,8 @@ class Code:
         self.literals = {NOTHING}
         # The registers that are filled from the code around, and where from.
         self.captures: dict[int, int] = {}
+        # The `if` of each BRANCH, by its position.
+        self.choices: dict[int, If] = {}
         self._resolve, self._notify = resolve, notify
         self._outer = outer[0] if outer else None
         self._scope: dict[Var, int] = {}
@@ -218,6 +220,7 @@ class Code:
 
     def _branch(self, choice: If) -> int:
         result, condition = self._new(), self._value(choice.condition)
+        self.choices[len(self.instructions)] = choice
         pending = []
         for do, sources, body in (Do.BRANCH, (condition,), choice.then), (Do.JUMP, (), choice.otherwise):
             self._emit(do, sources, target=NOTHING)

@@ -11,7 +11,7 @@ import numpy as np
 
 from relaxscript import limits
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter import values
+from relaxscript.interpreter import events, values
 from relaxscript.interpreter.vm.code import Code, Do, Instruction
 from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, Partial
 from relaxscript.interpreter.vm.liveness import fetcher
@@ -133,9 +133,10 @@ class Machine:
             elif control.do is Do.JUMP:
                 position = control.detail
             elif control.do is Do.BRANCH:
-                position = (
-                    position + 1 if _holds(registers[control.sources[0]], control.span) else control.detail
-                )
+                holds = _holds(registers[control.sources[0]], control.span)
+                if recorded := events.current.get():
+                    recorded.branches.add((code.choices[position], holds))
+                position = position + 1 if holds else control.detail
             else:
                 entered = _invoke(control, registers)
                 for source in control.sources:
