@@ -5,7 +5,7 @@ from typing import Any
 from relaxscript.diagnostics import fault
 from relaxscript.ir.node import Node
 from relaxscript.ir.scalar import IntImm
-from relaxscript.ir.text import describe
+from relaxscript.ir.text import OmittedText, describe
 
 
 def attribute_value(value: Any) -> Any:
@@ -15,7 +15,7 @@ def attribute_value(value: Any) -> Any:
         return tuple(map(attribute_value, value))
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: attribute_value(item) for key, item in value.items()}
-    if value is None or type(value) in (bool, int, float, str) or isinstance(value, Node):
+    if value is None or type(value) in (bool, int, float, str, OmittedText) or isinstance(value, Node):
         return value
     raise fault("bad-argument", f"expected a number, a string, a list or a dict, found {describe(value)}")
 

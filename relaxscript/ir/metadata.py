@@ -1,82 +1,158 @@
-"""TVM's metadata block: a JSON graph of objects, in which each tensor is a base64 DLPack record."""
+"""TVM's metadata block: a JSON graph of objects, in which each tensor is a base64 DLPack record.
+
+The graph has had two layouts. Up to TVM 0.21 it has a "root", and since 0.22 a "root_index".
+"""
 
 import base64
 import json
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import dtypes
-from relaxscript.ir.relax import Constant
+from relaxscript.ir.relax import CONSTANTS_KEY, Constant
 from relaxscript.ir.types import TensorType
 
-KEY = "ir.GenericConst"
+# An entry is None if it is neither a constant nor a string.
+Entry = Constant | str | None
+Lists = dict[str, list[Entry]]
+
 _MAGIC = 0xDD5E40F096B4A13F
 # Magic, reserved, device type and id, rank, and the dtype's code, bits and lanes.
 _HEADER = struct.Struct("<QQiiiBBH")
 _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
 _SMALL_FLOAT_CODES = {name: code for code, name in enumerate(dtypes.SMALL_FLOATS, 7)}
+_VERSION = {"tvm_version": "0.27.0"}
 
 
-def decode(text: str) -> dict[str, list[Constant | str | None]]:
-    """The lists of a block by their key, with None for each entry that is neither a tensor nor a string."""
+def decode(text: str) -> Lists:
+    """The lists of a block, by their key."""
     try:
         graph = json.loads(text)
-        if "root_index" not in graph and "root" in graph:
-            message = "this metadata block was written by a TVM older than 0.25, whose format cannot be read"
-            raise fault("bad-metadata", message, help="print the module again with TVM 0.25 or later")
-        nodes = graph["nodes"]
-        pairs = nodes[graph["root_index"]]["data"]
-        values: dict[int, Constant | str] = {
-            i: _read_tensor(node["data"]) for i, node in enumerate(nodes) if node["type"] == "ffi.Tensor"
-        }
-        values |= {i: str(node["data"]) for i, node in enumerate(nodes) if node["type"] == "ffi.String"}
-        lists = {
-            str(nodes[key]["data"]): nodes[listed]["data"]
-            for key, listed in zip(pairs[::2], pairs[1::2], strict=True)
-        }
-        return {
-            key: [values.get(i if i in values else _tensor_index(nodes[i]["data"])) for i in listed]
-            for key, listed in lists.items()
-        }
+        older = "root_index" not in graph
+        renumbered = _renumbered_dtypes(text, older)
+        # Our first release stored one sub-byte element to a byte. It is told by its header and first node.
+        unpacked = graph.get("metadata") == _VERSION and graph["nodes"][0] == {"type": "None"}
+        read = _lists_up_to_0_21 if older else _lists
+        return read(graph, lambda record: _read_tensor(record, renumbered, unpacked))
     except json.JSONDecodeError as error:
         raise fault("bad-metadata", f"the metadata block is not JSON: {error}") from None
-    except (LookupError, TypeError, ValueError, RecursionError, struct.error):
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, struct.error):
         raise fault(
             "bad-metadata", "the metadata block is damaged: it is not the graph that TVM writes"
         ) from None
 
 
-def _tensor_index(fields: Any) -> Any:
-    return fields.get("value", fields.get("data")) if isinstance(fields, dict) else None
+def _lists(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
+    nodes, tensors = graph["nodes"], dict[int, Constant]()
+
+    def entry(node: Any) -> Entry:
+        if node["type"] == "ffi.String":
+            return str(node["data"])
+        if node["type"].endswith(".StringImm"):
+            return str(node["data"]["value"])
+        if node["type"].endswith((".Constant", ".GenericConst")):
+            index = node["data"].get("value", node["data"].get("data"))
+            if index not in tensors and nodes[index]["type"].endswith(("Tensor", "NDArray")):
+                tensors[index] = tensor(nodes[index]["data"])
+            return tensors.get(index)
+        return None
+
+    pairs = nodes[graph["root_index"]]["data"]
+    return {
+        str(nodes[key]["data"]): [entry(nodes[index]) for index in nodes[listed]["data"]]
+        for key, listed in zip(pairs[::2], pairs[1::2], strict=True)
+    }
 
 
-def _read_tensor(encoded: str) -> Constant:
-    record = base64.b64decode(encoded, validate=True)
+def _lists_up_to_0_21(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
+    """Every field is a string here, and what is empty is left out."""
+    nodes, records, tensors = graph["nodes"], graph.get("b64ndarrays"), dict[int, Constant]()
+
+    def entry(node: Any) -> Entry:
+        if node["type_key"].endswith("String"):
+            # Text that is not printable comes in base64, after eight bytes that hold its length.
+            return str(node.get("repr_str") or base64.b64decode(node.get("repr_b64", ""))[8:].decode())
+        if node["type_key"].endswith(".StringImm"):
+            return str(node["attrs"]["value"])
+        if node["type_key"].endswith(".Constant"):
+            # A tensor stands in the list beside the graph or, if there is none, is a node of its own.
+            if (index := int(node["attrs"]["data"])) not in tensors:
+                tensors[index] = tensor(records[index] if records else nodes[index]["repr_str"])
+            return tensors[index]
+        return None
+
+    root = nodes[graph["root"]]
+    return {
+        str(key): [entry(nodes[index]) for index in nodes[listed].get("data", ())]
+        for key, listed in zip(root.get("keys", ()), root.get("data", ()), strict=True)
+    }
+
+
+def _renumbered_dtypes(text: str, older_layout: bool) -> dict[tuple[int, int], str]:
+    """The dtypes that had another code and width in the release that wrote this block.
+
+    A development build's version does not tell which numbering it has, but the dtypes that it names do.
+    """
+    found = {} if '"uint1"' in text else {(1, 1): "bool"}
+    if older_layout:
+        found |= {(6, 8): "float8_e4m3fn", (8, 4): "float4_e2m1fn"}
+        found |= {} if '"float8_e3m4"' in text else {(7, 8): "float8_e5m2"}
+    return found
+
+
+def _read_tensor(encoded: str, renumbered: Mapping[tuple[int, int], str], unpacked: bool) -> Constant:
+    # Missing padding is added so that a record that was cut short is reported by its size.
+    record = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     magic, _, _, _, rank, code, bits, lanes = _HEADER.unpack_from(record)
     *shape, size = struct.unpack_from(f"<{rank + 1}q", record, _HEADER.size)
     kind = next((name for name, number in (_CODES | _SMALL_FLOAT_CODES).items() if number == code), None)
     if magic != _MAGIC or kind is None or lanes != 1 or min(shape, default=0) < 0:
         raise ValueError
-    ty = TensorType(shape, f"{kind}{bits}" if kind in _CODES and kind != "bool" else kind)
+    dtype = renumbered.get((code, bits)) or (f"{kind}{bits}" if kind in _CODES and kind != "bool" else kind)
+    ty, bits = TensorType(shape, dtype), dtypes.info(dtype).bits
     data = record[_HEADER.size + 8 * (rank + 1) :]
     needed = math.prod(shape) * ((bits + 7) // 8)
     if len(data) != size or size != needed:
         raise fault(
             "bad-metadata", f"a constant of type {ty} needs {needed:,} bytes, but the block has {len(data):,}"
         )
+    # The first release passed TVM's packed bytes through unchanged, and those have high bits set.
+    if bits < 8 and not (unpacked and max(data, default=0) >> bits == 0):
+        data = _unpack(data, bits)
     return Constant(data, ty)
 
 
+def _unpack(data: bytes, bits: int) -> bytes:
+    """One element to a byte, from elements that are packed with the high bits first.
+
+    TVM saves a byte for each element all the same. Those after the packed ones are stray memory.
+    """
+    import numpy as np
+
+    elements = np.unpackbits(np.frombuffer(data, np.uint8), count=len(data) * bits).reshape(-1, bits)
+    return (np.packbits(elements, axis=1) >> (8 - bits)).tobytes()
+
+
+def _pack(data: bytes, bits: int) -> bytes:
+    import numpy as np
+
+    elements = np.unpackbits(np.frombuffer(data, np.uint8)).reshape(-1, 8)[:, -bits:]
+    return np.packbits(elements).tobytes().ljust(len(data), b"\0")
+
+
+def _bits(constant: Constant) -> int:
+    return dtypes.info(str(constant.ty.dtype)).bits
+
+
 def _write_tensor(constant: Constant) -> str:
-    dtype, shape = str(constant.ty.dtype), constant.ty.dims or ()
+    dtype, shape, bits = str(constant.ty.dtype), constant.ty.dims or (), _bits(constant)
     code = _SMALL_FLOAT_CODES.get(dtype) or _CODES[dtype.rstrip("0123456789")]
-    header = _HEADER.pack(_MAGIC, 0, 1, 0, len(shape), code, dtypes.info(dtype).bits, 1)
-    return base64.b64encode(
-        header + struct.pack(f"<{len(shape) + 1}q", *shape, len(constant.data)) + constant.data
-    ).decode()
+    header = _HEADER.pack(_MAGIC, 0, 1, 0, len(shape), code, bits, 1)
+    data = _pack(constant.data, bits) if bits < 8 else constant.data
+    return base64.b64encode(header + struct.pack(f"<{len(shape) + 1}q", *shape, len(data)) + data).decode()
 
 
 def encode(constants: Sequence[Constant]) -> str:
@@ -100,8 +176,9 @@ def encode(constants: Sequence[Constant]) -> str:
         shape = add_object("relax.expr.ShapeExpr", ty=shape_type, values=values)
         dtype = add_object("ir.PrimType", dtype=constant.ty.dtype)
         ty = add_object("relax.TensorType", shape=shape, dtype=dtype, vdevice=0, ndim=rank)
-        entries.append(add_object(KEY, ty=ty, value=add("ffi.Tensor", _write_tensor(constant))))
-    root = add("ffi.Map", [add("ffi.String", KEY), add("ffi.Array", entries)])
+        entries.append(add_object(CONSTANTS_KEY, ty=ty, value=add("ffi.Tensor", _write_tensor(constant))))
+    root = add("ffi.Map", [add("ffi.String", CONSTANTS_KEY), add("ffi.Array", entries)])
     lines = ",\n    ".join(map(json.dumps, nodes))
-    version = '"metadata": {"tvm_version": "0.27.0"}'
+    packed = {"packed": True} if any(_bits(constant) < 8 for constant in constants) else {}
+    version = f'"metadata": {json.dumps(_VERSION | packed)}'
     return f'{{\n  "root_index": {root},\n  "nodes": [\n    {lines}\n  ],\n  {version}\n}}'

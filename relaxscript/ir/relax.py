@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
     from relaxscript.ir.tir import PrimFunc
 
+# The list of the metadata block that holds constant tensors.
+CONSTANTS_KEY = "ir.GenericConst"
+
 
 class Operator:
     """What the IR knows of an op's record; `ops.Op` has the rest."""
@@ -28,7 +31,10 @@ class Operator:
 
 @node
 class Constant(Expr):
-    """A tensor's elements, as NumPy lays them out in C order. Make one with `constants.const`."""
+    """A tensor's elements, as NumPy lays them out in C order. Make one with `constants.const`.
+
+    An element of fewer than 8 bits has a byte to itself.
+    """
 
     data: bytes
     ty: TensorType

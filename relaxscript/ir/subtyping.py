@@ -8,7 +8,7 @@ from relaxscript.ir.arith import dims
 from relaxscript.ir.node import Var
 from relaxscript.ir.scalar import SymVar
 from relaxscript.ir.traversal import variables_in
-from relaxscript.ir.types import ANY, Dim, FuncType, ShapeType, TensorType, TupleType, Type
+from relaxscript.ir.types import ANY, Dim, FuncType, ShapeType, TensorType, TupleType, Type, VDevice
 
 
 class Fit(IntEnum):
@@ -30,7 +30,7 @@ def fit(expected: Type, found: Type) -> Fit:
     if isinstance(expected, TensorType) and isinstance(found, TensorType):
         return min(
             _fit_part(expected.dtype, found.dtype),
-            _fit_device(_device_key(expected), _device_key(found)),
+            _fit_device(expected.vdevice, found.vdevice),
             _fit_shape(expected.ndim, expected.shape, found.ndim, found.shape),
         )
     if isinstance(expected, ShapeType) and isinstance(found, ShapeType):
@@ -50,16 +50,15 @@ def fit(expected: Type, found: Type) -> Fit:
     return Fit.NEVER
 
 
-def _device_key(ty: TensorType) -> tuple[str, int, str] | None:
-    device = ty.vdevice
-    return None if device is None else (device.kind, device.vdevice_id, device.memory_scope)
-
-
-def _fit_device(expected: tuple[str, int, str] | None, found: tuple[str, int, str] | None) -> Fit:
-    """TVM's passes move a value to another memory scope without retyping the tuples that hold it."""
-    if expected and found and expected[:2] == found[:2] and expected != found:
-        return Fit.UNPROVEN
-    return _fit_part(expected, found)
+def _fit_device(expected: VDevice | None, found: VDevice | None) -> Fit:
+    if expected is None or found is None:
+        return _fit_part(expected, found)
+    if (expected.kind, expected.vdevice_id) != (found.kind, found.vdevice_id):
+        return Fit.NEVER
+    # One physical device may be listed with several scopes or targets. TVM's passes move a value
+    # between those without retyping the tuples that hold it.
+    same = (expected.memory_scope, expected.options) == (found.memory_scope, found.options)
+    return Fit.ALWAYS if same else Fit.UNPROVEN
 
 
 def _fit_part(expected: object, found: object) -> Fit:
@@ -100,7 +99,7 @@ def join(a: Type, b: Type) -> Type:
         return TensorType(
             a.shape if same_shape else None,
             a.dtype if a.dtype == b.dtype else None,
-            a.vdevice if _device_key(a) == _device_key(b) else None,
+            a.vdevice if _fit_device(a.vdevice, b.vdevice) is Fit.ALWAYS else None,
             a.ndim if a.ndim == b.ndim else -1,
         )
     if isinstance(a, ShapeType) and isinstance(b, ShapeType):

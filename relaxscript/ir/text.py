@@ -40,8 +40,17 @@ UNFOLDED = {
 }  # fmt: skip
 
 
+class OmittedText(str):
+    """`metadata[key][index]` for an omitted item that is not a constant. It is kept and printed as it is."""
+
+    def __str__(self) -> str:
+        return self  # So that `str(item)` does not turn it into a plain string.
+
+
 def quote(text: str) -> str:
     """A Python string literal in double quotes, with whatever is not printable escaped."""
+    if type(text) is OmittedText:
+        return text
     quoted = json.dumps(text, ensure_ascii=False)
     return (
         quoted if quoted.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)

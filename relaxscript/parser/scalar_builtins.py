@@ -11,6 +11,7 @@ from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import UNFOLDED, describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser import arithmetic
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.scope import MetaValue, TypeVariable
 
@@ -43,11 +44,12 @@ class DTypeWord(Builtin):
 
 
 def dtype_word(name: str) -> DTypeWord | None:
-    return DTypeWord(name[2:]) if name.startswith("T.") and dtypes.lookup(name[2:]) else None
+    dtype = spellings.dtype_name(name[2:])
+    return DTypeWord(dtype) if name.startswith("T.") and dtypes.lookup(dtype) else None
 
 
 def as_dtype(value: Any) -> str:
-    name = value.dtype if isinstance(value, DTypeWord) else value
+    name = value.dtype if isinstance(value, DTypeWord) else spellings.dtype_name(value)
     dtype = dtypes.canonical(name) if isinstance(name, str) else None
     if dtype is None:
         raise expected("a dtype", value)

@@ -5,6 +5,7 @@ from typing import Any
 
 from relaxscript.ir import Constant, const, dtypes
 from relaxscript.ir.constants import to_lists
+from relaxscript.ir.relax import CONSTANTS_KEY
 
 _INLINE_ELEMENTS = 64
 
@@ -52,7 +53,7 @@ class ConstantTable:
 
 
 def reference(index: int) -> str:
-    return f'metadata["ir.GenericConst"][{index}]'
+    return f'metadata["{CONSTANTS_KEY}"][{index}]'
 
 
 def number_text(value: Any) -> str:

@@ -84,9 +84,6 @@ class ScalarWriter(Writer):
             return self.scalar(value)
         return f"[{self.arguments(value)}]" if isinstance(value, tuple) else self.value(value)
 
-    def value(self, value: Any) -> str:
-        return str(value) if isinstance(value, tir.OmittedText) else super().value(value)
-
     def node(self, node: Node) -> str:
         if isinstance(node, tir.Buffer):
             return self.name(node)

@@ -25,6 +25,7 @@ NAMES = {
     "R.StringImm": "R.str",
     "R.DataTypeImm": "R.dtype",
     "R.extern": "R.ExternFunc",
+    "I.VDevice": "I.vdevice",
     "T.meta_var": "I.meta_var",
     "T.Var": "T.var",
     "T.SizeVar": "T.var",
@@ -82,7 +83,10 @@ def kernel_era(s_tir: bool, landmarks: Iterable[str]) -> KernelEra:
     return KernelEra(blocks, True, blocks and "T.sblock_alloc_buffer" not in found, False)
 
 
-KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args"}
+KEYWORDS = {
+    "out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args",
+    "dev_type": "device_type", "dev_id": "index",
+}  # fmt: skip
 DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}
 
 # Up to 0.26, these attributes of a tensor were calls of ops.
@@ -97,7 +101,24 @@ INSPECTIONS = {
     "strides[]": "inspect.tensor_stride_i",
 }
 
-METADATA_KEYS = {"relax.expr.Constant": "ir.GenericConst"}
+METADATA_KEYS = {
+    "relax.expr.Constant": "ir.GenericConst",
+    "runtime.String": "ffi.String", "object.String": "ffi.String",
+    "tir.StringImm": "ir.StringImm", "tirx.StringImm": "ir.StringImm",
+    "runtime.Module": "ffi.Module",
+    "runtime.NDArray": "ffi.Tensor", "object.NDArray": "ffi.Tensor", "ffi.NDArray": "ffi.Tensor",
+}  # fmt: skip
+
+# Up to 0.19. Each may be followed by its lanes, as in "e4m3_float8x4".
+DTYPES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
+
+
+def dtype_name(written: Any) -> Any:
+    """Today's name of a dtype. Any other value is returned as it is."""
+    if type(written) is not str:
+        return written
+    element, x, lanes = written.partition("x")
+    return DTYPES[element] + x + lanes if element in DTYPES else written
 
 
 def attribute_key(key: str) -> str:

@@ -9,7 +9,6 @@ from relaxscript import ops
 from relaxscript.diagnostics import fault
 from relaxscript.ir import (
     ANY,
-    Constant,
     DataTypeImm,
     Expr,
     ExternFunc,
@@ -17,7 +16,6 @@ from relaxscript.ir import (
     FuncType,
     IndexMap,
     IntImm,
-    OmittedConstant,
     Opaque,
     PrimExpr,
     PrimType,
@@ -40,8 +38,8 @@ from relaxscript.ir.text import describe
 from relaxscript.ir.types import as_dims
 from relaxscript.ops.kinds import expected, to_expr
 from relaxscript.parser import scalar_builtins
-from relaxscript.parser.compat import spellings
-from relaxscript.parser.evaluator import Builtin, Evaluator
+from relaxscript.parser.evaluator import Builtin
+from relaxscript.parser.metadata import Metadata
 from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
 from relaxscript.parser.syntax import tree as s
 
@@ -65,35 +63,6 @@ class ValuedScalar:
 
     def __init__(self, value: PrimExpr) -> None:
         self.value = value
-
-
-class Metadata:
-    """The `metadata` block, or one of its lists. Without entries, the dump was printed without it."""
-
-    def __init__(self, entries: dict[str, list[Any]] | None = None, key: str | None = None) -> None:
-        self.entries = entries
-        self.key = key
-
-    def __repr__(self) -> str:
-        return "the metadata block"
-
-    def item(self, index: Any, reader: Evaluator, node: s.Subscript) -> Any:
-        if self.key is None and isinstance(index, str):
-            return Metadata(self.entries, spellings.METADATA_KEYS.get(index, index))
-        if self.key is None or type(index) is not int or index < 0:
-            raise fault("bad-metadata", f"the metadata has no item {describe(index)}")
-        listed = self.entries.get(self.key, []) if self.entries is not None else None
-        if listed is not None and index >= len(listed):
-            raise fault(
-                "bad-metadata", f"the metadata has {len(listed)} entries of this kind, so no item {index}"
-            )
-        if self.key == "ffi.String" and listed and isinstance(listed[index], str):
-            return listed[index]  # TVM keeps an attribute here if it has a line break.
-        if self.key != "ir.GenericConst" or (listed is not None and not isinstance(listed[index], Constant)):
-            raise fault(
-                "bad-metadata", f"only constant tensors are read from metadata, not {describe(self.key)}"
-            )
-        return OmittedConstant(index, reader.span(node)) if listed is None else listed[index]
 
 
 def known_type(value: Any) -> Any:
@@ -190,7 +159,7 @@ def _prim_type(reader: RelaxEvaluator, dtype: Any = None, value: Any = None) -> 
 def _const(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
     if isinstance(value, IntImm | FloatImm):
         value = value.value
-    elif value in ("nan", "inf", "-inf"):
+    elif value in ("nan", "-nan", "inf", "-inf"):
         value = float(value)
     return const(value, None if dtype is None else as_dtype(dtype))
 
@@ -281,8 +250,8 @@ def _device(reader: RelaxEvaluator, device_type: Any, index: Any = 0) -> Opaque:
     return Opaque("R.device", (_checked(number, int, "a device type"), _checked(index, int, "an integer")))
 
 
-def _named_device(kind: str, reader: RelaxEvaluator, dev_id: Any = 0) -> Any:
-    return _device(reader, kind, dev_id)
+def _named_device(kind: str, reader: RelaxEvaluator, index: Any = 0) -> Any:
+    return _device(reader, kind, index)
 
 
 for _kind in _DEVICES.keys() - {"llvm"}:
@@ -291,10 +260,7 @@ for _kind in _DEVICES.keys() - {"llvm"}:
 
 @word(WORDS, "I.load_json")
 def _load_metadata(reader: RelaxEvaluator, json_str: Any) -> Metadata:
-    from relaxscript.ir.metadata import decode
-
-    entries = decode(_checked(json_str, str, "a string of JSON"))
-    return Metadata({spellings.METADATA_KEYS.get(key, key): listed for key, listed in entries.items()})
+    return Metadata.from_json(_checked(json_str, str, "a string of JSON"))
 
 
 def _statement_only(name: str, place: str, reader: RelaxEvaluator, *args: Any, **keywords: Any) -> None:

@@ -29,7 +29,8 @@ from relaxscript.ops.kinds import expected, to_expr
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.evaluator import Builtin, Evaluator
-from relaxscript.parser.relax.builtins import WORDS, Metadata, known_type
+from relaxscript.parser.metadata import Metadata
+from relaxscript.parser.relax.builtins import WORDS, known_type
 from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import TypeVariable
 from relaxscript.parser.syntax import tree as s
@@ -98,6 +99,8 @@ class RelaxEvaluator(Evaluator):
         kind, index = (*value.split(":"), "0")[:2]
         devices = [d for d in self.context.global_infos.get("vdevice", ()) if isinstance(d, VDevice)]
         devices = [device for device in devices if kind in (device.kind, "vdevice")]
+        if index == "-1":  # TVM prints this for a device that the module does not list.
+            return VDevice(kind, 0, *value.split(":")[2:3])
         if index not in map(str, range(len(devices))):
             hint = 'list it in I.module_global_infos({"vdevice": [I.vdevice(...)]})'
             raise fault("unknown-device", f"the module has no device {describe(value)}", help=hint)
@@ -125,6 +128,9 @@ class RelaxEvaluator(Evaluator):
     def _call_op(self, op: Op, args: list[Any], keywords: dict[str, Any], node: Any) -> Expr:
         if op.name in spellings.CALLS and (replaced := spellings.CALLS[op.name](args, keywords)):
             return self.typer.typed(replaced, self.span(node))
+        if _takes_dtype(op):
+            args = list(map(spellings.dtype_name, args))
+            keywords = {name: spellings.dtype_name(value) for name, value in keywords.items()}
         if _has_written_forms(op):
             args, keywords = (
                 [_with_types(arg) for arg in args],
@@ -227,6 +233,11 @@ def _is_value(value: Any) -> bool:
 def _has_written_forms(op: Op) -> bool:
     """Whether an argument may be a bare type name or the name of a device."""
     return not {"out_ty", "ty_args", "dst_vdevice"}.isdisjoint(op.attribute_names)
+
+
+@cache
+def _takes_dtype(op: Op) -> bool:
+    return any(param.name.endswith("dtype") for param in op.params)
 
 
 def _with_types(value: Any) -> Any:

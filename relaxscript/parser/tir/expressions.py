@@ -13,7 +13,7 @@ from relaxscript.ir.text import describe
 from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
-from relaxscript.parser.relax.builtins import Metadata
+from relaxscript.parser.metadata import Metadata
 from relaxscript.parser.scalar_builtins import DTypeWord, dtype_word
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import tree as s
@@ -129,8 +129,6 @@ class KernelEvaluator(Evaluator):
             return LocalArray(index if isinstance(index, tuple) else (index,), base.dtype)
         if base is WORDS["T.Buffer"]:
             return self.invoke(base, list(index) if _names_dtype(index) else [index], {}, node)
-        if isinstance(base, Metadata) and base.key == "ir.StringImm" and type(index) is int:
-            return _stored_text(base, index)
         if isinstance(base, Metadata):
             return base.item(index, self, node)
         if isinstance(base, PrimExpr) and kind_of(base) != "void" and dtypes.info(base.dtype).lanes > 1:
@@ -178,16 +176,6 @@ def _bound(method: Builtin, owner: Any) -> Builtin:
         return reader.invoke(method, [owner, *args], keywords, reader.current)
 
     return Builtin(method.name, call)
-
-
-def _stored_text(strings: Metadata, index: int) -> str:
-    """TVM keeps each string that has a line break in the metadata block."""
-    if strings.entries is None:
-        return tir.OmittedText(f'metadata["{strings.key}"][{index}]')
-    listed = strings.entries.get(str(strings.key), [])
-    if not 0 <= index < len(listed) or not isinstance(listed[index], str):
-        raise fault("bad-metadata", f"the metadata has no string {index}")
-    return str(listed[index])
 
 
 def _names_dtype(index: Any) -> bool:
