@@ -96,11 +96,11 @@ class RelaxEvaluator(Evaluator):
             return value
         if not isinstance(value, str):
             raise expected('a device such as "cuda:0"', value)
-        kind, index = (*value.split(":"), "0")[:2]
+        kind, index, *scope = value.split(":") if ":" in value else (value, "0")
         devices = [d for d in self.context.global_infos.get("vdevice", ()) if isinstance(d, VDevice)]
         devices = [device for device in devices if kind in (device.kind, "vdevice")]
         if index == "-1":  # TVM prints this for a device that the module does not list.
-            return VDevice(kind, 0, *value.split(":")[2:3])
+            return VDevice(kind, 0, scope[0] if scope else "global")
         if index not in map(str, range(len(devices))):
             hint = 'list it in I.module_global_infos({"vdevice": [I.vdevice(...)]})'
             raise fault("unknown-device", f"the module has no device {describe(value)}", help=hint)
