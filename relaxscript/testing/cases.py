@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.debug.closeness import Tolerance, Verdict, compare
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter import Interpreter, values
 from relaxscript.interpreter.inputs import flatten
 from relaxscript.interpreter.inputs.array_files import open_arrays, restore_dtype, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Function, Module, dtypes
-from relaxscript.testing.closeness import Tolerance, Verdict, compare
 
 VERSION = 1
 _MANIFEST = "relaxscript_case"

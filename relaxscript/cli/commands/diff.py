@@ -66,8 +66,8 @@ def _explained(change: Change) -> list[terminal.Line]:
 def _compare_results(
     left: Module, right: Module, options: running.InputOptions, rtol: float | None, atol: float | None
 ) -> int:
+    from relaxscript.debug.closeness import Tolerance, compare
     from relaxscript.testing.cases import copied
-    from relaxscript.testing.closeness import Tolerance, compare
 
     first, second = (running.choose_function(module, options.function) for module in (left, right))
     inputs = running.gather_inputs(left, first, options)

@@ -8,10 +8,10 @@ import click
 
 from relaxscript.cli import batch, files, running
 from relaxscript.cli.render import report, terminal
+from relaxscript.debug.closeness import Tolerance, Verdict, compare
 from relaxscript.diagnostics import fault
 from relaxscript.parser import Analysis
 from relaxscript.testing import case_names, cases
-from relaxscript.testing.closeness import Tolerance, Verdict, compare
 
 
 @click.command("test")

@@ -1,0 +1,1 @@
+"""Tools that judge programs by their results."""
