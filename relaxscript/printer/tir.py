@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from relaxscript import limits
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, tir
 from relaxscript.ir.arith.indices import same, stop_of
-from relaxscript.ir.buffers import offset_of, strides_of
+from relaxscript.ir.buffers import offset_of, owner_of, strides_of
 from relaxscript.ir.text import parenthesise, quote
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.printer.tir_scalars import ScalarWriter, is_zero_of
-from relaxscript.printer.writer import Document
+from relaxscript.printer.writer import INDENT, Document
 
 _REMAPPED = {"spatial": "S", "reduce": "R"}
 _AFFINE = frozenset(("+", "-", "*", "//", "%"))
@@ -23,6 +24,7 @@ def write_kernel(document: Document, indent: str, name: str, function: tir.PrimF
 
 class KernelWriter(ScalarWriter):
     def kernel(self, name: str, function: tir.PrimFunc) -> None:
+        self._span = function.span
         self._loops: dict[PrimExpr, tir.For] = {}
         params, matches = self._parameters(function.params)
         flags = ["private=True"] * function.private + ["s_tir=True"] * function.s_tir
@@ -47,6 +49,13 @@ class KernelWriter(ScalarWriter):
         self.lines[start:start] = [
             f"{self.indent}{self.names[var]} = {self.variable_type(var, '()')}" for var in self.undeclared
         ]
+
+    def deeper(self) -> None:
+        """One `with` may open many blocks, so canonical text can be nested deeper than its source."""
+        super().deeper()
+        if len(self.indent) > len(INDENT) * limits.INDENT_DEPTH:
+            what = "the indentation of this kernel's canonical text"
+            raise limits.exceeded(what, limits.INDENT_DEPTH, self._span)
 
     def _parameters(self, params: Sequence[Any]) -> tuple[list[str], list[tuple[str, tir.Buffer]]]:
         """Each parameter's text, and the buffers that a signature cannot describe, with their handles."""
@@ -253,13 +262,22 @@ class KernelWriter(ScalarWriter):
             self._axes(block.axes)
             if block.where is not None or "where" in notes:
                 self.line(f"T.where({self.scalar(block.where) if block.where else True})", notes.get("where"))
+            mentions_own = block.annotations and any(
+                isinstance(x, tir.Buffer) for x in walk(block.annotations)
+            )
+            if mentions_own:
+                self._allocations(block)
             if block.annotations or "annotations" in notes:
                 self.line(f"T.sblock_attr({self.value(block.annotations or {})})", notes.get("annotations"))
-            self._allocations(block)
+            if not mentions_own:
+                self._allocations(block)
             start, self.loads, self.saw_indirection = len(self.lines), [], False
             stores = self._contents(block, notes.get("init"))
             rest, self.lines[start:] = self.lines[start:], []
-            implied: Any = ([], []) if is_root else stores and self._implied(block, stores)
+            implied: Any = stores and self._implied(block, stores)
+            if is_root:
+                # A root gets no regions, but TVM still looks for them, and refuses an access by pointer.
+                implied = None if any(map(owner_of, walk((block.init, block.body)))) else ([], [])
             for index, (word, regions) in enumerate((("reads", block.reads), ("writes", block.writes))):
                 texts = [self.region(region) for region in regions]
                 if not implied or texts != implied[index] or word in notes:

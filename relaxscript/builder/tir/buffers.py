@@ -9,7 +9,7 @@ from relaxscript import limits
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, dtypes, scalar
 from relaxscript.ir.arith.indices import extent_between, is_constant, simplify
-from relaxscript.ir.buffers import index_dtype, kind_of, region_part
+from relaxscript.ir.buffers import index_dtype, kind_of, offset_of, region_part
 from relaxscript.ir.text import describe
 from relaxscript.ir.tir import Buffer, Load, Range, Region, Storage
 
@@ -65,6 +65,18 @@ def new_buffer(
         return Buffer(name, sizes, dtype, None, span)
     steps = tuple(integer(stride, "a stride") for stride in strides)
     return Buffer(name, sizes, dtype, Storage(scope or "global", steps, offset, hints), span)
+
+
+def reinterpreted(buffer: Buffer, dtype: str) -> tuple[tuple[PrimExpr, ...], PrimExpr]:
+    """The shape and the offset of the buffer's memory as another dtype. The last dimension is scaled."""
+    old, new = dtypes.info(buffer.dtype).bits, dtypes.info(dtype).bits
+    if old == new:
+        return buffer.shape, offset_of(buffer)
+    if not buffer.shape or max(old, new) % min(old, new):
+        raise fault("dtype-mismatch", f"`{buffer.name}` holds {buffer.dtype}, which has no view as {dtype}")
+    op, ratio = ("//", new // old) if new > old else ("*", old // new)
+    last, offset = (scalar.apply(op, size, ratio) for size in (buffer.shape[-1], offset_of(buffer)))
+    return (*buffer.shape[:-1], last), offset
 
 
 def _wrong_count(buffer: Buffer, count: int) -> Error:

@@ -22,9 +22,10 @@ from typing import Any, TypeVar
 from relaxscript import limits
 from relaxscript.analysis import regions
 from relaxscript.builder.tir import buffers
+from relaxscript.builder.tir.scoping import check_bound
 from relaxscript.diagnostics import Span, fault
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, Variable, dtypes, scalar, tir
-from relaxscript.ir.arith.indices import extent_between, gap, is_constant
+from relaxscript.ir.arith.indices import extent_between, gap, is_constant, key, same
 from relaxscript.ir.buffers import extent_of, kind_of
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.traversal import variables_in, walk
@@ -42,9 +43,15 @@ class _Header:
         self.axes: list[tir.Axis] = []
         self.allocations: list[tir.Allocate] = []
         self.matches: list[tir.Match] = []
+        # Buffers that a dump names with `T.Buffer` so that the header can mention them before they exist.
+        self.announced: dict[tir.Buffer, tir.Describe] = {}
         # "where", "reads", "writes", "annotations" and "init".
         self.parts: dict[str, Any] = {}
         self.notes: dict[str, Comments] = {}
+
+    def bound_outside(self) -> tuple[Any, ...]:
+        """The parts that are worked out before the block's own buffers exist."""
+        return *self.axes, self.parts.get("where"), *self.allocations
 
 
 class _Frame:
@@ -237,12 +244,18 @@ class KernelBuilder:
 
         self._open(_Frame(close, header=header))
 
+    def _block_depth(self) -> int:
+        depth = len(self._frames) - 1
+        while self._frames[depth].header is None:
+            depth -= 1
+        return depth
+
     def _header(self, what: str, *mentioned: Any, root: bool = False) -> _Header:
         """The innermost block's header. It comes first, so it cannot mention what the body defines."""
         frames = self._frames
-        depth = len(frames) - 1
-        while (header := frames[depth].header) is None:
-            depth -= 1
+        depth = self._block_depth()
+        header = frames[depth].header
+        assert header is not None
         if not root and (depth == 0 or depth < len(frames) - 1):
             raise fault("misplaced", f"{what} must stand directly in a `with T.sblock(...)`")
         if depth < len(frames) - 1 or frames[depth].statements:
@@ -326,7 +339,13 @@ class KernelBuilder:
     def allocate_in_block(self, buffer: tir.Buffer, place: Place = NOWHERE) -> tir.Buffer:
         """Memory that lasts as long as the innermost block, or the root block."""
         header = self._header("T.sblock_alloc_buffer", buffer.shape, buffer.storage, root=True)
-        header.allocations.append(tir.Allocate(buffer, None, *place))
+        span, comments = place
+        for earlier, statement in header.announced.items():
+            if _is_same_declaration(earlier, buffer) and earlier not in walk(header.bound_outside()):
+                self._frames[self._block_depth() - 1].statements.remove(header.announced.pop(earlier))
+                buffer, comments = earlier, merge_comments(statement.comments, comments)
+                break
+        header.allocations.append(tir.Allocate(buffer, None, span, comments))
         return buffer
 
     def match(self, source: tir.Region, buffer: tir.Buffer, place: Place = NOWHERE) -> None:
@@ -344,10 +363,21 @@ class KernelBuilder:
         self._header("T.match_buffer of a region", source).matches.append(tir.Match(source, buffer, *place))
         self._bind_sizes(buffer)
 
-    def view(self, buffer: tir.Buffer, data: PrimExpr | None, place: Place = NOWHERE) -> None:
+    def view(self, buffer: tir.Buffer, data: PrimExpr, place: Place = NOWHERE) -> None:
         """A buffer over memory that exists already. Split-off kernels leave its sizes to their caller."""
-        self.add(tir.Describe(buffer, *place) if data is None else tir.Declare(data, buffer, *place))
+        self.add(tir.Declare(data, buffer, *place))
         self._bind_sizes(buffer)
+
+    def describe(self, buffer: tir.Buffer, place: Place = NOWHERE) -> None:
+        """A buffer without memory. At the start of a block it goes above it, for the header to mention."""
+        statement, header = tir.Describe(buffer, *place), self._frames[-1].header
+        self._bind_sizes(buffer)
+        if header and header is not self._root and self.is_empty:
+            defined = {axis.var for axis in header.axes} | {each.buffer for each in header.allocations}
+            if defined.isdisjoint(walk((buffer.shape, buffer.storage))):
+                header.announced[buffer] = statement
+                return self._frames[-2].statements.append(statement)
+        return self.add(statement)
 
     def _bind_sizes(self, buffer: tir.Buffer) -> None:
         if self._unbound:
@@ -361,36 +391,25 @@ class KernelBuilder:
             body = (self._as_root,)
         elif self.has_blocks or self._root.allocations:
             body = (_block("root", self._root, body, (fields.get("span"), None), deduce=False),)
-        self._check_bound(body)
-        return tir.PrimFunc(name, tuple(self.params), body, attrs=self.attrs, **fields)
-
-    def _check_bound(self, body: tir.Body) -> None:
         for param in self.params:
             if isinstance(param, tir.Buffer):
                 self._bind_sizes(param)
-        if not self._unbound:
-            return
-        nodes = list(walk(body))
-        self._unbound -= {item.var for item in nodes if isinstance(item, tir.LetIn | tir.Launch)}
-        # Dumps name a loop's variable in an attribute above the loop.
-        self._unbound -= {
-            var for item in nodes if isinstance(item, tir.Attr) for var in variables_in(item.subject)
-        }
-        place = None
-        for item in nodes:
-            place = item.span or place if isinstance(item, tir.Stmt) else place
-            if isinstance(item, Variable) and item in self._unbound:
-                name = f"`{item.name}`" if item.name else "a variable"
-                raise fault(
-                    "undefined-variable",
-                    f"{name} is declared, but nothing gives it a value",
-                    place,
-                    labels=[(item.span, "declared here")],
-                    help="make it a parameter, or use it in the shape of one",
-                )
+        if self._unbound:
+            check_bound(body, self._unbound)
+        return tir.PrimFunc(name, tuple(self.params), body, attrs=self.attrs, **fields)
 
 
 _ZEROS: dict[str, PrimExpr] = {dtype: IntImm(0, dtype) for dtype in buffers.INDEX_DTYPES}
+
+
+def _is_same_declaration(a: tir.Buffer, b: tir.Buffer) -> bool:
+    alike = (a.name, a.dtype, a.scope, len(a.shape)) == (b.name, b.dtype, b.scope, len(b.shape))
+    return alike and all(map(same, a.shape, b.shape)) and _placement(a) == _placement(b)
+
+
+def _placement(buffer: tir.Buffer) -> Any:
+    storage = buffer.storage or tir.Storage()
+    return [key(part) for part in (*storage.strides, storage.elem_offset)], storage.hints
 
 
 def _condition(value: Any) -> PrimExpr:

@@ -15,7 +15,7 @@ from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin
-from relaxscript.parser.scalar_builtins import as_dtype, word
+from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
 from relaxscript.parser.tir.scalars import kept_attributes, text
 from relaxscript.parser.tir.values import BufferType, Loops
 
@@ -119,6 +119,8 @@ def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any)
 
 @word(WORDS, "T.sblock_alloc_buffer")
 def _block_allocation(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffer:
+    if not reader.era.s_tir:
+        raise fault("misplaced", "T.sblock_alloc_buffer must be assigned to a name, on a line of its own")
     return reader.builder.allocate_in_block(_own_memory(reader, args, keywords), reader.place())
 
 
@@ -170,16 +172,18 @@ def _decl_buffer(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffe
 
 @word(METHODS, "view")
 def _view(reader: KernelReader, buffer: tir.Buffer, *shape: Any) -> tir.Buffer:
-    if shape.count(-1) == 1:
+    dtype, offset = buffer.dtype, offset_of(buffer)
+    if len(shape) == 1 and isinstance(shape[0], str | DTypeWord):
+        dtype = as_dtype(shape[0])
+        shape, offset = buffers.reinterpreted(buffer, dtype)
+    elif shape.count(-1) == 1:
         known = [scalar.as_dim(size) for size in shape if size != -1]
         rest = dims.simplify(dims.product(map(scalar.as_dim, buffer.shape)) // (dims.product(known) or 1))
         shape = tuple(scalar.cast(rest, index_dtype(buffer.shape)) if n == -1 else n for n in shape)
-    options = {
-        **(buffer.storage.hints if buffer.storage else {}),
-        "strides": strides_of(buffer),
-        "elem_offset": offset_of(buffer),
-    }
-    return reader.declare_buffer(BufferType(shape, buffer.dtype, data_of(buffer), options))
+    shape = tuple(buffers.integer(size, "a view's dimension") for size in shape)
+    hints = buffer.storage.hints if buffer.storage else {}
+    options = {**hints, "strides": strides_of(buffer), "elem_offset": offset}
+    return reader.declare_buffer(BufferType(shape, dtype, data_of(buffer), options))
 
 
 @word(METHODS, "access_ptr")

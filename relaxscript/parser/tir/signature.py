@@ -9,7 +9,7 @@ from typing import Any
 
 from relaxscript.builder.tir import KernelBuilder, buffers
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.ir import SymVar, tir
+from relaxscript.ir import SymVar, dtypes, tir
 from relaxscript.ir.buffers import index_dtype
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
@@ -90,6 +90,8 @@ class SignatureReader(KernelEvaluator):
         written = self.value(param.annotation)
         self.targets = [param.name]
         if isinstance(written, BufferType):
+            if written.data is not None:
+                raise fault("bad-argument", "a parameter brings its own memory, so it takes no `data`")
             value: Any = self.buffer(written)
         else:
             dtype = scalar_dtype(written)
@@ -150,6 +152,8 @@ class SignatureReader(KernelEvaluator):
 
     def _quoted_size(self, size: str, span: Span | None) -> Any:
         """A name in quotes is a new variable, unless it is one already."""
+        if dtypes.lookup(size) and not self.is_defined(size):
+            raise fault("type-mismatch", f"expected a buffer's dimension, found the dtype {size!r}")
         for name in _BARE_NAME.findall(size):
             meaning, dtype = self.meaning(name), self._declared_dtypes.get(name)
             if meaning is None or (isinstance(meaning, TypeVariable) and dtype not in (None, meaning.dtype)):

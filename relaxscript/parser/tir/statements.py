@@ -311,7 +311,10 @@ class KernelReader(SignatureReader):
         if isinstance(owner, tir.Buffer | tir.Pointer) and owner.scope != "global":
             ty = BufferType(ty.shape, ty.dtype, ty.data, {**ty.options, "scope": owner.scope})
         buffer = self.buffer(ty)
-        self.builder.view(buffer, ty.data, self.place())
+        if ty.data is None:
+            self.builder.describe(buffer, self.place())
+        else:
+            self.builder.view(buffer, ty.data, self.place())
         return buffer
 
 
