@@ -20,7 +20,7 @@ from relaxscript.parser.scope import POISON, Poisoned
 from relaxscript.parser.syntax import literals
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
-from relaxscript.parser.syntax.lalr import parse_phrase
+from relaxscript.parser.syntax.lalr import expand_call, parse_phrase, phrase_items
 from relaxscript.parser.syntax.tree import Token
 
 _ASSIGNED = re.compile(r"^[ \t]*(?:(?:def|class) +(\w+)|(\w+(?:, *\w+)*) *[:=])", re.MULTILINE)
@@ -91,22 +91,16 @@ class Evaluator(CachingResolver):
             raise error.at(self.span(node)) from None
 
     def phrase(self, node: Token) -> Any:
-        """The value of a TERM or ANNOTATION token, or the keyword arguments in a SETTINGS token."""
+        """The value of a phrase's call, or the dictionary of its keyword arguments."""
         return self.cached(node, self._read_phrase)
 
     def _read_phrase(self, node: Token) -> Any:
         if node.type != "SETTINGS":
             return self.value(self.opened(node))
-        return self.arguments(parse_phrase(self.source, node.start + 1, node.end), positional=False)[1]
+        return self.arguments(phrase_items(self.source, node), positional=False)[1]
 
     def opened(self, node: s.Expression) -> s.Expression:
-        """The call that a TERM or ANNOTATION token holds; any other node as it is."""
-        if type(node) is not Token or node.type not in ("TERM", "ANNOTATION"):
-            return node
-        trim = 2 if node.type == "ANNOTATION" else 0
-        start, bracket, end = node.start + trim, node.start + node.text.index("("), node.end - trim
-        callee = Token("NAME", self.source.text[start:bracket], start, bracket)
-        return s.Call(callee, parse_phrase(self.source, bracket + 1, end - 1), start, end)
+        return expand_call(self.source, node)
 
     def quoted(self, text: str, span: Span) -> Any:
         """The value of an expression that is written in a string, such as the dimension "n * 2"."""

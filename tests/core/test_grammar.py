@@ -20,4 +20,4 @@ def test_the_grammar_has_no_conflict(caplog, monkeypatch):
 def test_the_grammar_is_strict():
     pytest.importorskip("interegular", reason="it slows Lark's start, so .ci/run installs it apart")
     parser = lark.Lark(tables.GRAMMAR.read_text("utf-8"), parser="lalr", start=tables.STARTS, strict=True)
-    assert parser.parse("y = R.sum(x + 1, axis=[0])\n", "file").children
+    assert parser.parse("y = R.sum(x + 1, axis=[0])\n", "start").children

@@ -1,4 +1,4 @@
-"""Words a syntax error, naming the cause where the text shows one."""
+"""The messages for syntax errors, which name the cause where the text shows one."""
 
 import re
 import unicodedata
@@ -10,12 +10,11 @@ from relaxscript.parser.syntax.tree import Token
 
 _CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
 _WANTED = {
-    "INDENT": "an indented block", "COLON": "`:`", "COMMA": "`,`", "RPAR": "`)`", "RSQB": "`]`",
-    "RBRACE": "`}`", "EQUAL": "`=`", "IN": "`in`", "NEWLINE": "the end of the line",
+    "_INDENT": "an indented block", "COLON": "`:`", "COMMA": "`,`", "RPAR": "`)`", "RSQB": "`]`",
+    "RBRACE": "`}`", "EQUAL": "`=`", "_IN": "`in`", "_NEWLINE": "the end of the line",
 }  # fmt: skip
 _FOUND = {
-    "NEWLINE": "the end of the line", "DEDENT": "the end of the block", "INDENT": "an indented line",
-    "ANNOTATION": "`:`", "SETTINGS": "a keyword argument",
+    "_NEWLINE": "the end of the line", "_DEDENT": "the end of the block", "_INDENT": "an indented line",
 }  # fmt: skip
 _PYTHON_ONLY = re.compile(
     r"(try|except|finally|raise|del|global|nonlocal|yield|async|await|match)\b(?!\s*[=:.,(]\s*\S)"
@@ -53,7 +52,7 @@ def explain(scanner: Scanner, token: Token | None, expected: Collection[str], re
             )
         name = unicodedata.name(token.text, "a control character").lower()
         return fault("syntax", f"unexpected character U+{ord(token.text):04X} ({name})", span)
-    if token.type == "INDENT":
+    if token.type == "_INDENT":
         return fault("syntax", "this line is indented, but no block starts before it", span)
     found = _FOUND.get(token.type) or f"`{token.text[:30].splitlines()[0] if token.text.strip() else ''}`"
     if token.end == token.start:
@@ -62,7 +61,7 @@ def explain(scanner: Scanner, token: Token | None, expected: Collection[str], re
 
 
 def _python_construct(scanner: Scanner, token: Token, line: str) -> str | None:
-    if token.type == "FOR" and scanner.brackets:
+    if token.type == "_FOR" and scanner.brackets:
         return "a comprehension"
     if token.type == "STRING" and scanner.source.text[token.start - 1] in "fF":
         return "an f-string"
@@ -74,10 +73,11 @@ def _python_construct(scanner: Scanner, token: Token, line: str) -> str | None:
 
 def _wanted(scanner: Scanner, expected: Collection[str]) -> str:
     if "NUMBER" in expected:
-        return "a statement" if "DEF" in expected else "a value"
+        return "a statement" if "_DEF" in expected else "a value"
     if "NAME" in expected:
         return "a name"
-    if "INFIX" in expected:  # A complete value, after which the tables allow more than the place does.
+    if "INFIX" in expected:
+        # After a complete value, LALR tables list every token that may follow a value anywhere.
         if scanner.brackets:
             return f"`,` or `{_CLOSER_OF[scanner.brackets[-1].text]}`"
         header = re.match(

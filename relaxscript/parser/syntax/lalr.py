@@ -1,74 +1,119 @@
 """Runs Lark's LALR parser over the scanner's tokens, and carries on after a syntax error."""
 
 import re
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
-from lark import Token as LarkToken
 from lark import UnexpectedToken
-from lark.parsers.lalr_parser_state import ParseConf, ParserState
+from lark.parsers.lalr_parser_state import ParserState
 
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Source
-from relaxscript.parser.syntax import reductions, tables
+from relaxscript.parser.syntax import phrases, reductions, tables
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.errors import explain
-from relaxscript.parser.syntax.scanner import Scanner, Terminals, indent_width
-from relaxscript.parser.syntax.tree import Expression, Statement, Token
+from relaxscript.parser.syntax.scanner import Scanner, indent_width
+from relaxscript.parser.syntax.tree import Call, Expression, Statement, Token
 
-_END = LarkToken("$END", "")
+_END: Any = Token("$END", "", 0, 0)
 _LEADING_LINES = re.compile(r"(?:[ \t\f]*+(?:#[^\n]*+)?\n)*+([ \t\f]*+)")
 _CODE_LINE = re.compile(r"\n([ \t\f]*+)(?![#\n)\]}]|else\b|elif\b)")
 
 
-@cache
-def _load() -> tuple[dict[str, ParseConf[int]], Terminals]:
-    configurations, patterns = tables.load()
-    return configurations, Terminals(patterns)
+class _Parser:
+    """One run of Lark's parser. `checked` holds the texts of the phrases that are known to parse.
 
+    It is None for the inside of a phrase that has been checked, where all of them do.
+    """
 
-def _start(rule: str, source: Source) -> tuple[Any, Scanner]:
-    """Lark's parser, to be fed token by token, and the scanner that makes the tokens."""
-    configurations, terminals = _load()
-    return ParserState(configurations[rule], None), Scanner(terminals, source)  # type: ignore[arg-type]
+    def __init__(self, rule: str, source: Source, checked: dict[str, str] | None) -> None:
+        self.state: Any = ParserState(tables.load().configurations[rule], None)  # type: ignore[arg-type]
+        self.scanner = Scanner(source)
+        self.checked = checked
+
+    def finish(self, tokens: Iterator[Token], end: int) -> Any:
+        """Feed the tokens, which stop at the offset `end`, and return the value of the start rule."""
+        feed, phrase_types = self.state.feed_token, phrases.PATTERNS
+        for token in tokens:
+            if token.type not in phrase_types:
+                feed(token)
+            elif not self._take_phrase(token):
+                # This is nearly always a syntax error, which plain tokens locate exactly.
+                return self.finish(self.scanner.tokens(token.start, end, with_phrases=False), end)
+        return feed(_END, True)
+
+    def items(self, start: int, end: int) -> list[Expression]:
+        self.scanner.brackets.append(Token("LPAR", "(", start - 1, start))
+        items: list[Expression] = self.finish(self.scanner.tokens(start, end), end)
+        return items
+
+    def _take_phrase(self, token: Token) -> bool:
+        checked = self.checked
+        try:
+            if checked is not None:
+                if token.text not in checked:
+                    parser = _Parser("phrase", self.scanner.source, checked)
+                    token.inside = parser.items(*phrases.inside_extent(token))
+                # Sharing one string saves memory, and hashing it again for each later look-up.
+                token.text = checked.setdefault(token.text, token.text)
+            self.state.feed_token(token)
+        except (UnexpectedToken, Error):
+            return False
+        return True
 
 
 def parse_phrase(source: Source, start: int, end: int) -> list[Expression]:
-    """The comma-separated items in a part of the source."""
-    state, scanner = _start("phrase", source)
-    scanner.brackets.append(Token("LPAR", "(", start - 1, start))
-    token = None
+    """Parse a part of the source as comma-separated items."""
+    parser = _Parser("phrase", source, {})
     try:
-        for token in scanner.tokens(start, end):
-            state.feed_token(token)
-        token = Token("RPAR", source.text[end : end + 1], end, end + 1)
-        items: list[Expression] = state.feed_token(_END, True)
+        return parser.items(start, end)
     except UnexpectedToken as error:
-        raise explain(scanner, token, error.expected, end + 1) from None
-    return items
+        token: Any = error.token
+        found = Token("RPAR", "", end, end + 1) if token is _END else token
+        raise explain(parser.scanner, found, error.expected, end + 1) from None
 
 
-def parse_file(source: Source, errors: list[Diagnostic]) -> tuple[list[Statement], CommentQueue]:
-    """The statements of a text that ends with a newline. One with a syntax error is `Broken`."""
-    state, scanner = _start("file", source)
-    feed, text = state.feed_token, source.text
+def phrase_items(source: Source, phrase: Token) -> list[Expression]:
+    """The comma-separated items inside a phrase."""
+    if hasattr(phrase, "inside"):
+        return phrase.inside
+    return _Parser("phrase", source, None).items(*phrases.inside_extent(phrase))
+
+
+def expand_call(source: Source, node: Expression) -> Expression:
+    """The call that a CALL_PHRASE or a TYPE_PHRASE stands for. Any other node is returned as it is."""
+    if type(node) is not Token or node.type not in ("CALL_PHRASE", "TYPE_PHRASE"):
+        return node
+    (start, end), bracket = phrases.call_extent(node), phrases.inside_extent(node)[0] - 1
+    return Call(
+        Token("NAME", source.text[start:bracket], start, bracket), phrase_items(source, node), start, end
+    )
+
+
+def parse_file(
+    source: Source, errors: list[Diagnostic], with_phrases: bool = True
+) -> tuple[list[Statement], CommentQueue]:
+    """Parse a text that ends with a newline. A statement with a syntax error becomes `Broken`.
+
+    Without phrases, the tree has a node for everything in the text, and takes longer to make.
+    """
+    parser, text = _Parser("start", source, {}), source.text
+    scanner = parser.scanner
     leading = _LEADING_LINES.match(text)
     assert leading is not None
-    # A script that was cut out of a Python file may be indented as a whole.
+    # The first line sets the margin, so that a line to the left of it is reported as misaligned.
     scanner.indents[0] = indent_width(leading[1])
     scanner.statement_start = leading.end()
+    parser.state.feed_token(Token("_NEWLINE", "", 0, 0))
     position = 0
     while True:
-        token = None
         try:
-            tokens = scanner.tokens(position, len(text))
+            tokens = scanner.tokens(position, len(text), with_phrases)
             if position or "\n" in leading[0]:
-                next(tokens, None)  # The end of a line that the parser has not seen.
-            for token in tokens:
-                feed(token)
-            token = None
-            return reductions.block(feed(_END, True)), CommentQueue(scanner.comments)
+                next(tokens, None)  # Drop the line end before the first statement, or after a skipped one.
+            return reductions.block(parser.finish(tokens, len(text))), CommentQueue(scanner.comments)
         except UnexpectedToken as error:
+            token: Any = None if error.token is _END else error.token
             in_string = token and token.type == "UNKNOWN" and text.startswith(('"""', "'''"), token.start)
             position = len(text) - 1 if in_string else _next_statement(scanner)
             errors += explain(scanner, token, error.expected, position).diagnostics
@@ -78,7 +123,7 @@ def parse_file(source: Source, errors: list[Diagnostic]) -> tuple[list[Statement
         if (
             len(errors) >= limits.SYNTAX_ERRORS
             or scanner.statement_start >= len(text)
-            or not _skip(state, scanner, position)
+            or not _skip(parser.state, scanner, position)
         ):
             return [], CommentQueue([])
 

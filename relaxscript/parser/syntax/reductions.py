@@ -1,4 +1,7 @@
-"""What Lark calls for each alternative of relax.lark, with all of its tokens and parts."""
+"""Builds the syntax tree. Lark calls the function named after each alternative of relax.lark that it reduces.
+
+`parts` holds a value for every symbol of the alternative, punctuation included.
+"""
 
 from operator import itemgetter
 from typing import Any
@@ -11,6 +14,8 @@ Parts = list[Any]
 
 first = itemgetter(0)
 second = itemgetter(1)
+third = itemgetter(2)
+last = itemgetter(-1)
 one = whole = list
 
 
@@ -150,7 +155,7 @@ def parameter(parts: Parts) -> s.Parameter:
 
 
 def closed_parameters(parts: Parts) -> Any:
-    """A parameter ends with its comma, so that the comment after that is its own."""
+    """Extend the last parameter over its comma, so that a comment after the comma belongs to it."""
     listed = parts[0]
     if len(parts) > 1:
         listed[-1] = s.Parameter(listed[-1].name, listed[-1].annotation, parts[1].end)
@@ -171,7 +176,7 @@ def bare_single(parts: Parts) -> s.Display:
 
 
 def group(parts: Parts) -> Any:
-    """A chain of operands and operators as a tree. A prefixed operand is `[operator, operand]`."""
+    """Group a flat chain of operands and operators by precedence. `-x` arrives as the list `[-, x]`."""
     chain = parts[0]
     if type(chain) is not list:
         return chain

@@ -2,87 +2,85 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from relaxscript import limits
 from relaxscript.diagnostics import Error, Source, Span, fault
+from relaxscript.parser.syntax import phrases, tables
 from relaxscript.parser.syntax.comments import Comment
 from relaxscript.parser.syntax.tree import Token
 
-# Most frequent first, where no other terminal can start with the same text.
-_PATTERNS = ("TERM", "STRING", "NAME", "ANNOTATION", "SETTINGS", "NEWLINE", "NUMBER")
-_OPENERS = {"LPAR", "LSQB", "LBRACE"}
-_CLOSERS = {"RPAR", "RSQB", "RBRACE"}
+OPENERS = {"LPAR", "LSQB", "LBRACE"}
+CLOSERS = {"RPAR", "RSQB", "RBRACE"}
+_STRUCTURE = {*OPENERS, *CLOSERS, "_NEWLINE", "END"}
+# These are tried first, for speed. None of them matches the start of a token that Lark would prefer.
+_FREQUENT = ("COMMA", "LPAR", "RPAR", "LSQB", "RSQB", "STRING", "NAME", "_NEWLINE", "NUMBER")
 _COMMENT = re.compile(r"#[^\n]*")
 
 
-class Terminals:
-    """The grammar's terminals as one regular expression, and a table of those with a fixed spelling."""
-
-    def __init__(self, patterns: dict[str, str]) -> None:
-        self.fixed = {
-            word.replace("\\", ""): name
-            for name, pattern in patterns.items()
-            if name not in (*_PATTERNS, "BLANK")
-            for word in re.findall(r"(?:\\.|[^|])+", pattern[3:-1] if pattern.startswith("(?:") else pattern)
-        }
-        symbols = sorted((word for word in self.fixed if not word.isalpha()), key=len, reverse=True)
-        groups = [patterns[name] for name in _PATTERNS] + ["|".join(map(re.escape, symbols)), r"[\s\S]"]
-        self.pattern = re.compile(f"(?:{patterns['BLANK']})*+(?:(" + ")|(".join(groups) + "))")
-        self.kinds = ("", *_PATTERNS, "", "UNKNOWN")
+@cache
+def _token_pattern(with_phrases: bool) -> re.Pattern[str]:
+    """Matches blanks, as group 1, and then a token, which ends with an empty group named after its type."""
+    terminals = dict(tables.load().terminals)
+    blank = terminals.pop("BLANK")
+    ordered = phrases.PATTERNS if with_phrases else {}
+    ordered = ordered | {name: terminals[name] for name in _FREQUENT} | terminals
+    ordered |= {"UNKNOWN": r"[\s\S]", "END": r"\Z"}
+    choices = "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in ordered.items())
+    return re.compile(f"((?:{blank})*+)(?:{choices})")
 
 
 class Scanner:
-    def __init__(self, terminals: Terminals, source: Source) -> None:
-        self.terminals = terminals
+    def __init__(self, source: Source) -> None:
         self.source = source
         self.comments: list[Comment] = []
+        # The indentation of each open block, and each open bracket, from the outermost.
         self.indents = [0]
         self.brackets: list[Token] = []
         self.statement_start = 0
 
-    def tokens(self, start: int, end: int) -> Iterator[Token]:
-        """The tokens of `start:end`. Lines and indentation count only outside brackets."""
-        fixed, kinds, brackets = self.terminals.fixed, self.terminals.kinds, self.brackets
+    def tokens(self, start: int, end: int, with_phrases: bool = True) -> Iterator[Token]:
+        """The tokens of `start:end` for the parser. Line ends and indentation count only outside brackets."""
+        brackets, source = self.brackets, self.source.text
         match: Any
-        for match in self.terminals.pattern.finditer(self.source.text, start, end):
-            group = match.lastindex
-            kind, text, stop = kinds[group], match[group], match.end()
-            if kind == "NEWLINE":
+        for match in _token_pattern(with_phrases).finditer(source, start, end):
+            kind, begin, stop = match.lastgroup, match.end(1), match.end()
+            text = source[begin:stop]
+            if kind not in _STRUCTURE:
+                yield Token(kind, text, begin, stop)
+            elif kind in OPENERS:
+                brackets.append(token := Token(kind, text, begin, stop))
+                if len(brackets) > limits.BRACKET_DEPTH:
+                    raise limits.exceeded("the nesting of brackets", limits.BRACKET_DEPTH, self.span(token))
+                yield token
+            elif kind in CLOSERS:
+                yield Token(kind, text, begin, stop)
+                brackets.pop()
+            elif kind == "_NEWLINE":
                 line_end = match.start()
                 if "#" in text:
-                    self._keep_comments(text, stop - len(text), line_end)
+                    self._keep_comments(text, begin, line_end)
                 if not brackets:
                     yield Token(kind, "", line_end, line_end)
                     self.statement_start = stop
                     indent = text[text.rfind("\n") + 1 :]
                     if indent != " " * self.indents[-1] or stop == end:
-                        yield from self.indentation(indent, stop)
-                continue
-            if not kind or kind == "NAME":
-                kind = fixed.get(text, kind)
-            token = Token(kind, text, stop - len(text), stop)
-            if kind in _OPENERS:
-                brackets.append(token)
-                if len(brackets) > limits.BRACKET_DEPTH:
-                    raise limits.exceeded("the nesting of brackets", limits.BRACKET_DEPTH, self.span(token))
-            yield token
-            if kind in _CLOSERS:
-                brackets.pop()
+                        yield from self._indentation(indent, stop)
 
-    def indentation(self, indent: str, at: int) -> Iterator[Token]:
+    def _indentation(self, indent: str, at: int) -> Iterator[Token]:
         width = self.indents[0] if at == len(self.source.text) else indent_width(indent)
         if width > self.indents[-1]:
             if len(self.indents) > limits.INDENT_DEPTH:
                 raise limits.exceeded(
                     "the nesting of blocks", limits.INDENT_DEPTH, Span(self.source, at, at + 1)
                 )
-            yield Token("INDENT", indent, at - len(indent), at)
+            yield Token("_INDENT", indent, at - len(indent), at)
             self.indents.append(width)
         elif width not in self.indents:
             raise self._misaligned(indent, at)
         while width < self.indents[-1]:
-            yield Token("DEDENT", "", at, at)
+            yield Token("_DEDENT", "", at, at)
             self.indents.pop()
 
     def span(self, token: Token) -> Span:
@@ -106,4 +104,5 @@ class Scanner:
 
 
 def indent_width(indent: str) -> int:
+    """As in Python, a tab goes to the next multiple of 8, and a form feed starts the count again."""
     return len(indent.rpartition("\f")[2].expandtabs(8))

@@ -4,9 +4,10 @@ After changing the grammar, run `python -m relaxscript.parser`; a test fails unt
 """
 
 import json
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark
 from lark.grammar import NonTerminal
@@ -17,11 +18,11 @@ from relaxscript.parser.syntax import reductions
 
 GRAMMAR = Path(str(import_module("relaxscript.grammar").__file__)).with_name("relax.lark")
 TABLES = GRAMMAR.with_name("relax.tables.json")
-STARTS = ["file", "phrase"]
+STARTS = ["start", "phrase"]
 
 
 class _Rule:
-    """What Lark's parser needs of a rule. Its own class is hashed in Python at every reduction."""
+    """Stands in for Lark's `Rule`, whose `__hash__` is written in Python and would run at every reduction."""
 
     __slots__ = ("expansion", "origin")
 
@@ -30,13 +31,20 @@ class _Rule:
         self.expansion = (None,) * length
 
 
-def load() -> tuple[dict[str, ParseConf[int]], dict[str, str]]:
-    """The parser's configuration for each start rule, and each terminal's regular expression."""
+class Tables(NamedTuple):
+    # The parser's configuration for each start rule.
+    configurations: dict[str, ParseConf[int]]
+    # Each terminal's regular expression, in the order in which Lark tries them.
+    terminals: dict[str, str]
+
+
+@cache
+def load() -> Tables:
     stored = json.loads(TABLES.read_bytes())
     callbacks: Any = {
         _Rule(origin, length): getattr(reductions, name) for origin, length, name in stored["rules"]
     }
-    # A shift is stored as its state, and a reduction as its rule counted from the end.
+    # The tables hold indices into `actions`: a state for a shift, and a negative index for a reduction.
     actions: list[Any] = [(Shift, state) for state in range(len(stored["states"]))]
     actions += [(Reduce, rule) for rule in callbacks]
     symbols = stored["symbols"]
@@ -45,7 +53,7 @@ def load() -> tuple[dict[str, ParseConf[int]], dict[str, str]]:
         for on, do in stored["states"]
     ]
     table = IntParseTable(states, stored["starts"], stored["ends"])  # type: ignore[no-untyped-call]
-    return {start: ParseConf(table, callbacks, start) for start in STARTS}, stored["terminals"]
+    return Tables({start: ParseConf(table, callbacks, start) for start in STARTS}, stored["terminals"])
 
 
 def generate() -> str:
@@ -71,9 +79,9 @@ def generate() -> str:
         ]
         states.append([[symbols.index(symbol) for symbol, _ in row], steps])
     parts = {
-        "terminals": dict(
-            sorted((str(terminal.name), terminal.pattern.to_regexp()) for terminal in lark.terminals)
-        ),
+        "terminals": {
+            str(terminal.name): terminal.pattern.to_regexp() for terminal in lark.parser.lexer.terminals
+        },
         "starts": {start: order.index(table.start_states[start]) for start in STARTS},
         "ends": {start: order.index(table.end_states[start]) for start in STARTS},
         "symbols": symbols,

@@ -9,9 +9,12 @@ from typing import NamedTuple, TypeAlias
 
 
 class Token:
-    """What the scanner hands to Lark. A NAME, NUMBER, TERM or SETTINGS is also a leaf of the tree."""
+    """What the scanner hands to Lark. Names, numbers and phrases are also the leaves of the tree."""
 
-    __slots__ = ("end", "start", "text", "type")
+    __slots__ = ("end", "inside", "start", "text", "type")
+
+    # Set only on the first of the phrases with one text: its items, as parsed when it was checked.
+    inside: list[Expression]
 
     def __init__(self, type: str, text: str, start: int, end: int) -> None:
         self.type = type
@@ -163,7 +166,7 @@ class Import(NamedTuple):
 
 
 class Broken(NamedTuple):
-    """A statement, with its block, that a syntax error has been reported for."""
+    """Stands for a statement with a syntax error, and for the block under it."""
 
     start: int
     end: int
