@@ -3,18 +3,17 @@
 `code` flattens a function, `planning` works a stretch of it out for given shapes, and `machine` runs plans.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
+from relaxscript.analysis.effects import Writer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import values
 from relaxscript.interpreter.vm.functions import Externs, LoopNest, find_function
 from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, located
-from relaxscript.interpreter.vm.protection import overwrites_inputs
-from relaxscript.ir import ANY, Module, TensorType, Type
+from relaxscript.ir import ANY, Function, Module, TensorType, Type
 
 __all__ = ["Interpreter", "run"]
 
@@ -26,7 +25,7 @@ _BUFFER = 2048
 class Interpreter:
     """A module's functions as Python callables: `Interpreter(module)["main"](x, w)`.
 
-    Each plans once for the shapes that it is given, so keep it for repeated calls.
+    Each plans once for the shapes that it is given, so keep it for repeated calls. Threads may share it.
 
     externs: the Python functions that R.call_packed and its kin call, by name.
     callback: is called after each binding with the `Binding`, its value and the seconds that it took.
@@ -53,12 +52,15 @@ class Interpreter:
         find_function(self.module, name)
         function = self._machine.function(name)
         if isinstance(function, Closure):
-            return _Entry(self._machine, function, self._overwrites_inputs)
-        return _Entry(self._machine, function, False) if isinstance(function, LoopNest) else function
+            return _Entry(self._machine, function, self._protected(function.code.function))
+        return _Entry(self._machine, function, ()) if isinstance(function, LoopNest) else function
 
-    @cached_property
-    def _overwrites_inputs(self) -> bool:
-        return self._protect_inputs and overwrites_inputs(self.module)
+    def _protected(self, function: Function) -> set[int]:
+        """The inputs to copy: those that a kernel may write to, unless an in-place op asks for the change."""
+        writes = self._machine.effects.summary(function).writes if self._protect_inputs else {}
+        return {
+            i for i, writer in writes.items() if Writer.KERNEL in writer and Writer.IN_PLACE not in writer
+        }
 
 
 def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:
@@ -69,8 +71,8 @@ def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:
 class _Entry:
     """A function as the host calls it: with arguments by position or name, and results that are its own."""
 
-    def __init__(self, machine: Machine, target: Closure | LoopNest, copies_inputs: bool) -> None:
-        self.machine, self.target, self.copies_inputs = machine, target, copies_inputs
+    def __init__(self, machine: Machine, target: Closure | LoopNest, protected: Container[int]) -> None:
+        self.machine, self.target, self.protected = machine, target, protected
         self.function = target.code.function if isinstance(target, Closure) else target.function
         self.names = [param.name for param in self.function.params]
         self.types: Sequence[Type] = self.function.ty.params or ()
@@ -83,8 +85,8 @@ class _Entry:
         if not (self.takes_arrays and values.are_plain_arrays(args)):
             inputs = tuple(map(values.accept, args, self.types))
         try:
-            if self.copies_inputs:
-                inputs = values.copied(inputs)
+            if self.protected:
+                inputs = values.copied_at(self.protected, inputs)
             with np.errstate(all="ignore"):
                 np.setbufsize(_BUFFER)
                 if isinstance(self.target, LoopNest):

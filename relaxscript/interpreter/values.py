@@ -7,7 +7,7 @@ object (a function, storage, whatever a host function made) by `ANY`.
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache, lru_cache
 from numbers import Integral, Real
 from operator import attrgetter
@@ -162,6 +162,10 @@ def copied(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(copied, value))
     return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def copied_at(positions: Container[int], values: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple([copied(value) if position in positions else value for position, value in enumerate(values)])
 
 
 @cache

@@ -363,13 +363,15 @@ class PrimFunc(Node):
                 own.add(statement.buffer)
             elif isinstance(statement, Store) and statement.buffer not in own:
                 return True
-        return any(
-            isinstance(item, PrimOp) and (item.dtype == "void" or _EFFECTS.match(item.op))
-            for item in walk(self.body)
-        )
+        return any(isinstance(item, PrimOp) and has_effect(item) for item in walk(self.body))
 
 
 _EFFECTS = re.compile(r"call(?!\w*pure)|anylist|TVMBackend|tvm_struct_set|cuda\.atomic|ptx_|mma_")
+
+
+def has_effect(call: PrimOp) -> bool:
+    """Whether an intrinsic or a call may do more than give a value."""
+    return call.dtype == "void" or bool(_EFFECTS.match(call.op))
 
 
 def statements(body: Body) -> Iterator[Stmt]:

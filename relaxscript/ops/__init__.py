@@ -1,12 +1,12 @@
-"""Each op's signature and type rule, in `families`. `record` shows how to declare one."""
+"""Each op's record, in `families`. `record` shows how to declare one."""
 
 from functools import cache
 from importlib import import_module
 
 from relaxscript.ops import families
-from relaxscript.ops.record import DECLARED, Helper, Op
+from relaxscript.ops.record import DECLARED, Helper, Op, op_of
 
-__all__ = ["Helper", "Op", "declared", "find", "get"]
+__all__ = ["Helper", "Op", "declared", "find", "get", "op_of"]
 
 # Tried one by one before all the rest are imported, which keeps the start short for an ordinary file.
 _MOST_USED = ("binary", "linear_algebra", "activation", "manipulate", "unary", "statistical", "normalization")

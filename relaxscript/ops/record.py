@@ -1,11 +1,12 @@
 """An op's one declaration: a type rule whose signature is the op's, and whose docstring is its meaning.
 
-    @op("nn.softmax")
+    @op("nn.softmax", layout=layout_rules.SAME_AXES)
     def softmax(data: Tensor, axis: Int = -1) -> Type:
         '''Exponentials that sum to one along an axis.'''
 
-Parameters have TVM's names, order and defaults, and a kind from `kinds`. A family must not postpone
-its annotations. A rule is a pure function of what it receives, so its results are remembered.
+Parameters have TVM's names, order and defaults, and a kind from `kinds`. The kinds are read at
+import, so a family must not use `from __future__ import annotations`. A rule's results are cached, so it
+must depend only on its arguments. The keywords after the name are the options of `Op`.
 """
 
 from __future__ import annotations
@@ -13,13 +14,16 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import Call, Expr, TensorType, Tuple, TupleType, Type, VDevice
 from relaxscript.ir.relax import Operator
 from relaxscript.ir.text import Names, describe
+from relaxscript.ops.domains import DomainRule
 from relaxscript.ops.kinds import Kind, Unexpected
+from relaxscript.ops.layout_rules import LayoutRule
+from relaxscript.ops.traits import Convention, Folding, Sharing
 
 REQUIRED: Any = inspect.Parameter.empty
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -38,14 +42,29 @@ class Param(NamedTuple):
 
 
 class Op(Operator):
-    """An op's record. Calling it gives a `Call`, which a builder then types.
+    """An op's record: all that the rest of the package knows of it. Calling it gives an untyped `Call`.
 
-    pure: False if it has effects, which keeps it out of dataflow blocks and pure functions.
-    follows: attributes that, left at None, take another's value: {"out_layout": "data_layout"}.
-    complete: edits the stored arguments, by name, once the operands have types; for what TVM works
-        out when it makes the call, such as the -1 of a reshape. It must be idempotent.
-    places: False if the result is not put on its operands' virtual device.
-    looks_through: the rule sees the dtype, or the None of `R.null_value()`, that a variable is bound to.
+    Typing:
+        follows: attributes that, left at None, take another's value: {"out_layout": "data_layout"}.
+        complete: edits the stored arguments, by name, once the operands have types. It is for what TVM
+            works out when it makes the call, such as the -1 of a reshape, and must be idempotent.
+        places: False if the result is not put on its operands' virtual device.
+        looks_through: in the place of a variable, the rule sees the dtype or the null that it is bound to.
+
+    Text:
+        spelled: False if TVM has no `R.name(...)` that reads it, so that it is printed as a `Call`.
+
+    Effects and memory (see `traits`):
+        pure: False if it has effects, which keeps it out of dataflow blocks and pure functions.
+        calls: how it calls the function that is its first operand.
+        sharing: whether the result may use the memory of an operand.
+        converts: it changes nothing when the result has the type of its first operand.
+
+    Passes and random inputs:
+        folding: when `fold-constants` may replace a call by its value.
+        layout: a rule of `layout_rules`, by which `convert-layout` moves a transpose past it.
+        layout_attribute: for an op that works in any layout, the attribute that names its first operand's.
+        domains: rules of `domains`, which say what values its operands must have.
     """
 
     def __init__(
@@ -54,20 +73,37 @@ class Op(Operator):
         rule: Callable[..., Type],
         summary: str | None = None,
         *,
-        pure: bool = True,
         follows: Mapping[str, str] | None = None,
         complete: Callable[[dict[str, Any]], None] | None = None,
         places: bool = True,
         looks_through: bool = False,
+        spelled: bool = True,
+        pure: bool = True,
+        calls: Convention | None = None,
+        sharing: Sharing = Sharing.NONE,
+        converts: bool = False,
+        folding: Folding = Folding.CONSTANTS,
+        layout: LayoutRule | None = None,
+        layout_attribute: str | None = None,
+        domains: Sequence[DomainRule] = (),
     ) -> None:
         self.name = name
         self.rule = rule
         self.summary = summary or inspect.cleandoc(rule.__doc__ or "")
-        self.pure = pure
         self.follows = follows or {}
         self.complete = complete
         self.places = places
         self.looks_through = looks_through
+        self.spelled = spelled
+        self.pure = pure
+        self.calls = calls
+        self.calls_host = calls is not None and calls.callee == "host"
+        self.sharing = sharing
+        self.converts = converts or sharing is Sharing.RESHAPE
+        self.folding = folding if pure else Folding.NEVER
+        self.layout = layout
+        self.layout_attribute = layout_attribute
+        self.domains = domains
 
     def __repr__(self) -> str:
         return f"R.{self.name}"
@@ -239,6 +275,11 @@ class Helper(NamedTuple):
         except TypeError as error:
             raise fault("bad-argument", f"{self}: {error}") from None
         return self.expand(*args, **keywords)
+
+
+def op_of(call: Call) -> Op:
+    """The record of a call's op. The IR lies below this package, and knows only its base class."""
+    return cast(Op, call.op)
 
 
 DECLARED: dict[str, Op | Helper] = {}

@@ -13,7 +13,7 @@ from relaxscript.diagnostics import Error, Span, fault, suggest
 from relaxscript.interpreter import values
 from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.inputs.array_files import PathLike, open_arrays, restore_dtype, save_arrays
-from relaxscript.interpreter.inputs.domains import Path, Role, Usage
+from relaxscript.interpreter.inputs.domains import Path, Usage
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm import checks
 from relaxscript.interpreter.vm.functions import find_function
@@ -33,6 +33,7 @@ from relaxscript.ir import (
 from relaxscript.ir.arith.dims import evaluate
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ir.traversal import variables_in
+from relaxscript.ops.domains import Domain
 
 # For a dimension that nothing fixes.
 DEFAULT_SIZE = 8
@@ -91,11 +92,11 @@ def gather(
     if missing:
         sampler = _Sampler(known, seed)
         sampler.require_room(missing, function.span)
-        roles = Usage(module, sampler.size).of(function)
+        domains = Usage(module, sampler.size).of(function)
         for leaf in missing:
-            role = roles[leaf.position].get(leaf.path, Role())
+            domain = domains[leaf.position].get(leaf.path, Domain())
             # The first input is taken for the data, which the weights are scaled to suit.
-            found[leaf] = sampler.sample(leaf, role._replace(fan_in=1) if leaf is leaves[0] else role)
+            found[leaf] = sampler.sample(leaf, domain._replace(fan_in=1) if leaf is leaves[0] else domain)
     items = (found[leaf] for leaf in leaves)
     names = _distinct(param.name for param in function.params)
     return {key: _assembled(ty, items) for key, ty in zip(names, types, strict=True)}
@@ -260,20 +261,20 @@ class _Sampler:
             message = f"the random inputs need {total + draft:,} bytes, and only {free:,} are available"
             raise fault("out-of-memory", message, span)
 
-    def sample(self, leaf: _Leaf, role: Role) -> Any:
+    def sample(self, leaf: _Leaf, domain: Domain) -> Any:
         ty = leaf.ty
         # Each input has a stream of its own, so giving one leaves the others as they were.
         generator = np.random.default_rng([self.seed % 2**64, leaf.position, len(leaf.path), *leaf.path])
         if isinstance(ty, ShapeType):
             return self.shape(ty)
         if isinstance(ty, PrimType) and ty.dtype != "handle":
-            if dtypes.is_integer(ty.dtype) and role.bound is None:
+            if dtypes.is_integer(ty.dtype) and domain.bound is None:
                 return min(DEFAULT_SIZE, dtypes.integer_range(ty.dtype)[-1])
-            return _random(generator, (), ty.dtype, role).item()
+            return _random(generator, (), ty.dtype, domain).item()
         if not isinstance(ty, TensorType):
             raise fault("missing-input", f"the input `{leaf.name}` of type {ty} cannot be made up", leaf.span)
         try:
-            return _random(generator, self.shape(ty), ty.dtype or "float32", role)
+            return _random(generator, self.shape(ty), ty.dtype or "float32", domain)
         except MemoryError:
             raise fault("out-of-memory", f"there is not enough memory for `{leaf.name}`", leaf.span) from None
 
@@ -285,20 +286,20 @@ def _drawn_as(dtype: str) -> str:
     return dtype if dtype == "bool" or dtype in dtypes.COMMON else "int64"
 
 
-def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: str, role: Role) -> Array:
+def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: str, domain: Domain) -> Array:
     if dtype == "bool":
         return np.asarray(generator.integers(0, 2, shape, bool))
     if dtypes.is_integer(dtype):
         # Without a bound, small and never zero: safe as a divisor, a shift or a size.
-        low, high = (1, 5) if role.bound is None else (0, max(role.bound, 1))
+        low, high = (1, 5) if domain.bound is None else (0, max(domain.bound, 1))
         high = min(high, dtypes.integer_range(dtype).stop)
         drawn = generator.integers(min(low, high - 1), high, shape, _drawn_as(dtype))
         return np.asarray(drawn).astype(numpy_dtype(dtype), copy=False)
-    scale = 1 / math.sqrt(max(role.fan_in, 1))
-    if role.interval:
+    scale = 1 / math.sqrt(max(domain.fan_in, 1))
+    if domain.interval:
         array = np.asarray(generator.random(shape, np.float32))
-        array *= role.interval[1] - role.interval[0]
-        array += role.interval[0]
+        array *= domain.interval[1] - domain.interval[0]
+        array += domain.interval[0]
     else:
         array = np.asarray(generator.standard_normal(shape, np.float32))
     array *= scale

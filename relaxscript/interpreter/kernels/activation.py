@@ -133,6 +133,6 @@ def log_softmax(data: Array, out: Array | None = None, *, axis: int) -> Array:
     return shifted
 
 
-@kernel("nn.dropout", view=True)
+@kernel("nn.dropout")
 def dropout(data: Array) -> tuple[Array, Array]:
     return data, np.ones_like(data)

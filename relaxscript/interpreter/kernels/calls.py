@@ -29,7 +29,7 @@ def _writable(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 
-@planner("call_tir", "call_tir_with_grad")
+@planner("call_tir", "call_tir_with_grad", "call_dps_packed")
 def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
     layouts = _layouts(out_ty)
 
@@ -38,7 +38,7 @@ def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
         if isinstance(function, LoopNest):
             # The call is pure, even if the kernel uses an input as scratch.
             if (written := function.written) and written[0] < len(args):
-                args = tuple(values.copied(arg) if i in written else arg for i, arg in enumerate(args))
+                args = values.copied_at(written, args)
             function = function.compiled
         function(*args, *outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -46,17 +46,15 @@ def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
     return run
 
 
-# The host may keep the outputs that it is handed, so they are never overwritten.
-planner("call_dps_packed", foreign=True)(call_tir)
-
-
-@planner("call_tir_inplace", view=True)
+@planner("call_tir_inplace")
 def call_tir_inplace(
     *operands: Any, inplace_indices: tuple[int, ...], out_ty: tuple[TensorType, ...]
 ) -> Function:
     pairs = list(zip(inplace_indices, _layouts(out_ty), strict=True))
 
     def run(function: Function, args: tuple[Any, ...]) -> Any:
+        if isinstance(function, LoopNest):
+            args = values.copied_at([i for i in function.written if i not in inplace_indices], args)
         inputs = [_writable(arg) if index in inplace_indices else arg for index, arg in enumerate(args)]
         outputs = [np.zeros(*layout) if index < 0 else inputs[index] for index, layout in pairs]
         new = [output for output, index in zip(outputs, inplace_indices, strict=True) if index < 0]
@@ -66,7 +64,7 @@ def call_tir_inplace(
     return run
 
 
-@kernel("vm.call_tir_dyn", view=True)
+@kernel("vm.call_tir_dyn")
 def call_tir_dyn(function: Function, args: tuple[Any, ...]) -> tuple[()]:
     if not args or not isinstance(args[-1], tuple):
         raise fault("type-mismatch", "R.vm.call_tir_dyn: expected a shape as the last argument")
@@ -74,12 +72,12 @@ def call_tir_dyn(function: Function, args: tuple[Any, ...]) -> tuple[()]:
     return ()
 
 
-@kernel("call_packed", "call_pure_packed", "call_py_func", "call_builtin_with_ctx", foreign=True)
+@kernel("call_packed", "call_pure_packed", "call_py_func", "call_builtin_with_ctx")
 def call_packed(function: Function, args: tuple[Any, ...], *, result: Type) -> Any:
     return values.accept(function(*args), result)
 
 
-@kernel("call_inplace_packed", foreign=True)
+@kernel("call_inplace_packed")
 def call_inplace_packed(
     function: Function, args: tuple[Any, ...], *, inplace_indices: tuple[int, ...], result: Type
 ) -> Any:
@@ -87,4 +85,4 @@ def call_inplace_packed(
     return values.accept(function(*inputs), result)
 
 
-kernel("make_closure", foreign=True)(Partial)
+kernel("make_closure")(Partial)

@@ -7,14 +7,12 @@ from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 
 
-@kernel("to_vdevice", "hint_on_device", view=True)
+@kernel("to_vdevice", "hint_on_device")
 def unchanged(data: Array) -> Array:
     return data
 
 
-@planner(
-    "ccl.allreduce", "ccl.allgather", "ccl.broadcast_from_worker0", "ccl.scatter_from_worker0", view=True
-)
+@planner("ccl.allreduce", "ccl.allgather", "ccl.broadcast_from_worker0", "ccl.scatter_from_worker0")
 def collective(x: Any, *, num_workers: int | None = None) -> Callable[[Array], Array]:
     if num_workers != 1:
         raise fault("cannot-run", "this op exchanges tensors between workers, so one process cannot run it")

@@ -20,7 +20,7 @@ from relaxscript.ops.families.windows import windows
 from relaxscript.ops.rules import normal_axis, require_integer, shape_text
 
 
-@kernel("grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint", view=True)
+@kernel("grad.no_grad", "grad.start_checkpoint", "grad.end_checkpoint")
 def unchanged(input: Any) -> Any:
     return input
 

@@ -23,7 +23,7 @@ def _evaluate(index: PrimExpr, grids: Mapping[Any, Array]) -> Any:
     return operands[0] if index.op == "Cast" else scalar.BINARY[index.op](*operands)
 
 
-@planner("layout_transform", view=True)
+@planner("layout_transform")
 def layout_transform(
     x: TensorType, *, index_map: IndexMap, pad_value: PrimExpr | None, result: TensorType
 ) -> Callable[[Array], Array]:

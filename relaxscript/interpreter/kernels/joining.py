@@ -22,12 +22,12 @@ def stack(tensors: tuple[Array, ...], *, axis: int | None) -> Array:
     return np.concatenate([tensor[widened] for tensor in tensors], axis or 0)
 
 
-@kernel("meshgrid", view=True)
+@kernel("meshgrid")
 def meshgrid(tensors: tuple[Array, ...], *, indexing: Any) -> tuple[Array, ...]:
     return tuple(np.meshgrid(*tensors, indexing=indexing or "ij", copy=False))
 
 
-@planner("split", view=True)
+@planner("split")
 def split(x: TensorType, *, indices_or_sections: int | tuple[int, ...], axis: int) -> Callable[[Array], Any]:
     shape: Any = x.dims
     if isinstance(indices_or_sections, int):

@@ -13,22 +13,22 @@ from relaxscript.ir import TensorType
 from relaxscript.ops.rules import shape_text
 
 
-@kernel("reshape", view=True)
+@kernel("reshape")
 def reshape(x: Array, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape)
 
 
-@planner("flatten", "expand_dims", "squeeze", view=True)
+@planner("flatten", "expand_dims", "squeeze")
 def reshape_as_inferred(x: TensorType, *, result: TensorType) -> Callable[[Array], Array]:
     return methodcaller("reshape", result.dims)
 
 
-@planner("permute_dims", view=True)
+@planner("permute_dims")
 def permute_dims(x: TensorType, *, axes: tuple[int, ...] | None) -> Callable[[Array], Array]:
     return methodcaller("transpose", axes)
 
 
-@kernel("broadcast_to", view=True)
+@kernel("broadcast_to")
 def broadcast_to(x: Array, shape: tuple[int, ...]) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
@@ -52,7 +52,7 @@ def tile(data: TensorType, *, repeats: tuple[int, ...]) -> Callable[[Array], Arr
     return lambda array: np.tile(array, repeats)
 
 
-@planner("flip", view=True)
+@planner("flip")
 def flip(data: TensorType, *, axis: int) -> Callable[[Array], Array]:
     index = (slice(None),) * (axis % data.ndim) + (slice(None, None, -1),)
     return lambda array: array[index]

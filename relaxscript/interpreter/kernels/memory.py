@@ -38,7 +38,7 @@ def _place(data: Array, offset: Any, shape: tuple[int, ...], dtype: str) -> Arra
 
 
 kernel("null_value")(lambda: None)
-kernel("builtin.stop_lift_params", "memory.ensure_zero_offset", view=True)(lambda data: data)
+kernel("builtin.stop_lift_params", "memory.ensure_zero_offset")(lambda data: data)
 # The machine drops each value after its last use anyway.
 kernel("memory.kill_storage", "memory.kill_tensor", "vm.kill_object")(lambda value: ())
 
@@ -58,14 +58,14 @@ def vm_alloc_storage(shape: Any, device: int, dtype: Any, scope: Any) -> Storage
     return Storage(values.byte_size(_shape(shape), _dtype(dtype)))
 
 
-@kernel("memory.alloc_tensor", "vm.alloc_tensor", view=True)
+@kernel("memory.alloc_tensor", "vm.alloc_tensor")
 def alloc_tensor(storage: Any, offset: int, shape: Any, dtype: Any, device: int) -> Array:
     if not isinstance(storage, Storage):
         raise fault("type-mismatch", f"expected storage, found {values.describe(values.outline(storage))}")
     return _place(storage.data, offset, _shape(shape), _dtype(dtype))
 
 
-@kernel("memory.view", view=True)
+@kernel("memory.view")
 def view(data: Array, shape: Any, dtype: Any, offset: Any, *, result: Any) -> Array:
     raw = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
     return _place(raw, offset or 0, result.dims, _dtype(result.dtype))

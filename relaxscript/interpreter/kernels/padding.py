@@ -65,6 +65,6 @@ def pixel_shuffle(data: Array, *, upscale_factor: int, result: TensorType) -> Ar
     return shuffled
 
 
-@kernel("nn.batch_flatten", view=True)
+@kernel("nn.batch_flatten")
 def batch_flatten(data: Array) -> Array:
     return data.reshape(len(data), math.prod(data.shape[1:]))

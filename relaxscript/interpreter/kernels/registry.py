@@ -2,7 +2,7 @@
 
 A kernel takes the operands by position and the attributes by keyword, as the op's record stores them:
 
-    @kernel("flip", view=True)
+    @kernel("flip")
     def flip(data: Array, *, axis: int) -> Array: ...
 
 A tensor is an ndarray (also at rank 0), a shape a tuple of ints, a scalar a Python number, a tuple a
@@ -12,7 +12,9 @@ for these very operands.
 
 The interpreter has run the type rule on the actual shapes and dtypes, so a kernel checks only values
 (an index out of range), with `fault(...)`, and the interpreter adds the place. It returns the inferred
-dtype and shape, and never changes an operand. NumPy's floating-point warnings are off.
+dtype and shape, and never changes an operand. Unless the record declares `sharing`, the result must be new
+memory, since a later op may overwrite it. NumPy's floating-point warnings are off. Threads share a kernel,
+so it keeps no scratch memory between calls.
 
 Where work can be done once for a signature, `@planner` declares a function that takes the operands'
 actual types (`TensorType`s whose dimensions are ints; other operands as their values) and the
@@ -31,17 +33,13 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 class Kernel(NamedTuple):
     function: Callable[..., Any]
     planned: bool = False
-    # The result may share memory with an operand. Otherwise it must be new, as it may be overwritten.
-    view: bool = False
     # It accepts `out=`: an array of the result's shape and dtype, which may be one of the operands.
     # Where the result is a tuple, that is for its first item.
     writes_out: bool = False
     # It is given float32 for narrower floats (float16, bfloat16, float8), and its result is rounded back.
     widen: bool = False
-    # It treats alike all that lies along the axes before its `axis` or `axes`, or along any if it has none.
+    # The axes before its `axis` or `axes` are batch axes, so one of size 1 can be dropped and put back.
     rowwise: bool = False
-    # It runs the host's code, which may keep or change the operands, and whose result must be checked.
-    foreign: bool = False
 
 
 KERNELS: dict[str, Kernel] = {}

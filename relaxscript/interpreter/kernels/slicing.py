@@ -9,7 +9,7 @@ from relaxscript.ir import TensorType
 Integers = tuple[int, ...]
 
 
-@planner("strided_slice", view=True)
+@planner("strided_slice")
 def strided_slice(
     x: TensorType,
     axes: Integers,
@@ -30,7 +30,7 @@ def strided_slice(
     return lambda array, *_: array[index]
 
 
-@kernel("dynamic_strided_slice", view=True)
+@kernel("dynamic_strided_slice")
 def dynamic_strided_slice(x: Array, begin: Array, end: Array, strides: Array) -> Array:
     steps = strides.tolist()
     if 0 in steps:

@@ -69,6 +69,6 @@ def astype(x: Array, *, dtype: str) -> Array:
     return x.copy() if converted is x else converted
 
 
-@kernel("wrap_param", view=True)
+@kernel("wrap_param")
 def wrap_param(data: Array, *, dtype: str) -> Array:
     return convert(data, numpy_dtype(dtype))

@@ -73,7 +73,7 @@ def _single(name: str, value: Array) -> Any:
 
 
 # The type only bounds the number of "onnx" rows, so what follows must be planned from the result itself.
-@kernel("vision.all_class_non_max_suppression", foreign=True)
+@kernel("vision.all_class_non_max_suppression")
 def all_class_non_max_suppression(
     boxes: Array,
     scores: Array,

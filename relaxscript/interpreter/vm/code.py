@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.vm.checks import Expectation
@@ -34,16 +34,17 @@ from relaxscript.ir import (
 from relaxscript.ir.arith import dims
 from relaxscript.ir.subtyping import Fit, defined_variables, fit
 from relaxscript.ir.traversal import variables_in
+from relaxscript.ops import op_of
+from relaxscript.ops.traits import Sharing
 
 # The register that always holds None: an operand that was left out, or no target.
 NOTHING = 0
-_CLOSURE_CALLS = ("invoke_closure", "invoke_pure_closure")
 
 
 class Do(Enum):
     """What an instruction does, and what its `detail` is."""
 
-    CALL = auto()  # the Call, and the variables in its attributes, whose values follow the operands
+    CALL = auto()  # the Call; the variables in its attributes, which follow the operands; if it may be a view
     TUPLE = auto()
     ITEM = auto()  # the index
     MOVE = auto()
@@ -67,10 +68,17 @@ class Instruction(NamedTuple):
     span: Span | None
 
 
+class Linker(Protocol):
+    """What a function's code needs to know of the module around it."""
+
+    def resolve(self, reference: GlobalVar | ExternFunc) -> Any: ...
+
+    def may_share(self, binding: Binding) -> bool: ...
+
+
 class Code:
     """Jumps only go forward, so a register is dead after the last instruction that reads it.
 
-    resolve: gives the value of a global or extern function.
     notify: whether to report each binding's value.
     outer: for a local function, the code around it and the variable that names it there.
     """
@@ -78,7 +86,7 @@ class Code:
     def __init__(
         self,
         function: Function,
-        resolve: Callable[[GlobalVar | ExternFunc], Any],
+        linker: Linker,
         notify: bool,
         outer: tuple[Code, Var] | None = None,
     ) -> None:
@@ -91,11 +99,13 @@ class Code:
         self.captures: dict[int, int] = {}
         # The `if` of each BRANCH, by its position.
         self.choices: dict[int, If] = {}
-        self._resolve, self._notify = resolve, notify
+        self._linker, self._notify = linker, notify
         self._outer = outer[0] if outer else None
         self._scope: dict[Var, int] = {}
         self._literal_registers: dict[Any, int] = {}
         self._span = function.span
+        # The binding that is being translated.
+        self._binding: Binding
         self._scope.update((param, self._new()) for param in function.params)
         # Holds the function itself, so that a local one can recurse.
         self.itself = self._new()
@@ -139,10 +149,10 @@ class Code:
         return self._value(body.result)
 
     def _bind(self, binding: Binding) -> None:
-        var, value = binding.var, binding.value
+        self._binding, var, value = binding, binding.var, binding.value
         span = self._span = (None if isinstance(value, Var) else getattr(value, "span", None)) or var.span
         if isinstance(value, Function):
-            inner = Code(value, self._resolve, self._notify, (self, var))
+            inner = Code(value, self._linker, self._notify, (self, var))
             register = self._emit(Do.CAPTURE, list(inner.captures.values()), inner)
         else:
             register = self._value(value)
@@ -180,7 +190,7 @@ class Code:
         if isinstance(expr, Constant):
             return self._literal(expr, expr.numpy)
         if isinstance(expr, GlobalVar | ExternFunc):
-            return self._literal(expr, lambda: self._resolve(expr))
+            return self._literal(expr, lambda: self._linker.resolve(expr))
         if isinstance(expr, StringImm | DataTypeImm):
             return self._literal(expr.value, lambda: expr.value)
         if isinstance(expr, ShapeExpr) and all(type(dim) is int for dim in expr.values):
@@ -203,12 +213,14 @@ class Code:
         return self._emit(Do.FAIL, (), lambda: fault("omitted-constant", message, span, help=hint))
 
     def _call(self, call: Call) -> int:
-        if call.op.name in _CLOSURE_CALLS:
+        op = op_of(call)
+        if op.calls and op.calls.callee == "closure":
             return self._invoke(call.args[0], call.args[1], call.ty)
         sources = [self._value(arg) for arg in call.args]
         variables = self._visible(variables_in(call.attrs)) if _has_nodes(call.attrs) else {}
-        register = self._emit(Do.CALL, [*sources, *variables.values()], (call, tuple(variables)))
-        if "ty_args" in call.op.attribute_names:
+        shares = (op.converts or op.sharing is not Sharing.NONE) and self._linker.may_share(self._binding)
+        register = self._emit(Do.CALL, [*sources, *variables.values()], (call, tuple(variables), shares))
+        if op.calls_host and "ty_args" in op.attribute_names:
             self._narrow(register, ANY, call.ty, f"the result of {call.op}")
         return register
 

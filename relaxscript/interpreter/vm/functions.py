@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.ir.text import quote
-from relaxscript.ir.traversal import walk
 
 if TYPE_CHECKING:
     from relaxscript.ir.tir import PrimFunc
@@ -51,29 +51,19 @@ class Extern:
 class LoopNest:
     """A T.prim_func, which is compiled when first called."""
 
-    def __init__(self, function: "PrimFunc", module: Module) -> None:
-        self.function, self.module = function, module
+    def __init__(self, function: "PrimFunc", effects: Effects) -> None:
+        self.function, self.effects = function, effects
 
     @cached_property
     def compiled(self) -> Callable[..., Any]:
         from relaxscript.interpreter.tir import compile_kernel
 
-        return compile_kernel(self.function, self.module)
+        return compile_kernel(self.function, self.effects.module)
 
     @cached_property
     def written(self) -> list[int]:
-        """The positions of the parameters that it stores to, directly or through a view."""
-        from relaxscript.ir import tir
-
-        stored: set[Any] = set()
-        for node in reversed(list(walk(self.function.body))):
-            if isinstance(node, tir.Store):
-                stored.add(node.buffer)
-            elif isinstance(node, tir.Match) and node.buffer in stored:
-                stored.add(node.source.buffer)
-            elif isinstance(node, tir.Declare) and node.buffer in stored:
-                stored.update(walk(node.data))
-        return [position for position, param in enumerate(self.function.params) if param in stored]
+        """The positions of the parameters that it may write to."""
+        return sorted(self.effects.summary(self.function).writes)
 
     def __call__(self, *args: Any) -> Any:
         return self.compiled(*args)

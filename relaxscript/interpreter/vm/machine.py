@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from relaxscript import limits
+from relaxscript.analysis.effects import Effects, Writer
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter import events, values
 from relaxscript.interpreter.vm.code import Code, Do, Instruction
@@ -17,12 +19,16 @@ from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, Part
 from relaxscript.interpreter.vm.liveness import fetcher
 from relaxscript.interpreter.vm.planning import Plan, Planner
 from relaxscript.interpreter.vm.specialise import Specialised
-from relaxscript.ir import Apply, Binding, Body, Call, ExternFunc, Function, GlobalVar, If, Module
+from relaxscript.ir import Binding, ExternFunc, Function, GlobalVar, Module
+from relaxscript.ir.node import Variable
+from relaxscript.ir.traversal import variables_in
 
 Callback = Callable[[Binding, Any, float], object]
 # How many plans are kept for each stretch of code.
 _PLANS_KEPT = 32
-_MUTATING_OPS = ("call_tir_inplace", "call_inplace_packed", "call_packed", "vm.call_tir_dyn")
+# By the registers that a plan reads: a function that fetches them, and the plans by their signature.
+_Variants = Mapping[tuple[int, ...], tuple[Any, Mapping[Any, Plan]]]
+_NO_VARIANTS: _Variants = {}
 
 # glibc returns freed memory to the system, and faults it in again page by page, until it has seen a
 # block this large freed. The block is never touched, so it costs nothing.
@@ -39,7 +45,7 @@ class Closure:
     def code(self) -> Code:
         if isinstance(self.source, Code):
             return self.source
-        return Code(self.source, self.machine.resolve, self.machine.callback is not None)
+        return Code(self.source, self.machine, self.machine.callback is not None)
 
     def frame(self, args: Sequence[Any]) -> list[Any]:
         code = self.code
@@ -62,61 +68,56 @@ class Machine:
     def __init__(self, module: Module, externs: Externs, callback: Callback | None) -> None:
         self.module, self.externs, self.callback = module, externs, callback
         self.specialised: dict[Any, Specialised] = {}
-        functions = [f for f in module.functions.values() if isinstance(f, Function)]
-        self.mutates = any(self._mutates(function.body) for function in functions)
+        self.effects = Effects(module, views_share=False)
         self._globals: dict[str, Callable[..., Any]] = {}
-        # By code and position, then by the registers that a plan reads, then by their signature.
-        self._plans: dict[tuple[Code, int], dict[tuple[int, ...], tuple[Any, dict[Any, Plan]]]] = {}
-        self._clock = 0.0
+        # By code and position. Threads share it, so a table of variants is replaced and never changed.
+        self._plans: dict[tuple[Code, int], _Variants] = {}
+        # For each thread, when the last binding ended. Only a callback needs it.
+        self._clock: Any = threading.local() if callback else None
 
-    def _mutates(self, body: Body) -> bool:
-        for binding in body.bindings:
-            value = binding.value
-            if isinstance(value, Call):
-                found = value.op.name in _MUTATING_OPS
-            elif isinstance(value, Apply):
-                callee = value.callee
-                called = self.module.functions.get(callee.name) if isinstance(callee, GlobalVar) else None
-                found = not isinstance(called, Function)
-            elif isinstance(value, If):
-                found = self._mutates(value.then) or self._mutates(value.otherwise)
-            else:
-                found = isinstance(value, Function) and self._mutates(value.body)
-            if found:
-                return True
-        return False
+    @cached_property
+    def _overwritten(self) -> frozenset[Variable]:
+        # Externs are the user's code, so even those that are called as pure are not trusted.
+        return self.effects.overwritten(Writer.ANY, inputs_overlap=True)
+
+    def may_share(self, binding: Binding) -> bool:
+        """Whether the value may be a view of its operands, since no write could show that it is one."""
+        overwritten = self._overwritten
+        return not overwritten or overwritten.isdisjoint((binding.var, *variables_in(binding.value)))
 
     def resolve(self, reference: GlobalVar | ExternFunc) -> Callable[..., Any]:
-        if isinstance(reference, ExternFunc):
-            return Extern(reference.symbol, self.externs)
-        return self.function(reference.name)
+        if isinstance(reference, GlobalVar):
+            return self.function(reference.name)
+        symbol, kernels = reference.symbol, self.effects.calls.exported
+        if symbol in kernels and symbol not in self.externs:
+            return self.function(kernels[symbol])
+        return Extern(symbol, self.externs)
 
     def function(self, name: str) -> Callable[..., Any]:
-        if name not in self._globals:
-            function = self.module.functions.get(name)
-            if isinstance(function, Function):
-                self._globals[name] = Closure(self, function)
-            elif isinstance(function, ExternFunc):
-                self._globals[name] = self.resolve(function)
-            else:
-                self._globals[name] = (
-                    LoopNest(function, self.module) if function else Extern(name, self.externs)
-                )
-        return self._globals[name]
+        return self._globals.get(name) or self._globals.setdefault(name, self._new_function(name))
+
+    def _new_function(self, name: str) -> Callable[..., Any]:
+        function = self.module.functions.get(name)
+        if isinstance(function, Function):
+            return Closure(self, function)
+        if isinstance(function, ExternFunc):
+            return self.resolve(function)
+        return LoopNest(function, self.effects) if function else Extern(name, self.externs)
 
     def capture(self, code: Code, *captured: Any) -> Closure:
         return Closure(self, code, captured)
 
     def notify(self, binding: Binding, value: Any) -> None:
         if self.callback:
-            self.callback(binding, value, perf_counter() - self._clock)
-        self._clock = perf_counter()
+            self.callback(binding, value, perf_counter() - self._clock.start)
+            self._clock.start = perf_counter()
 
     def run(self, closure: Closure, args: Sequence[Any]) -> tuple[Any, bool]:
         """The result, and whether it is known to share no memory with the arguments."""
         code, registers, position = closure.code, closure.frame(args), 0
         callers: list[tuple[Code, list[Any], int, int]] = []
-        self._clock = perf_counter()
+        if self.callback:
+            self._clock.start = perf_counter()
         while True:
             plan = self._plan(code, position, registers)
             _execute(plan, registers)
@@ -150,18 +151,19 @@ class Machine:
                     (code, registers), position = entered, 0
 
     def _plan(self, code: Code, position: int, registers: list[Any]) -> Plan:
-        variants = self._plans.setdefault((code, position), {})
+        variants = self._plans.get((code, position), _NO_VARIANTS)
         for fetch, plans in variants.values():
             if plan := plans.get(values.signature(fetch(registers))):
                 return plan
         started = perf_counter()
         planner = Planner(self, code, registers)
         plan, reads = planner.plan(position), tuple(planner.reads)
-        fetch, plans = variants.get(reads) or variants.setdefault(reads, (fetcher(reads), {}))
-        if len(plans) >= _PLANS_KEPT:
-            plans.pop(next(iter(plans)), None)
-        plans[values.signature(fetch(registers))] = plan
-        self._clock += perf_counter() - started
+        fetch, plans = variants.get(reads) or (fetcher(reads), {})
+        newest = dict(list(plans.items())[1 - _PLANS_KEPT :])
+        newest[values.signature(fetch(registers))] = plan
+        self._plans[code, position] = {**variants, reads: (fetch, newest)}
+        if self.callback:
+            self._clock.start += perf_counter() - started
         return plan
 
 

@@ -18,21 +18,15 @@ from relaxscript.interpreter.vm.liveness import Memory, Step, schedule
 from relaxscript.interpreter.vm.specialise import Specialised, specialise, with_values
 from relaxscript.interpreter.vm.views import View
 from relaxscript.ir import ANY, Binding, Call, TensorType
+from relaxscript.ops.traits import Folding, Sharing
 
 _CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
-_RESHAPES = frozenset(("reshape", "expand_dims", "squeeze", "flatten"))
-# These change nothing when their result has the type of their first operand.
-_CONVERSIONS = _RESHAPES | {"broadcast_to", "astype"}
-# Sharing memory is the very meaning of these.
-_ALIASING = ("memory.", "vm.", "call_", "make_closure")
 _SPECIALISED_LIMIT = 20_000
 
 
 class Host(Protocol):
     """What plans need of the machine that runs them."""
 
-    # Whether the module can overwrite a tensor, in which case no op may give a view of its operand.
-    mutates: bool
     specialised: dict[Any, Specialised]
 
     def capture(self, code: Code, *captured: Any) -> Any: ...
@@ -121,8 +115,8 @@ class Planner:
         self.outlines[step.target] = outline
 
     def call(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
-        (call, variables), target = instruction.detail, instruction.target
-        op, count, shares = call.op, len(call.args), not self.host.mutates
+        (call, variables, shares), target = instruction.detail, instruction.target
+        op, count = call.op, len(call.args)
         cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(outlines))
         found = cache.get(key)
         if found is None:
@@ -132,25 +126,25 @@ class Planner:
                 cache.clear()
             cache[key] = found
         function, outline, kernel = found
-        if shares and op.name in _CONVERSIONS and outline is outlines[0]:
+        if shares and op.converts and outline is outlines[0]:
             self.aliases[target] = sources[0]
-        elif op.name == "shape_of":
+        elif op.folding is Folding.TYPE:
             self._fold(target, outline)
-        elif shares and op.name in _RESHAPES and outline is not ANY:
+        elif shares and op.sharing is Sharing.RESHAPE and outline is not ANY:
             self._reshape(target, sources[0], outline)
-        elif shares and op.name == "permute_dims":
+        elif shares and op.sharing is Sharing.TRANSPOSE:
             axes = call.attributes["axes"] or tuple(reversed(range(outline.ndim)))
             self._view(target, self._as_view(sources[0]).permuted(axes), outline)
         elif kernel.rowwise and self._gains_by_squeezing(call, sources, outline):
             self._call_squeezed(instruction, sources, outline)
         else:
             step = Step(function, sources[:count], target, Memory.NEW)
-            if kernel.foreign:
+            if op.calls_host:
                 step.memory = Memory.KEPT
-            elif kernel.view and not shares and not op.name.startswith(_ALIASING):
-                step.function = partial(_run_and_copy, function)
-            elif kernel.view:
+            elif op.sharing is Sharing.ALIAS or (shares and op.sharing is not Sharing.NONE):
                 step.memory = Memory.VIEW
+            elif op.sharing is not Sharing.NONE:
+                step.function = partial(_run_and_copy, function)
             elif kernel.writes_out:
                 written = outline[0] if type(outline) is tuple else outline
                 if isinstance(written, TensorType):

@@ -35,6 +35,7 @@ from relaxscript.ir.arith import dims
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ir.traversal import rewrite
 from relaxscript.ops import Op
+from relaxscript.ops.traits import Sharing
 
 
 class Specialised(NamedTuple):
@@ -66,7 +67,7 @@ def specialise(
     operands = tuple(arg and _operand(arg, arg.ty, found) for arg, found in zip(args, outlines, strict=True))
     result = op.infer(operands, attrs)
     size = _byte_size(result)
-    if not kernel.view:
+    if op.sharing is Sharing.NONE:
         values.require_room(size, f"the result of {op}")
     narrow = kernel.widen and (_widened(outlines) != outlines or _widened(result) is not result)
     offered = dict(zip(op.attribute_names, attrs, strict=True), result=_widened(result) if narrow else result)
@@ -80,9 +81,9 @@ def specialise(
         function = partial(kernel.function, **keywords) if keywords else kernel.function
     if narrow:
         function, kernel = partial(_run_widened, function, result), kernel._replace(writes_out=False)
-    elif isinstance(result, TensorType) and result.ndim == 0 and not kernel.foreign:
+    elif isinstance(result, TensorType) and result.ndim == 0 and not op.calls_host:
         function, kernel = partial(_run_to_array, function), kernel._replace(writes_out=False)
-    return Specialised(function, ANY if kernel.foreign else values.outline_of_type(result), kernel)
+    return Specialised(function, ANY if op.calls_host else values.outline_of_type(result), kernel)
 
 
 def _operand(written: Expr | None, ty: Type, found: Any) -> Expr:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Expr, IntImm, Opaque, PrimType, ShapeType, TensorType, Type, Var, scalar
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import Kind, Tensor, instance, to_tensor
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import broadcast, common_dtype, require_rank
@@ -81,40 +82,66 @@ def _widen_literal(call: dict[str, Any]) -> None:
             call[name] = IntImm(value.value, "int64")
 
 
-def _define(name: str, summary: str) -> None:
-    define(name, _arithmetic, summary, complete=_widen_literal)
+def _define(name: str, summary: str, **options: Any) -> None:
+    define(name, _arithmetic, summary, complete=_widen_literal, layout=layout_rules.BROADCASTING, **options)
 
 
-_define("add", "The sum of two tensors, with broadcasting.")
+def _define_comparison(name: str, summary: str) -> None:
+    define(name, _comparison, summary, layout=layout_rules.BROADCASTING)
+
+
+_define(
+    "add", "The sum of two tensors, with broadcasting.", domains=[domains.keeps_sign, domains.offsets_index]
+)
 _define("atan2", "The angle in radians of the point (`x2`, `x1`), with broadcasting.")
 _define("bitwise_and", "The bits set in both tensors, with broadcasting.")
 _define("bitwise_or", "The bits set in either tensor, with broadcasting.")
 _define("bitwise_xor", "The bits set in just one of two tensors, with broadcasting.")
-_define("divide", "`x1` over `x2`, with broadcasting; integers round towards zero.")
-_define("floor_divide", "`x1` over `x2` rounded down, with broadcasting.")
-_define("floor_mod", "The remainder that has the sign of the divisor `x2`, with broadcasting.")
+_define(
+    "divide",
+    "`x1` over `x2`, with broadcasting; integers round towards zero.",
+    domains=[domains.keeps_sign, domains.needs(domains.POSITIVE, 1)],
+)
+_define(
+    "floor_divide",
+    "`x1` over `x2` rounded down, with broadcasting.",
+    domains=[domains.needs(domains.POSITIVE, 1)],
+)
+_define(
+    "floor_mod",
+    "The remainder that has the sign of the divisor `x2`, with broadcasting.",
+    domains=[domains.needs(domains.POSITIVE, 1)],
+)
 _define("left_shift", "The bits of `x1` moved up by `x2` places, with broadcasting.")
 _define("log_add_exp", "`log(exp(x1) + exp(x2))`, with broadcasting.")
 _define("logical_and", "Whether both elements are non-zero, in the dtype of `x1`, with broadcasting.")
 _define("logical_or", "Whether either element is non-zero, in the dtype of `x1`, with broadcasting.")
 _define("logical_xor", "Whether just one element is non-zero, in the dtype of `x1`, with broadcasting.")
-_define("maximum", "The larger of each pair of elements, with broadcasting.")
-_define("minimum", "The smaller of each pair of elements, with broadcasting.")
-_define("mod", "The remainder that has the sign of the dividend `x1`, with broadcasting.")
-_define("multiply", "The product of each pair of elements, with broadcasting.")
-_define("power", "`x1` to the power of `x2`, with broadcasting.")
+_define(
+    "maximum", "The larger of each pair of elements, with broadcasting.", domains=[domains.picks_from(0, 1)]
+)
+_define(
+    "minimum", "The smaller of each pair of elements, with broadcasting.", domains=[domains.picks_from(0, 1)]
+)
+_define(
+    "mod",
+    "The remainder that has the sign of the dividend `x1`, with broadcasting.",
+    domains=[domains.needs(domains.POSITIVE, 1)],
+)
+_define("multiply", "The product of each pair of elements, with broadcasting.", domains=[domains.keeps_sign])
+_define("power", "`x1` to the power of `x2`, with broadcasting.", domains=[domains.power_base])
 _define("right_shift", "The bits of `x1` moved down by `x2` places, keeping the sign, with broadcasting.")
 _define("subtract", "`x1` minus `x2`, with broadcasting.")
 
-define("equal", _comparison, "Whether `x1 == x2` for each pair of elements, with broadcasting.")
-define("greater", _comparison, "Whether `x1 > x2` for each pair of elements, with broadcasting.")
-define("greater_equal", _comparison, "Whether `x1 >= x2` for each pair of elements, with broadcasting.")
-define("less", _comparison, "Whether `x1 < x2` for each pair of elements, with broadcasting.")
-define("less_equal", _comparison, "Whether `x1 <= x2` for each pair of elements, with broadcasting.")
-define("not_equal", _comparison, "Whether `x1 != x2` for each pair of elements, with broadcasting.")
+_define_comparison("equal", "Whether `x1 == x2` for each pair of elements, with broadcasting.")
+_define_comparison("greater", "Whether `x1 > x2` for each pair of elements, with broadcasting.")
+_define_comparison("greater_equal", "Whether `x1 >= x2` for each pair of elements, with broadcasting.")
+_define_comparison("less", "Whether `x1 < x2` for each pair of elements, with broadcasting.")
+_define_comparison("less_equal", "Whether `x1 <= x2` for each pair of elements, with broadcasting.")
+_define_comparison("not_equal", "Whether `x1 != x2` for each pair of elements, with broadcasting.")
 
 
-@op("ewise_fma")
+@op("ewise_fma", layout=layout_rules.BROADCASTING)
 def ewise_fma(x1: Tensor, x2: Tensor, x3: Tensor) -> Type:
     """`x1 * x2 + x3` for tensors of one shape."""
     tensors = {"x1": x1, "x2": x2, "x3": x3}

@@ -35,6 +35,7 @@ from relaxscript.ops.kinds import (
     to_str,
 )
 from relaxscript.ops.record import define, op
+from relaxscript.ops.traits import Convention, Folding, Sharing
 
 
 def _to_function(value: Any) -> Expr:
@@ -136,13 +137,13 @@ def _state_types(stored: dict[str, Any]) -> None:
     stored["ty_args"] = stored["ty_args"] or ()
 
 
-@op("call_tir", places=False)
+@op("call_tir", places=False, calls=Convention("kernel", outputs=True))
 def call_tir(gvar: Kernel, args: Arguments, out_ty: Outputs) -> Type:
     """Runs a kernel on the arguments and on new output tensors, which are the result."""
     return _kernel_call(gvar, args, out_ty)
 
 
-@op("call_tir_with_grad", places=False)
+@op("call_tir_with_grad", places=False, calls=Convention("kernel", outputs=True), folding=Folding.NEVER)
 def call_tir_with_grad(
     gvar: Kernel,
     args: Arguments,
@@ -154,19 +155,25 @@ def call_tir_with_grad(
     return _kernel_call(gvar, args, out_ty)
 
 
-@op("call_tir_inplace", places=False)
+@op(
+    "call_tir_inplace",
+    places=False,
+    calls=Convention("kernel", outputs=True, in_place=True),
+    sharing=Sharing.ALIAS,
+    folding=Folding.NEVER,
+)
 def call_tir_inplace(gvar: Kernel, args: Arguments, inplace_indices: Ints, out_ty: Outputs) -> Type:
     """`call_tir` where each output overwrites the argument at its index, or is new if that is -1."""
     return _kernel_call(gvar, args, out_ty, inplace_indices)
 
 
-@op("vm.call_tir_dyn", pure=False, places=False)
+@op("vm.call_tir_dyn", pure=False, places=False, calls=Convention("kernel"))
 def call_tir_dyn(func: Callee, args: Arguments) -> Type:
     """Runs a kernel, with the dimensions of the last argument, a shape, as its trailing scalars."""
     return VOID
 
 
-@op("call_dps_packed", places=False)
+@op("call_dps_packed", places=False, calls=Convention("host", outputs=True), folding=Folding.NEVER)
 def call_dps_packed(func: Callee, args: Arguments, out_ty: Outputs) -> Type:
     """Calls a host function on the arguments and on new output tensors, which are the result."""
     return _allocated(out_ty)
@@ -177,19 +184,19 @@ def _drop_default_key(stored: dict[str, Any]) -> None:
     stored["attrs"] = tuple(item for item in stored["attrs"] if item not in default)
 
 
-@op("call_packed", pure=False, places=False, complete=_drop_default_key)
+@op("call_packed", pure=False, places=False, complete=_drop_default_key, calls=Convention("host"))
 def call_packed(func: Callee, *args: Value, ty_args: Types = (), **attrs: Setting) -> Type:
     """Calls a host function that may have effects; `ty_args` is the type of what it returns."""
     return _result(ty_args)
 
 
-@op("call_pure_packed", places=False, complete=_state_types)
+@op("call_pure_packed", places=False, complete=_state_types, calls=Convention("host"), folding=Folding.NEVER)
 def call_pure_packed(func: Callee, *args: Value, ty_args: Types | None = None) -> Type:
     """Calls a host function that has no effects; `ty_args` is the type of what it returns."""
     return _result(ty_args)
 
 
-@op("call_inplace_packed", places=False)
+@op("call_inplace_packed", places=False, calls=Convention("host", in_place=True), folding=Folding.NEVER)
 def call_inplace_packed(func: Callee, *args: Value, inplace_indices: Ints, ty_args: Types) -> Type:
     """Calls a host function whose only effect is to overwrite, and return, the arguments at the indices."""
     result = _result(ty_args)
@@ -207,7 +214,7 @@ def _read_dumped_form(stored: dict[str, Any]) -> None:
             stored["args"] = fields[0]
 
 
-@op("call_py_func", places=False, complete=_read_dumped_form)
+@op("call_py_func", places=False, complete=_read_dumped_form, calls=Convention("host"), folding=Folding.NEVER)
 def call_py_func(
     py_func_name: Callee, *args: Value, out_ty: Outputs | None = None, ty_args: Outputs | None = None
 ) -> Type:
@@ -218,7 +225,7 @@ def call_py_func(
     return _allocated(outputs)
 
 
-@op("call_builtin_with_ctx", pure=False, places=False, complete=_state_types)
+@op("call_builtin_with_ctx", pure=False, places=False, complete=_state_types, calls=Convention("host"))
 def call_builtin_with_ctx(func: Callee, args: Arguments, *, ty_args: Types | None = None) -> Type:
     """Calls a function of the virtual machine; `ty_args` is the type of what it returns."""
     if ty_args and len(ty_args) > 1:
@@ -226,7 +233,7 @@ def call_builtin_with_ctx(func: Callee, args: Arguments, *, ty_args: Types | Non
     return _result(ty_args, VOID)
 
 
-@op("make_closure", places=False)
+@op("make_closure", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
 def make_closure(func: Value, args: Arguments) -> Type:
     """A function with its last parameters fixed to `args`."""
     return ANY
@@ -240,4 +247,13 @@ for _name, _pure, _summary in (
     ("invoke_closure", False, "Calls a closure that may have effects."),
     ("invoke_pure_closure", True, "Calls a closure that has no effects."),
 ):
-    define(_name, _invoke, _summary, pure=_pure, places=False, complete=_state_types)
+    define(
+        _name,
+        _invoke,
+        _summary,
+        pure=_pure,
+        places=False,
+        complete=_state_types,
+        calls=Convention("closure"),
+        folding=Folding.NEVER,
+    )

@@ -1,11 +1,12 @@
 """Convolutions and their transposes, in one to three dimensions and any layout."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, Type
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains
 from relaxscript.ops.families.windows import SPATIAL, Window, per_axis, per_side, windows
 from relaxscript.ops.kinds import DType, Int, Str, Tensor
 from relaxscript.ops.layouts import TensorLayout, layout_of
@@ -109,13 +110,17 @@ def _declare(count: int) -> None:
         layouts = convolution_layouts(count, data_layout, kernel_layout, out_layout)
         return _result(data, weight, groups, layouts, out_dtype, plain_shape)
 
-    follows = {"out_layout": "data_layout"}
+    options: dict[str, Any] = {
+        "follows": {"out_layout": "data_layout"},
+        "layout_attribute": "data_layout",
+        "domains": [domains.filters],
+    }
     meaning = f"Slides {count}-D filters over the data, and sums the products at each position."
-    define(f"nn.conv{count}d", convolution, meaning, follows=follows)
+    define(f"nn.conv{count}d", convolution, meaning, **options)
     meaning = (
         f"Adds up a copy of the {count}-D filters for each element, scaled by it: convolution's gradient."
     )
-    define(f"nn.conv{count}d_transpose", transposed, meaning, follows=follows)
+    define(f"nn.conv{count}d_transpose", transposed, meaning, **options)
 
 
 for _count in SPATIAL:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, FloatImm, IntImm, PrimExpr, TensorType, Type, dtypes, scalar
 from relaxscript.ir.arith import dims
+from relaxscript.ops import layout_rules
 from relaxscript.ops.kinds import DType, Kind, Scalar, Shape, Tensor, instance, to_expr
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import require_rank, require_stated_rank, shaped
@@ -57,8 +58,18 @@ def _triangle(x: Tensor, k: Scalar = 0) -> Type:  # type: ignore[assignment]
 
 define("zeros", _filled, "A tensor of zeros.")
 define("ones", _filled, "A tensor of ones.")
-define("zeros_like", _like, "Zeros in the shape of `x`, and in its dtype unless one is given.")
-define("ones_like", _like, "Ones in the shape of `x`, and in its dtype unless one is given.")
+define(
+    "zeros_like",
+    _like,
+    "Zeros in the shape of `x`, and in its dtype unless one is given.",
+    layout=layout_rules.SAME_AXES,
+)
+define(
+    "ones_like",
+    _like,
+    "Ones in the shape of `x`, and in its dtype unless one is given.",
+    layout=layout_rules.SAME_AXES,
+)
 define("tril", _triangle, "Each matrix with zeros above diagonal `k`, which counts up from the main one.")
 define("triu", _triangle, "Each matrix with zeros below diagonal `k`, which counts up from the main one.")
 
@@ -70,7 +81,7 @@ def full(shape: Shape, fill_value: Tensor, dtype: DType | None = None) -> Type:
     return _tensor(shape, dtype or fill_value.dtype)
 
 
-@op("full_like")
+@op("full_like", layout=layout_rules.SAME_AXES)
 def full_like(x: Tensor, fill_value: Tensor, dtype: DType | None = None) -> Type:
     """One value throughout the shape of `x`, and in its dtype unless one is given."""
     require_stated_rank(0, fill_value=fill_value)

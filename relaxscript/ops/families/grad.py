@@ -12,9 +12,10 @@ from relaxscript.ops.families.loss import Reduction
 from relaxscript.ops.families.pooling import FOLLOWS
 from relaxscript.ops.kinds import Bool, Int, Ints, Str, Tensor, Value, choice
 from relaxscript.ops.record import define, op
+from relaxscript.ops.traits import Folding, Sharing
 
 
-@op("grad.no_grad", places=False)
+@op("grad.no_grad", places=False, sharing=Sharing.IDENTITY, folding=Folding.NEVER)
 def no_grad(input: Value) -> Type:
     """Its operand, through which no gradient flows."""
     return input.ty
@@ -32,6 +33,8 @@ for _end, _meaning in ("start", "an input"), ("end", "a result"):
         _checkpoint,
         f"Its operand, marked as {_meaning} of a stretch that the backward pass computes again.",
         places=False,
+        sharing=Sharing.IDENTITY,
+        folding=Folding.NEVER,
     )
 
 

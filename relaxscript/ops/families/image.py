@@ -82,6 +82,7 @@ for _rank, _what, _rounding in ((2, "Images", "round"), (3, "Volumes", "")):
         _resize(_rank, _rounding),
         f'{_what} scaled to a size, by the method "nearest_neighbor", "linear" or "cubic".',
         complete=_default_region(_rank),
+        layout_attribute="layout",
     )
 
 

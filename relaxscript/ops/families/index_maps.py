@@ -8,9 +8,11 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, IndexMap, PrimExpr, PrimOp, TensorType, Type, dtypes, scalar
 from relaxscript.ir.arith import dims
 from relaxscript.ir.traversal import variables_in
+from relaxscript.ops import domains
 from relaxscript.ops.kinds import Kind, Tensor, instance
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import is_opaque, known_dims, require_rank
+from relaxscript.ops.traits import Sharing
 
 Map = Annotated[IndexMap, Kind("an index map such as `lambda i, j: (j, i)`", instance(IndexMap))]
 Padding = Annotated[PrimExpr, Kind("a scalar", instance(PrimExpr | Real))]
@@ -73,7 +75,7 @@ def _extent(index: PrimExpr, extents: _Extents) -> Dim:
     return dims.simplify(high + 1)
 
 
-@op("layout_transform", complete=_type_padding)
+@op("layout_transform", complete=_type_padding, sharing=Sharing.STRIDED, domains=[domains.rearranges])
 def layout_transform(x: Tensor, index_map: Map, pad_value: Padding | None = None) -> Type:
     """Each element moved to where the index map sends its index, and `pad_value` in the gaps."""
     if pad_value is not None and x.dtype not in (None, pad_value.dtype):

@@ -9,6 +9,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, TensorType, TupleType, Type, VDevice
 from relaxscript.ir.arith import dims
 from relaxscript.ir.text import Names
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.families.slicing import clamped_length
 from relaxscript.ops.kinds import Int, Kind, Tensor, Tensors, choice, sequence, to_int
 from relaxscript.ops.record import op
@@ -20,6 +21,7 @@ from relaxscript.ops.rules import (
     require_rank,
     with_plain_shape,
 )
+from relaxscript.ops.traits import Sharing
 
 
 def _to_sections(value: Any) -> int | tuple[int, ...]:
@@ -80,7 +82,7 @@ def _shared_dims(tensors: Sequence[TensorType], but: int | None = None) -> list[
     return list(shapes[0][1]) if certain else None
 
 
-@op("concat", places=False)
+@op("concat", places=False, layout=layout_rules.SAME_AXES, domains=[domains.rearranges])
 def concat(tensors: Tensors, axis: Int | None = 0) -> Type:
     """Tensors joined end to end along an axis, which may be None for tensors of rank 1."""
     dtype, rank = _dtype(tensors), _rank(tensors)
@@ -97,7 +99,7 @@ def concat(tensors: Tensors, axis: Int | None = 0) -> Type:
     return TensorType(shape, dtype, _device(tensors), rank)
 
 
-@op("stack", places=False)
+@op("stack", places=False, domains=[domains.rearranges])
 def stack(tensors: Tensors, axis: Int | None = 0) -> Type:
     """Tensors of one shape side by side along a new axis."""
     dtype, rank = _dtype(tensors), _rank(tensors)
@@ -110,7 +112,7 @@ def stack(tensors: Tensors, axis: Int | None = 0) -> Type:
     return TensorType(shape, dtype, _device(tensors), rank + 1)
 
 
-@op("meshgrid", places=False)
+@op("meshgrid", places=False, sharing=Sharing.STRIDED)
 def meshgrid(tensors: Tensors, indexing: Annotated[str, choice("ij", "xy")] | None = "ij") -> Type:
     """A grid for each vector, which holds it along its own axis; "xy" swaps the first two axes."""
     _dtype(tensors)
@@ -125,7 +127,7 @@ def meshgrid(tensors: Tensors, indexing: Annotated[str, choice("ij", "xy")] | No
     return TupleType([grid] * len(tensors))
 
 
-@op("split")
+@op("split", sharing=Sharing.STRIDED, layout=layout_rules.SAME_AXES, domains=[domains.rearranges])
 def split(x: Tensor, indices_or_sections: Sections, axis: Int = 0) -> Type:
     """The parts along an axis: so many, of which the last may be shorter, or cut at these indices."""
     cuts = indices_or_sections

@@ -8,13 +8,14 @@ from relaxscript import ops
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, TensorType, Type
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains
 from relaxscript.ops.families.binary import promoted_dtype
 from relaxscript.ops.kinds import DType, Str, Tensor, Tensors
 from relaxscript.ops.record import helper, op
 from relaxscript.ops.rules import broadcast, is_opaque, require_stated_rank, shape_text
 
 
-@op("matmul")
+@op("matmul", domains=[domains.matrix_product])
 def matmul(x1: Tensor, x2: Tensor, out_dtype: DType | None = None) -> Type:
     """The matrix product over the last two axes; the others broadcast, and a vector counts as a matrix."""
     dtype = out_dtype or promoted_dtype(x1, x2)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import TensorType, Type
+from relaxscript.ops import domains
 from relaxscript.ops.kinds import Int, Tensor, choice
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import common_dtype, require_integer, require_rank, require_same
@@ -22,7 +23,7 @@ def cross_entropy_with_logits(predictions: Tensor, labels: Tensor) -> Type:
     return TensorType((), dtype)
 
 
-@op("nn.nll_loss")
+@op("nn.nll_loss", domains=[domains.class_labels])
 def nll_loss(
     predictions: Tensor,
     targets: Tensor,

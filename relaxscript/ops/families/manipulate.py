@@ -6,6 +6,7 @@ from typing import Any
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, ShapeExpr, TensorType, Type, Var
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import Int, Ints, Shape, Tensor
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
@@ -22,6 +23,7 @@ from relaxscript.ops.rules import (
     shaped,
     with_plain_shape,
 )
+from relaxscript.ops.traits import Sharing
 
 
 def _resolve_shape(stored: dict[str, Any]) -> None:
@@ -54,7 +56,7 @@ def _resolve_shape(stored: dict[str, Any]) -> None:
     stored["shape"] = ShapeExpr(tuple(copied))
 
 
-@op("reshape", complete=_resolve_shape)
+@op("reshape", complete=_resolve_shape, sharing=Sharing.RESHAPE, domains=[domains.rearranges])
 def reshape(x: Tensor, shape: Shape) -> Type:
     """The same elements in another shape, where -1 stands for what is left and 0 keeps that axis's size."""
     source, target = known_dims(x), require_sizes(shape)
@@ -69,7 +71,7 @@ def reshape(x: Tensor, shape: Shape) -> Type:
     return TensorType(target, x.dtype)
 
 
-@op("flatten")
+@op("flatten", sharing=Sharing.RESHAPE, domains=[domains.rearranges])
 def flatten(x: Tensor) -> Type:
     """All elements along one axis."""
     if x.ndim == 1:
@@ -78,7 +80,7 @@ def flatten(x: Tensor) -> Type:
     return TensorType(None if source is None else [dims.product(source)], x.dtype, ndim=1)
 
 
-@op("permute_dims")
+@op("permute_dims", sharing=Sharing.TRANSPOSE, domains=[domains.rearranges])
 def permute_dims(x: Tensor, axes: Ints | None = None) -> Type:
     """The axes in the given order, or reversed."""
     if axes is not None:
@@ -92,7 +94,7 @@ def permute_dims(x: Tensor, axes: Ints | None = None) -> Type:
     return TensorType(x.dims and [x.dims[axis] for axis in order], x.dtype, ndim=x.ndim)
 
 
-@op("expand_dims")
+@op("expand_dims", sharing=Sharing.RESHAPE, domains=[domains.rearranges])
 def expand_dims(x: Tensor, axis: Ints) -> Type:
     """New axes of size 1, at these places in the result."""
     if not axis or x.ndim == -1:
@@ -105,7 +107,7 @@ def expand_dims(x: Tensor, axis: Ints) -> Type:
     return TensorType([1 if place in added else next(kept) for place in range(rank)], x.dtype)
 
 
-@op("squeeze")
+@op("squeeze", sharing=Sharing.RESHAPE, layout=layout_rules.SQUEEZE, domains=[domains.rearranges])
 def squeeze(x: Tensor, axis: Ints | None = None) -> Type:
     """Without those of the given axes, or of all axes, whose size is 1."""
     if axis == ():
@@ -130,7 +132,7 @@ def squeeze(x: Tensor, axis: Ints | None = None) -> Type:
     return TensorType(kept, x.dtype)
 
 
-@op("broadcast_to")
+@op("broadcast_to", sharing=Sharing.STRIDED, converts=True, domains=[domains.rearranges])
 def broadcast_to(x: Tensor, shape: Shape) -> Type:
     """The tensor repeated along new leading axes and along its axes of size 1."""
     source, target = known_dims(x), require_sizes(shape)
@@ -174,7 +176,7 @@ def collapse_sum_to(data: Tensor, shape: Shape) -> Type:
     return shaped(shape, data.dtype)
 
 
-@op("repeat")
+@op("repeat", layout=layout_rules.SAME_AXES, domains=[domains.rearranges])
 def repeat(data: Tensor, repeats: Int, axis: Int | None = None) -> Type:
     """Each element several times in a row, along an axis or in the flattened tensor."""
     require_at_least(0, repeats=repeats)
@@ -190,7 +192,7 @@ def repeat(data: Tensor, repeats: Int, axis: Int | None = None) -> Type:
     )
 
 
-@op("tile")
+@op("tile", layout=layout_rules.TILE, domains=[domains.rearranges])
 def tile(data: Tensor, repeats: Ints) -> Type:
     """The whole tensor several times over, with a count for each of the last axes."""
     require_at_least(0, repeats=min(repeats, default=0))
@@ -203,7 +205,7 @@ def tile(data: Tensor, repeats: Ints) -> Type:
     return TensorType(map(dims.product, pairs), data.dtype)
 
 
-@op("flip")
+@op("flip", sharing=Sharing.STRIDED, layout=layout_rules.SAME_AXES, domains=[domains.rearranges])
 def flip(data: Tensor, axis: Int) -> Type:
     """The elements in reverse order along an axis."""
     if data.ndim != -1:

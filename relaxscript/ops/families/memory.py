@@ -19,9 +19,11 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
+from relaxscript.ops import domains
 from relaxscript.ops.kinds import DTypeValue, Kind, Scalar, Shape, Tensor, Types, Value, to_shape
 from relaxscript.ops.record import helper, op
 from relaxscript.ops.rules import shaped
+from relaxscript.ops.traits import Folding, Sharing
 
 ViewShape = Annotated[Expr, Kind("a shape", to_shape, True)]
 
@@ -36,13 +38,13 @@ def _tensor_of(shape: Type, dtype: str | None) -> TensorType:
     return TensorType(None, dtype)
 
 
-@op("null_value")
+@op("null_value", folding=Folding.NEVER)
 def null_value() -> Type:
     """The absence of a value."""
     return ANY
 
 
-@op("builtin.stop_lift_params")
+@op("builtin.stop_lift_params", sharing=Sharing.IDENTITY, folding=Folding.NEVER, domains=[domains.rearranges])
 def stop_lift_params(x: Tensor) -> Type:
     """The same tensor, marked so that what uses it is not computed ahead of time with the weights."""
     return x
@@ -59,7 +61,7 @@ def _drop_types(stored: dict[str, Any]) -> None:
     stored["ty_args"] = ()
 
 
-@op("builtin.alloc_tensor", complete=_drop_types)
+@op("builtin.alloc_tensor", complete=_drop_types, folding=Folding.NEVER)
 def builtin_alloc_tensor(
     shape: Shape,
     dtype: DTypeValue,
@@ -72,13 +74,13 @@ def builtin_alloc_tensor(
     return shaped(shape, _dtype(dtype))
 
 
-@op("memory.alloc_storage", places=False)
+@op("memory.alloc_storage", places=False, folding=Folding.NEVER)
 def alloc_storage(size: Value, virtual_device_index: Scalar, storage_scope: Value, dtype: DTypeValue) -> Type:
     """A block of `size` bytes, to place tensors in."""
     return ANY
 
 
-@op("vm.alloc_storage", places=False)
+@op("vm.alloc_storage", places=False, folding=Folding.NEVER)
 def vm_alloc_storage(
     shape: Value,
     runtime_device_index: Scalar,
@@ -89,7 +91,7 @@ def vm_alloc_storage(
     return ANY
 
 
-@op("memory.alloc_tensor", places=False)
+@op("memory.alloc_tensor", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
 def alloc_tensor(
     storage: Value,
     offset: Scalar,
@@ -101,7 +103,7 @@ def alloc_tensor(
     return shaped(shape, _dtype(dtype))
 
 
-@op("vm.alloc_tensor", places=False)
+@op("vm.alloc_tensor", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
 def vm_alloc_tensor(
     storage: Value,
     offset: Scalar,
@@ -145,7 +147,13 @@ def _bytes(ty: TensorType) -> "Dim | None":
     return dims.product([*ty.dims, (element.bits * abs(element.lanes) + 7) // 8])
 
 
-@op("memory.view", complete=_drop_empty_tuples, looks_through=True)
+@op(
+    "memory.view",
+    complete=_drop_empty_tuples,
+    looks_through=True,
+    sharing=Sharing.ALIAS,
+    folding=Folding.NEVER,
+)
 def view(
     data: Tensor,
     shape: ViewShape | None = None,
@@ -176,7 +184,7 @@ def view(
     return result
 
 
-@op("memory.ensure_zero_offset")
+@op("memory.ensure_zero_offset", sharing=Sharing.ALIAS, folding=Folding.NEVER)
 def ensure_zero_offset(data: Value) -> Type:
     """The same tensor, with its data pointer at its first element."""
     return data.ty

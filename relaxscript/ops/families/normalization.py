@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from relaxscript.diagnostics import fault
 from relaxscript.ir import TensorType, TupleType, Type
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import Bool, Float, Int, Ints, Tensor
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import normal_axes, normal_axis, require_float, require_same
@@ -44,7 +45,7 @@ def _check_channel_axis(data: TensorType, channel_axis: int, axes: Sequence[int]
         raise fault("bad-axis", message, blame=["axes", "channel_axis"])
 
 
-@op("nn.batch_norm")
+@op("nn.batch_norm", layout=layout_rules.WITH_STATISTICS, domains=[domains.needs(domains.POSITIVE, 4)])
 def batch_norm(
     data: Tensor,
     gamma: Tensor,
@@ -70,7 +71,7 @@ def batch_norm(
     return TupleType(results if proved else map(_rank_only, results))
 
 
-@op("nn.layer_norm")
+@op("nn.layer_norm", layout=layout_rules.SAME_AXES)
 def layer_norm(
     data: Tensor,
     gamma: Tensor,
@@ -85,14 +86,14 @@ def layer_norm(
     return data if _fit(data, axes, "axes", gamma=gamma, beta=beta) else _rank_only(data)
 
 
-@op("nn.rms_norm")
+@op("nn.rms_norm", layout=layout_rules.SAME_AXES)
 def rms_norm(data: Tensor, weight: Tensor, axes: Ints = (-1,), epsilon: Float = 1e-5) -> Type:
     """Divides the data by its root mean square over `axes`, and multiplies by `weight`."""
     require_float(data=data)
     return data if _fit(data, axes, "axes", weight=weight) else _rank_only(data)
 
 
-@op("nn.group_norm")
+@op("nn.group_norm", layout=layout_rules.SAME_AXES)
 def group_norm(
     data: Tensor,
     gamma: Tensor,
@@ -117,7 +118,7 @@ def group_norm(
     return data
 
 
-@op("nn.instance_norm")
+@op("nn.instance_norm", layout=layout_rules.SAME_AXES)
 def instance_norm(
     data: Tensor,
     gamma: Tensor,

@@ -5,13 +5,15 @@ from typing import Annotated
 from relaxscript.diagnostics import fault
 from relaxscript.ir import TensorType, Type
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import Float, Int, Ints, Tensor, choice
 from relaxscript.ops.record import op
+from relaxscript.ops.traits import Sharing
 
 PadMode = Annotated[str, choice("constant", "reflect", "replicate", "edge", "circular")]
 
 
-@op("nn.pad")
+@op("nn.pad", layout=layout_rules.PAD)
 def pad(data: Tensor, pad_width: Ints, pad_mode: PadMode = "constant", pad_value: Float = 0.0) -> Type:
     """Adds elements before and after each axis, or removes them where the width is negative.
 
@@ -51,7 +53,7 @@ def pixel_shuffle(data: Tensor, upscale_factor: Int) -> Type:
     return TensorType([*batch, *map(dims.simplify, image)], data.dtype)
 
 
-@op("nn.batch_flatten")
+@op("nn.batch_flatten", sharing=Sharing.RESHAPE, domains=[domains.rearranges])
 def batch_flatten(data: Tensor) -> Type:
     """Merges all axes but the first into one."""
     if data.ndim in (0, 1):

@@ -69,4 +69,10 @@ for _count in SPATIAL:
             "The means of {}-D windows that are sized to give `output_size`.",
         ),
     ):
-        define(f"nn.{_name}_pool{_count}d", _rule, _meaning.format(_count), follows=FOLLOWS)
+        define(
+            f"nn.{_name}_pool{_count}d",
+            _rule,
+            _meaning.format(_count),
+            follows=FOLLOWS,
+            layout_attribute="layout",
+        )

@@ -2,6 +2,7 @@
 
 from relaxscript.ir import TensorType, Type
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import DType, Int, Tensor
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import normal_axis, require_dtype, require_rank, require_same
@@ -25,7 +26,7 @@ def _converted(data: TensorType, scale: TensorType, zero_point: TensorType, axis
     return data.with_dtype(data.dtype and dtype)
 
 
-@op("quantize")
+@op("quantize", layout=layout_rules.SAME_AXES, domains=[domains.needs(domains.POSITIVE, 1)])
 def quantize(
     data: Tensor, scale: Tensor, zero_point: Tensor, axis: Int = -1, out_dtype: DType = "int8"
 ) -> Type:
@@ -35,7 +36,7 @@ def quantize(
     return _converted(data, scale, zero_point, axis, out_dtype)
 
 
-@op("dequantize")
+@op("dequantize", layout=layout_rules.SAME_AXES, domains=[domains.needs(domains.POSITIVE, 1)])
 def dequantize(
     data: Tensor, scale: Tensor, zero_point: Tensor, axis: Int = -1, out_dtype: DType = "float32"
 ) -> Type:

@@ -2,15 +2,17 @@
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, PrimExpr, TensorType, TupleType, Type
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.families.binary import broadcast_type, promoted_dtype
 from relaxscript.ops.families.create import Flag, integer
 from relaxscript.ops.families.statistical import reduced
 from relaxscript.ops.kinds import Bool, DType, Int, Scalar, Tensor
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import normal_axis, require_float, require_integer, require_rank, require_same
+from relaxscript.ops.traits import Folding
 
 
-@op("where")
+@op("where", layout=layout_rules.BROADCASTING, domains=[domains.picks_from(1, 2)])
 def where(condition: Tensor, x1: Tensor, x2: Tensor) -> Type:
     """The element of `x1` where the condition holds and that of `x2` elsewhere, with broadcasting."""
     if condition.dtype not in (None, "bool"):
@@ -24,10 +26,16 @@ def _position(x: Tensor, axis: Int | None = None, keepdims: Bool = False) -> Typ
 
 
 define(
-    "argmax", _position, "The index of the first largest element along an axis, or in the flattened tensor."
+    "argmax",
+    _position,
+    "The index of the first largest element along an axis, or in the flattened tensor.",
+    layout=layout_rules.INDEX_REDUCTION,
 )
 define(
-    "argmin", _position, "The index of the first smallest element along an axis, or in the flattened tensor."
+    "argmin",
+    _position,
+    "The index of the first smallest element along an axis, or in the flattened tensor.",
+    layout=layout_rules.INDEX_REDUCTION,
 )
 
 
@@ -69,7 +77,7 @@ def nonzero(x: Tensor) -> Type:
     return TensorType(None, "int64", ndim=2)
 
 
-@op("multinomial_from_uniform")
+@op("multinomial_from_uniform", folding=Folding.NEVER)
 def multinomial_from_uniform(
     prob: Tensor, uniform_sample: Tensor, sample_indices: Tensor, dtype: DType = "int64"
 ) -> Type:

@@ -1,12 +1,15 @@
 """What a program can ask about a tensor: its shape, dtype and layout in memory."""
 
+from typing import Any
+
 from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, PrimType, ShapeType, TensorType, Type
 from relaxscript.ops.kinds import Scalar, Shape, Tensor
 from relaxscript.ops.record import define, op
+from relaxscript.ops.traits import Folding
 
 
-@op("shape_of")
+@op("shape_of", folding=Folding.TYPE)
 def shape_of(expr: Tensor) -> Type:
     """The shape of a tensor, as a value."""
     return ShapeType(expr.dims, expr.ndim)
@@ -34,11 +37,15 @@ def tensor_to_shape(expr: Tensor) -> Type:
     return ShapeType(ndim=length if isinstance(length, int) else -1)
 
 
+# TVM 0.27 prints `R.inspect.*`, but cannot read it.
+_INSPECTION: dict[str, Any] = {"spelled": False, "folding": Folding.NEVER}
+
+
 def _field(name: str, dtype: str, summary: str) -> None:
     def rule(tensor: Tensor) -> Type:
         return PrimType(dtype)
 
-    define(f"inspect.tensor_{name}", rule, summary)
+    define(f"inspect.tensor_{name}", rule, summary, **_INSPECTION)
 
 
 _field("dtype_code", "uint8", "DLPack's code for the kind of a tensor's elements.")
@@ -57,5 +64,10 @@ def _along_axis(tensor: Tensor, axis: Scalar) -> Type:
     return PrimType("int64")
 
 
-define("inspect.tensor_shape_i", _along_axis, "The size of a tensor along an axis.")
-define("inspect.tensor_stride_i", _along_axis, "The elements between neighbours along an axis of a tensor.")
+define("inspect.tensor_shape_i", _along_axis, "The size of a tensor along an axis.", **_INSPECTION)
+define(
+    "inspect.tensor_stride_i",
+    _along_axis,
+    "The elements between neighbours along an axis of a tensor.",
+    **_INSPECTION,
+)

@@ -5,6 +5,7 @@ from typing import Annotated
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, PrimExpr, PrimType, TensorType, Tuple, TupleType, Type, dtypes, scalar
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import Bool, Int, Kind, Scalar, Tensor, Unexpected, instance, to_expr
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
@@ -17,6 +18,7 @@ from relaxscript.ops.rules import (
     require_rank,
     require_same,
 )
+from relaxscript.ops.traits import Sharing
 
 # Exporters write the int64 extremes for "to the end", and sums with them would overflow.
 _FAR = 2**62
@@ -106,7 +108,7 @@ def _inbound_length(begin: Dim, end: Dim, stride: Dim, extent: Dim) -> Dim:
     return length
 
 
-@op("strided_slice")
+@op("strided_slice", sharing=Sharing.STRIDED, layout=layout_rules.SLICE, domains=[domains.rearranges])
 def strided_slice(
     x: Tensor,
     axes: Indices,
@@ -140,7 +142,7 @@ def strided_slice(
     return TensorType(shape, x.dtype)
 
 
-@op("dynamic_strided_slice")
+@op("dynamic_strided_slice", sharing=Sharing.STRIDED, domains=[domains.rearranges])
 def dynamic_strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Type:
     """Python's slice along every axis, with the bounds and strides in int64 tensors."""
     for name, bounds in {"begin": begin, "end": end, "strides": strides}.items():

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from relaxscript.ir import Constant, TensorType, TupleType, Type
+from relaxscript.ops import layout_rules
 from relaxscript.ops.kinds import Bool, DType, Int, Kind, Tensor, choice, to_int
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import normal_axis
@@ -13,7 +14,7 @@ def _to_count(value: Any) -> int:
     return to_int(value.numpy().item() if held else value)
 
 
-@op("sort")
+@op("sort", layout=layout_rules.SAME_AXES)
 def sort(x: Tensor, axis: Int = -1, descending: Bool = False) -> Type:
     """The elements in order along an axis."""
     if x.ndim != -1:
@@ -21,13 +22,13 @@ def sort(x: Tensor, axis: Int = -1, descending: Bool = False) -> Type:
     return x
 
 
-@op("argsort")
+@op("argsort", layout=layout_rules.SAME_AXES)
 def argsort(data: Tensor, axis: Int = -1, descending: Bool = False, dtype: DType | None = "int32") -> Type:
     """The indices that put the elements in order along an axis."""
     return sort.rule(data.with_dtype(dtype or data.dtype), axis)
 
 
-@op("topk")
+@op("topk", layout=layout_rules.SAME_AXES)
 def topk(
     data: Tensor,
     k: Annotated[int, Kind("an integer", _to_count)] = 1,

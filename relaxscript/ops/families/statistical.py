@@ -4,6 +4,7 @@ from typing import Any
 
 from relaxscript.ir import TensorType, TupleType, Type
 from relaxscript.ir.arith import dims
+from relaxscript.ops import domains, layout_rules
 from relaxscript.ops.kinds import Bool, DType, Int, Ints, Tensor
 from relaxscript.ops.record import define, op
 from relaxscript.ops.rules import normal_axes, normal_axis
@@ -25,16 +26,20 @@ def reduced(x: Tensor, axis: Ints | None = None, keepdims: Bool = False) -> Tens
     return TensorType(kept, x.dtype)
 
 
-define("max", reduced, "The largest element along some axes, or of all.")
-define("mean", reduced, "The average along some axes, or of all elements.")
-define("min", reduced, "The smallest element along some axes, or of all.")
-define("prod", reduced, "The product along some axes, or of all elements.")
-define("std", reduced, "The population standard deviation along some axes, or of all elements.")
-define("sum", reduced, "The sum along some axes, or of all elements.")
-define("variance", reduced, "The mean squared distance from the average along some axes, or of all elements.")
+def _define(name: str, summary: str, **options: Any) -> None:
+    define(name, reduced, summary, layout=layout_rules.REDUCTION, **options)
 
 
-@op("median")
+_define("max", "The largest element along some axes, or of all.", domains=[domains.keeps_sign])
+_define("mean", "The average along some axes, or of all elements.", domains=[domains.keeps_sign])
+_define("min", "The smallest element along some axes, or of all.", domains=[domains.keeps_sign])
+_define("prod", "The product along some axes, or of all elements.")
+_define("std", "The population standard deviation along some axes, or of all elements.")
+_define("sum", "The sum along some axes, or of all elements.", domains=[domains.keeps_sign])
+_define("variance", "The mean squared distance from the average along some axes, or of all elements.")
+
+
+@op("median", layout=layout_rules.REDUCTION)
 def median(x: Tensor, axis: Ints | None = None, keepdims: Bool = False) -> Type:
     """The middle element in sorted order, the lower of two; along a single axis, also its index."""
     values = reduced(x, axis, keepdims)
@@ -61,4 +66,4 @@ for _name, _totals in (("cumsum", "sums"), ("cumprod", "products")):
     _summary = (
         f"Running {_totals} along an axis, or of the flattened tensor; `exclusive` ones start a place later."
     )
-    define(_name, _scan, _summary, complete=_inclusive_by_default)
+    define(_name, _scan, _summary, complete=_inclusive_by_default, layout=layout_rules.SAME_AXES)

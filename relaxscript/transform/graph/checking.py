@@ -6,12 +6,12 @@ from functools import partial
 from heapq import heappop, heappush
 from typing import Any
 
-from relaxscript.analysis.effects import is_impure
 from relaxscript.builder.function import FunctionBuilder
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import ANY, Binding, Body, Expr, Function, FuncType, If, SymVar, Tuple, Type, Var
 from relaxscript.ir.traversal import variables_in, walk
+from relaxscript.ops.calling import is_impure
 from relaxscript.transform.graph.steps import Kind, State, Step, Steps, Value
 from relaxscript.transform.graph.substitution import same_type, substitute
 

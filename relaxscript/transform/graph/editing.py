@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from relaxscript.analysis.effects import is_impure
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import (
@@ -30,6 +29,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import variables_in, walk
+from relaxscript.ops.calling import is_impure
 from relaxscript.ops.kinds import to_expr
 from relaxscript.transform.graph.checking import Checker
 from relaxscript.transform.graph.loading import Loader

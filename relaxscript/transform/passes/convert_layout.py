@@ -5,18 +5,20 @@ original then goes away, or, if something still needs the old layout, becomes a 
 """
 
 from collections import Counter
+from collections.abc import Set
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import Error, fault
-from relaxscript.ir import Binding, Call, Expr, Function, GetItem, Tuple, TupleType, Type, Var
+from relaxscript.ir import Binding, Call, Expr, Function, GetItem, Node, Tuple, TupleType, Type, Var
 from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import variables_in
-from relaxscript.ops import Op
+from relaxscript.ops import op_of
+from relaxscript.ops.layout_rules import Held, LayoutRule, Order
+from relaxscript.ops.traits import Sharing
 from relaxscript.transform.graph.editing import Graph
-from relaxscript.transform.passes.layout_rules import RULES, Held, Order, following_operands, layout_attribute
 from relaxscript.transform.passes.program import Program, each_function
 from relaxscript.transform.passes.transposes import (
     Transposes,
@@ -54,17 +56,24 @@ def _order(source: str, target: str) -> Order | None:
     return tuple(map(source.index, target)) if sorted(source) == sorted(target) else None
 
 
+def _transposed_operands(call: Call) -> dict[str, Any]:
+    """The operands that change layout together, by name."""
+    rule = op_of(call).layout
+    args = call.args if rule and rule.all_operands else call.args[:1]
+    return dict(zip(call.op.operand_names, args, strict=False))
+
+
 def _has_several_tensors(ty: Type) -> bool:
     """Whether several fields would each need a transpose back."""
     return isinstance(ty, TupleType) and sum(getattr(field, "ndim", 0) > 1 for field in ty.fields) > 1
 
 
 def _convert(layout: str, kernel: str | None, graph: Graph, function: Function, effects: Effects) -> None:
-    _Conversion(graph, layout, kernel, effects.overwritten(function)).run()
+    _Conversion(graph, layout, kernel, effects.overwritten()).run()
 
 
 class _Conversion:
-    def __init__(self, graph: Graph, layout: str, kernel_layout: str | None, overwritten: set[Var]) -> None:
+    def __init__(self, graph: Graph, layout: str, kernel_layout: str | None, overwritten: Set[Node]) -> None:
         self.graph, self.layout, self.kernel_layout = graph, layout, kernel_layout
         self.transposes = Transposes(graph, overwritten)
         self.twins = self.transposes.twins
@@ -84,7 +93,7 @@ class _Conversion:
 
     def run(self) -> None:
         for binding in reversed(self.bindings):
-            self._pass_on_wish(binding)
+            self._propagate_wanted_order(binding)
         for binding in self.bindings:
             # An op whose type rule can prove less in the new layout stays in the old one.
             with suppress(Error):
@@ -99,16 +108,16 @@ class _Conversion:
                 spent.update(variables_in(binding.value))
                 self.graph.remove(var)
 
-    def _pass_on_wish(self, binding: Binding) -> None:
+    def _propagate_wanted_order(self, binding: Binding) -> None:
         value, order = binding.value, self.wanted.get(binding.var)
         operands: Any = value
         if isinstance(value, Call):
-            assert isinstance(value.op, Op)
-            if name := layout_attribute(value.op):
-                order = _order(value.attributes[name], self.layout)
-            elif value.op.name not in RULES:
+            op = op_of(value)
+            if op.layout_attribute:
+                order = _order(value.attributes[op.layout_attribute], self.layout)
+            elif not op.layout:
                 return
-            operands = value.args[: len(following_operands(value.op))]
+            operands = list(_transposed_operands(value).values())
         for var in variables_in(operands) if order else ():
             self.wanted.setdefault(var, order or ())
 
@@ -122,14 +131,15 @@ class _Conversion:
         elif isinstance(value, Tuple) and any(field in self.twins for field in value.fields):
             fields = [self.twins.get(field, (field, None)) for field in value.fields]
             self._add_twin(var, Tuple(tuple(twin for twin, _ in fields)), [held for _, held in fields])
-        elif isinstance(value, Call) and isinstance(op := value.op, Op):
-            if name := layout_attribute(op):
-                self._anchor(var, value, name)
-            elif op.name in RULES:
-                self._follow(var, value, op)
+        elif isinstance(value, Call):
+            op = op_of(value)
+            if op.layout_attribute:
+                self._anchor(var, value, op.layout_attribute)
+            elif op.layout:
+                self._follow(var, value, op.layout)
             elif transposition(value):
                 self.transposes.cancel(var, value)
-            elif op.name in ("reshape", "flatten"):
+            elif op.sharing is Sharing.RESHAPE:
                 self.transposes.read_through(var, value)
 
     def _anchor(self, var: Var, call: Call, attribute: str) -> None:
@@ -146,14 +156,14 @@ class _Conversion:
             changes |= {"weight": self.transposes.get(weight, taps, var), "kernel_layout": self.kernel_layout}
         self._rewrite(var, call, changes, result)
 
-    def _follow(self, var: Var, call: Call, op: Op) -> None:
-        operands: dict[str, Any] = dict(zip(following_operands(op), call.args, strict=False))
+    def _follow(self, var: Var, call: Call, rule: LayoutRule) -> None:
+        operands = _transposed_operands(call)
         tensors = [tensor for operand in operands.values() for tensor in self._tensors(operand)]
         if any(rank_of(tensor) < 0 for tensor in tensors):
             return
         rank = max(map(rank_of, tensors), default=0)
         order = self._choose(var, [tensor for tensor in tensors if rank_of(tensor) == rank], tensors)
-        recipe = order and RULES[op.name](call, order)
+        recipe = order and rule.recipe(call, order)
         if not order or not recipe:
             return
         changes = dict(recipe.changes)
@@ -176,11 +186,11 @@ class _Conversion:
     def _choose(self, var: Var, leaders: list[Expr], tensors: list[Expr]) -> Order | None:
         """The order in which to compute a binding, if that saves a transpose or costs none."""
         orders = [order for tensor in leaders if (order := self.transposes.held(tensor))]
-        if wish := self.wanted.get(var):
-            fits = len(wish) == max(map(rank_of, leaders), default=0)
-            if fits and simplest(wish) and any(self.transposes.exists(t, wish, var) for t in leaders):
-                return wish
-            return orders[0] if orders and simplest(wish) else None
+        if wanted := self.wanted.get(var):
+            fits = len(wanted) == max(map(rank_of, leaders), default=0)
+            if fits and simplest(wanted) and any(self.transposes.exists(t, wanted, var) for t in leaders):
+                return wanted
+            return orders[0] if orders and simplest(wanted) else None
         if not orders or _has_several_tensors(var.ty):
             return None
         added = sum(not self.transposes.is_free(tensor, orders[0], var) for tensor in set(tensors))

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from relaxscript.analysis.effects import Effects, names_in, reachable
+from relaxscript.analysis.call_graph import CallGraph
+from relaxscript.analysis.effects import Effects
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.transform.graph.editing import Graph
 from relaxscript.transform.passes.program import Program, each_function
@@ -33,6 +34,6 @@ def _reachable_part(module: Module) -> Module:
     if set(relax).isdisjoint(roots):
         # With no public function to start from, any might be the one that is wanted.
         roots += relax or functions
-    references = {name: list(names_in(function)) for name, function in functions.items()}
-    kept = reachable([*roots, "main", *names_in(module.attrs)], references)
+    calls = CallGraph(module)
+    kept = calls.reachable_from([*roots, "main", *calls.references(module.attrs)])
     return replace(module, functions={name: f for name, f in functions.items() if name in kept})

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.analysis.effects import Effects, is_impure
+from relaxscript.analysis.call_graph import without_cast
+from relaxscript.analysis.effects import Effects
 from relaxscript.builder.block_builder import BlockBuilder
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter import run
@@ -41,18 +42,14 @@ from relaxscript.ir import (
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.traversal import variables_in, walk
+from relaxscript.ops import op_of
+from relaxscript.ops.traits import Folding
 from relaxscript.transform.graph.editing import Graph
 from relaxscript.transform.graph.substitution import substitute
 from relaxscript.transform.passes.program import Program, as_module, each_function
 
 # A result of up to this many elements is folded even if it is larger than its operands.
 _SMALL = 1024
-# What the host or a device does, what is random in training, and marks that a compiler looks for.
-_NEVER_FOLDED = (
-    *("builtin.", "ccl.", "memory.", "vm.", "inspect.", "grad.no_grad", "grad.start_", "grad.end_"),
-    *("call_dps", "call_pure", "call_py", "call_inplace", "call_tir_", "invoke_", "make_closure"),
-    *("hint_on_device", "to_vdevice", "null_value", "nn.dropout", "multinomial_from_uniform"),
-)
 _LITERALS = (Constant, IntImm, FloatImm, StringImm, DataTypeImm)
 
 
@@ -66,7 +63,7 @@ def fold_constants(program: Program) -> Program:
 
 
 def _fold(module: Module, graph: Graph, function: Function, effects: Effects) -> None:
-    overwritten = effects.overwritten(function)
+    overwritten = effects.overwritten()
     # Without this bound, a chain of folds could double a constant at each step.
     limit = _bytes_held(function)
     # A branch ends in its constant, rather than in a second name for it.
@@ -96,8 +93,8 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
 
 
 def _evaluate(module: Module, binding: Binding, known: dict[Var, Expr], limit: int) -> Expr | None:
-    value = binding.value.value if isinstance(binding.value, MatchCast) else binding.value
-    if isinstance(value, Call) and value.op.name == "shape_of" and isinstance(value.ty, ShapeType):
+    value = without_cast(binding.value)
+    if isinstance(value, Call) and op_of(value).folding is Folding.TYPE and isinstance(value.ty, ShapeType):
         sizes = value.ty.values
         if sizes is not None and not value.ty.variables:
             return ShapeExpr(sizes)
@@ -118,7 +115,7 @@ def _evaluate(module: Module, binding: Binding, known: dict[Var, Expr], limit: i
 
 
 def _computed(module: Module, call: Call, limit: int) -> Expr | None:
-    if is_impure(call) or call.op.name.startswith(_NEVER_FOLDED) or _is_opaque(call):
+    if op_of(call).folding is Folding.NEVER or _is_opaque(call):
         return None
     kernels = {n.name: module.functions.get(n.name) for n in walk(call) if isinstance(n, GlobalVar)}
     if any(kernel is None or isinstance(kernel, Function | ExternFunc) for kernel in kernels.values()):

@@ -1,11 +1,15 @@
 """Getting a tensor with its axes in another order, at the least cost."""
 
+from collections.abc import Set
 from typing import Any
 
-from relaxscript import ops
-from relaxscript.ir import Call, Expr, GetItem, PrimType, TensorType, Tuple, TupleType, Type, Var
+from relaxscript.ir import Call, Expr, GetItem, Node, PrimType, TensorType, Tuple, TupleType, Type, Var
+from relaxscript.ops import op_of
+from relaxscript.ops.families.manipulate import expand_dims, permute_dims, reshape
+from relaxscript.ops.layout_rules import Held, Order, inverse
+from relaxscript.ops.traits import Sharing
 from relaxscript.transform.graph.editing import Graph
-from relaxscript.transform.passes.layout_rules import Held, Order, inverse
+from relaxscript.transform.graph.substitution import same_type
 
 
 def rank_of(value: Expr) -> int:
@@ -43,12 +47,12 @@ def restored(value: Expr, held: Held) -> Expr:
     if held is None:
         return value
     shape = _same_elements(value, inverse(held))
-    return ops.get("reshape")(value, shape) if shape else ops.get("permute_dims")(value, inverse(held))
+    return reshape(value, shape) if shape else permute_dims(value, inverse(held))
 
 
 def transposition(value: Expr) -> Order | None:
     """The order of a call of `permute_dims`."""
-    if not (isinstance(value, Call) and value.op.name == "permute_dims" and value.args[0]):
+    if not (isinstance(value, Call) and op_of(value).sharing is Sharing.TRANSPOSE and value.args[0]):
         return None
     rank, axes = rank_of(value.args[0]), value.attributes["axes"]
     if rank < 1:
@@ -67,8 +71,13 @@ def _same_elements(value: Expr, order: Order) -> tuple[Any, ...] | None:
     return tuple(sizes[axis] for axis in order) if moved == sorted(moved) else None
 
 
+def _keeps_type(call: Call, operand: Expr) -> bool:
+    """Whether a reshaping op gives the same shape for another first operand."""
+    return same_type(op_of(call).infer((operand, *call.args[1:]), call.attrs), call.ty)
+
+
 class Transposes:
-    def __init__(self, graph: Graph, overwritten: set[Var]) -> None:
+    def __init__(self, graph: Graph, overwritten: Set[Node]) -> None:
         self.graph, self.overwritten = graph, overwritten
         # For a variable, the one that holds its value in another order.
         self.twins: dict[Expr, tuple[Var, Any]] = {}
@@ -104,12 +113,10 @@ class Transposes:
             plain = self._unreshaped(source)
             if getattr(plain.ty, "dims", None) == shape:
                 return plain
-            value = ops.get("reshape")(plain, shape)
+            value = reshape(plain, shape)
         else:
             missing = tuple(range(len(rest) - rank_of(source)))
-            value = ops.get("permute_dims")(
-                ops.get("expand_dims")(source, missing) if missing else source, rest
-            )
+            value = permute_dims(expand_dims(source, missing) if missing else source, rest)
         name = f"{tensor.name}_t" if isinstance(tensor, Var) else ""
         self._made[source, rest] = var = self.graph.insert(value, name, before=at)
         self.spent.add(var)
@@ -121,9 +128,7 @@ class Transposes:
         assert operand and order
         source, rest = self._source(operand, order)
         if source is not operand:
-            self.graph.rebind(
-                var, ops.get("permute_dims")(source, rest) if simplest(rest) else source, var.ty
-            )
+            self.graph.rebind(var, permute_dims(source, rest) if simplest(rest) else source, var.ty)
             self.spent.update([operand] if isinstance(operand, Var) else [])
         if simplest(rest):
             self._made.setdefault((source, rest), var)
@@ -133,13 +138,14 @@ class Transposes:
         operand = call.args[0]
         assert operand
         twin, held = self._twin(operand)
-        if held and _same_elements(operand, held):
+        if held and _same_elements(operand, held) and _keeps_type(call, twin):
             self.graph.rebind(var, Call(call.op, (twin, *call.args[1:]), call.attrs, span=call.span), var.ty)
 
     def is_rearrangement(self, var: Var) -> bool:
         value = self._value(var)
-        names = ("permute_dims", "reshape", "expand_dims")
-        return isinstance(value, Tuple | Var) or (isinstance(value, Call) and value.op.name in names)
+        if isinstance(value, Call):
+            return op_of(value).sharing in (Sharing.RESHAPE, Sharing.TRANSPOSE)
+        return isinstance(value, Tuple | Var)
 
     def _twin(self, tensor: Expr) -> tuple[Expr, Any]:
         if isinstance(tensor, GetItem) and tensor.source in self.twins:
@@ -172,7 +178,9 @@ class Transposes:
 
     def _unreshaped(self, tensor: Expr) -> Expr:
         value = self._value(tensor)
-        source = value.args[0] if isinstance(value, Call) and value.op.name == "reshape" else None
+        source = (
+            value.args[0] if isinstance(value, Call) and op_of(value).sharing is Sharing.RESHAPE else None
+        )
         return source if source and source not in self.overwritten else tensor
 
     def _value(self, tensor: Expr) -> Expr | None:

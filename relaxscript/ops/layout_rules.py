@@ -1,10 +1,13 @@
-"""How each op runs on a transposed tensor: what becomes of its attributes, its operands and its result."""
+"""Layout rules: how an op runs on a transposed tensor, for the pass `convert-layout`.
+
+A rule is given a call and the order in which its operand is now held. It says which arguments change and
+how the result is then held, or gives None if this call cannot run that way.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from relaxscript.ir import Call, IntImm, Tuple, TupleType
-from relaxscript.ops import Op
 
 # The tensor that is held is the original with its axes in this order, as `permute_dims` takes it.
 Order = tuple[int, ...]
@@ -16,6 +19,12 @@ class Recipe(NamedTuple):
     # The arguments that change, by name.
     changes: dict[str, Any]
     result: Held
+
+
+class LayoutRule(NamedTuple):
+    recipe: Callable[[Call, Order], Recipe | None]
+    # Whether all operands are transposed, since they broadcast together, or only the first.
+    all_operands: bool = False
 
 
 def inverse(order: Order) -> Order:
@@ -45,19 +54,27 @@ def _along_axes(call: Call, order: Order) -> Recipe | None:
     if None in axes.values():
         return None
     changes = {name: _moved(value, order) for name, value in axes.items()}
-    return Recipe(
-        changes, [order, None, None] if call.op.name == "nn.batch_norm" else _each_result(call, order)
-    )
+    return Recipe(changes, _each_result(call, order))
+
+
+def _with_statistics(call: Call, order: Order) -> Recipe | None:
+    """The result is the normalised tensor, and two vectors that have no layout."""
+    recipe = _along_axes(call, order)
+    return recipe and recipe._replace(result=[order, None, None])
 
 
 def _reduction(call: Call, order: Order) -> Recipe | None:
     axis = call.attributes["axis"]
     if axis is None:
-        # The index of an extreme among all elements depends on their order.
-        return None if call.op.name.startswith("arg") else Recipe({}, None)
+        return Recipe({}, None)
     axes = (axis,) if isinstance(axis, int) else axis
     result = order if call.attributes["keepdims"] else _without(axes, order)
     return Recipe({"axis": _moved(axis, order)}, _each_result(call, result))
+
+
+def _index_reduction(call: Call, order: Order) -> Recipe | None:
+    """An index into the flattened tensor depends on the order of its elements."""
+    return None if call.attributes["axis"] is None else _reduction(call, order)
 
 
 def _squeeze(call: Call, order: Order) -> Recipe | None:
@@ -93,39 +110,13 @@ def _take(call: Call, order: Order) -> Recipe | None:
     return _along_axes(call, order) if getattr(call.args[1] and call.args[1].ty, "ndim", -1) == 1 else None
 
 
-# Every operand is lined up with the result, by broadcasting.
-_BROADCASTING = frozenset(
-    """add atan2 bitwise_and bitwise_or bitwise_xor divide equal ewise_fma floor_divide floor_mod greater
-    greater_equal left_shift less less_equal log_add_exp logical_and logical_or logical_xor maximum minimum
-    mod multiply not_equal power right_shift subtract where""".split()  # noqa: SIM905
-)
-_KEEPING_AXES = """abs acos acosh asin asinh astype atan atanh bitwise_not ceil clip cos cosh erf exp floor
-    isfinite isinf isnan log logical_not negative round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc
-    full_like ones_like zeros_like nn.dropout nn.gelu nn.gelu_tanh nn.leakyrelu nn.relu nn.selu nn.silu
-    nn.softplus nn.prelu nn.softmax nn.log_softmax nn.batch_norm nn.group_norm nn.instance_norm nn.layer_norm
-    nn.rms_norm argsort sort topk concat split cumprod cumsum flip repeat quantize dequantize"""
-_REDUCING = "argmax argmin max mean median min prod std sum variance"
-
-RULES: dict[str, Callable[[Call, Order], Recipe | None]] = {
-    **dict.fromkeys((*_BROADCASTING, *_KEEPING_AXES.split()), _along_axes),
-    **dict.fromkeys(_REDUCING.split(), _reduction),
-    "nn.pad": _pad,
-    "squeeze": _squeeze,
-    "strided_slice": _slice,
-    "take": _take,
-    "tile": _tile,
-}
-
-
-def following_operands(op: Op) -> tuple[str, ...]:
-    """The operands that are transposed together."""
-    return op.operand_names if op.name in _BROADCASTING else op.operand_names[:1]
-
-
-def layout_attribute(op: Op) -> str | None:
-    """The attribute that gives the layout of the first operand, if the op works in any."""
-    if op.name.startswith("nn.conv"):
-        return "data_layout"
-    return (
-        "layout" if op.name.startswith(("nn.", "image.resize")) and "layout" in op.attribute_names else None
-    )
+BROADCASTING = LayoutRule(_along_axes, all_operands=True)
+SAME_AXES = LayoutRule(_along_axes)
+WITH_STATISTICS = LayoutRule(_with_statistics)
+REDUCTION = LayoutRule(_reduction)
+INDEX_REDUCTION = LayoutRule(_index_reduction)
+PAD = LayoutRule(_pad)
+SLICE = LayoutRule(_slice)
+SQUEEZE = LayoutRule(_squeeze)
+TAKE = LayoutRule(_take)
+TILE = LayoutRule(_tile)
