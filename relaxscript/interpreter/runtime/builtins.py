@@ -85,6 +85,17 @@ def _unique(x: Array, ordered: int, index: int, inverse: int, counts: int, axis:
     return search.unique(x, bool(ordered), bool(index), bool(inverse), bool(counts), axis)
 
 
+def _debug_print(place: str, tensor: Array) -> None:
+    template = "{}: shape = {}, dtype = {}, data =\n{}"
+    effects.print_((place, str(tensor.shape), tensor.dtype.name, tensor), format=template)
+
+
+def _invoke_debug_function(find: Callable[[str], Any], effect: Any, name: str, *args: Any) -> Any:
+    """The effect token is passed through, which keeps the call in order within a dataflow block."""
+    find(name)(*args)
+    return effect
+
+
 _MACHINE: dict[str, Callable[..., Any]] = {
     "alloc_shape_heap": lambda size: values.allocate((size,), "int64"),
     "alloc_storage": memory.vm_alloc_storage,
@@ -103,6 +114,7 @@ _MACHINE: dict[str, Callable[..., Any]] = {
     "copy": lambda value: value,
     "cuda_graph.get_cached_alloc": lambda function, entry: function(),
     "cuda_graph.run_or_capture": lambda function, args, entry, *shape: function(*args),
+    "debug_print": _debug_print,
     "ensure_zero_offset": lambda tensor: tensor,
     "invoke_closure": lambda function, *args: function(*args),
     "make_closure": lambda function, *trailing: Partial(function, trailing),
@@ -129,3 +141,5 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "relax.run.shape_to_tensor": shapes.shape_to_tensor,
     "relax.run.unique": _unique,
 }
+# These call another host function by its name. Their first argument is a function that finds it.
+CALLING_BY_NAME: dict[str, Callable[..., Any]] = {"vm.builtin.invoke_debug_func": _invoke_debug_function}

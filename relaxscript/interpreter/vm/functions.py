@@ -1,7 +1,7 @@
-"""Functions as values, other than Relax's own: the host's, the module's kernels, and closures over any."""
+"""Run-time values for host functions, kernels and R.make_closure. Relax functions are in `machine`."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from relaxscript.analysis.effects import Effects
@@ -39,8 +39,10 @@ class Extern:
             raise fault("extern-failed", message) from error
 
     def _builtin(self) -> Callable[..., Any]:
-        from relaxscript.interpreter.runtime.builtins import BUILTINS
+        from relaxscript.interpreter.runtime.builtins import BUILTINS, CALLING_BY_NAME
 
+        if self.name in CALLING_BY_NAME:
+            return partial(CALLING_BY_NAME[self.name], partial(Extern, externs=self.externs))
         if self.name not in BUILTINS:
             name = quote(self.name)
             hint = suggest(self.name, self.externs) or f"pass externs={{{name}: function}} to rx.Interpreter"

@@ -1,26 +1,20 @@
-"""Re-infers and checks the steps that an edit has touched, each in a builder of its own."""
+"""Re-infers and checks the steps that an edit has touched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from heapq import heappop, heappush
 from typing import Any
 
-from relaxscript.builder.function import FunctionBuilder
-from relaxscript.builder.typer import Typer
+from relaxscript.builder.incremental import IncrementalBuilder
 from relaxscript.diagnostics import Error, fault
-from relaxscript.ir import ANY, Binding, Body, Expr, Function, FuncType, If, SymVar, Tuple, Type, Var
-from relaxscript.ir.traversal import variables_in, walk
-from relaxscript.ops.calling import is_impure
-from relaxscript.transform.graph.steps import Kind, State, Step, Steps, Value
+from relaxscript.ir import ANY, Binding, Body, Expr, Function, FuncType, If, SymVar, Type, Var
+from relaxscript.transform.graph.steps import Kind, State, Step, Steps
 from relaxscript.transform.graph.substitution import same_type, substitute
-
-_NOTHING = Tuple(())
 
 
 class Checker:
-    def __init__(self, steps: Steps, typer: Typer) -> None:
-        self.steps, self.typer = steps, typer
+    def __init__(self, steps: Steps, builder: IncrementalBuilder) -> None:
+        self.steps, self.builder = steps, builder
 
     def settle(self) -> None:
         """Check the marked steps from first to last. A type that changes marks the steps that use it."""
@@ -71,61 +65,40 @@ class Checker:
 
     def flattened(self, value: Expr, name: str, annotation: Type | None, step: Step) -> list[Binding]:
         """The bindings that compute a new expression; the last has its value. Scopes are checked later."""
-        value = self.typer.typed(value, step.span)
-        builder = FunctionBuilder(self.typer)
-        types = [node.ty for node in walk(value) if isinstance(node, Expr)]
-        builder.visible.update(variables_in((value, annotation, types)))
-        if step.block:
-            builder.begin_dataflow()
-        builder.emit(value, name, annotation, step.span)
-        return list(builder.end_body(_NOTHING).bindings)
+        return self.builder.flattened(value, name, annotation, step.span, bool(step.block))
 
     def _checked(self, step: Step) -> State:
         state: Any = step.state
-        builder = FunctionBuilder(self.typer)
-        operands = state.operands
-        builder.visible.update(var for var in operands if self._in_scope(var, step))
+        scope = [var for var in state.operands if self._in_scope(var, step)]
         for var in state.defines[1:]:
             # Standing alone in a type does not define a scalar that has a binding.
             bound = self.steps.values[var].step
             if bound and bound.state.kind is Kind.BINDING and bound.order > step.order:
                 raise fault("undefined-variable", f"`{var.name}` is not in scope here")
         if state.kind is Kind.PARAM:
-            builder.visible.difference_update(state.defines)
-            builder.visible.add(state.var)
-            builder.declare([state.var])
+            self.builder.check_parameter(state.var, scope)
             return step.state
         if state.kind is Kind.RESULT:
-            return self._result(step, builder)
-        if step.block:
-            builder.begin_dataflow()
-        value = state.value
+            self.builder.check_leaf(state.value, scope)
+            return self._with_return_type(step, state.value)
+        value, dataflow = state.value, bool(step.block)
         if isinstance(value, Function):
             return step.state._replace(var=_retyped(state.var, self._function_type(step, value)))
         if isinstance(value, If):
-            then, otherwise = (Body((), region.result.state.value) for region in state.regions)
-            self._reveal(builder, step, then.result.ty, otherwise.result.ty)
-            condition = builder.condition(value.condition)
-            value = replace(value, ty=builder.choice(condition, then, otherwise).ty)
+            results = [region.result.state.value for region in state.regions]
+            scope += self._visible_in(step, *(result.ty for result in results))
+            value = self.builder.typed_branch(value, results, scope, dataflow)
         else:
-            value = self.typer.typed(value, step.span)
-            self._reveal(builder, step, value.ty)
-        ty = builder.emit(value, state.var.name, state.annotation).ty
-        if is_impure(value):
-            self._finish(builder, step, builder.end_body(_NOTHING))
+            value = self.builder.typed(value, step.span)
+            scope += self._visible_in(step, value.ty)
+        function = _enclosing_function(step)
+        ty = self.builder.binding_type(function, state.var.name, value, state.annotation, scope, dataflow)
         var = _retyped(state.var, ty)
-        if ty is ANY:
-            self._remember(var, value, self.steps.values[state.var])
+        # Some type rules look through a binding, so its users depend on its value as well as its type.
+        if ty is ANY and (undo := self.builder.remember(var, value)) and self.steps.undo is not None:
+            self.steps.undo.append(undo)
+            self.steps.dirty |= self.steps.values[state.var].users
         return step.state._replace(var=var, value=value)
-
-    def _remember(self, var: Var, value: Expr, record: Value) -> None:
-        """Some type rules look through a binding, so its users depend on its value as well as its type."""
-        stand_ins = self.typer.stand_ins
-        old = stand_ins.pop(var, var)
-        self.typer.remember(var, value)
-        if stand_ins.get(var, var) is not old and self.steps.undo is not None:
-            self.steps.undo.append(partial(stand_ins.update, {var: old}))
-            self.steps.dirty |= record.users
 
     def _in_scope(self, var: Var, step: Step) -> bool:
         value = self.steps.values[var]
@@ -134,28 +107,29 @@ class Checker:
             raise fault("undefined-variable", message, labels=[(var.span, "it was defined here")])
         return self.steps.in_scope(value, step)
 
-    def _reveal(self, builder: FunctionBuilder, step: Step, *types: Type) -> None:
-        """Let an inferred type keep those of its variables that are visible without a new output."""
+    def _visible_in(self, step: Step, *types: Type) -> Iterator[Var]:
+        """The variables of these types that a step sees without adding an output to a dataflow block."""
         for var in (var for ty in types for var in ty.variables):
             value = self.steps.values.get(var)
             if value and value.var is var and self.steps.in_scope(value, step):
                 source = next(iter(value.definers))
-                behind = source.state.var is var and source.block and source.block.order < step.order
-                if not behind or self.steps.is_output(source):
-                    builder.visible.add(var)
+                in_closed_block = source.state.var is var and source.block and source.block.order < step.order
+                if not in_closed_block or self.steps.is_output(source):
+                    yield var
 
-    def _result(self, step: Step, builder: FunctionBuilder) -> State:
+    def _with_return_type(self, step: Step, result: Expr) -> State:
         state, region = step.state, step.region
-        body = Body((), builder.leaf(state.value), span=step.span)
         if state.returns is None:
             return state
-        # Its own calls were typed by the return type, which would otherwise chase itself.
+        # A recursive function's own calls are typed by its return type, so inferring that would not end.
         fixed = self.steps.is_recursive(region.owner)
         declared = state.annotation or (state.returns if fixed else None)
-        builder.params = tuple(param.state.var for param in region.parameters if param.state.var)
-        builder.visible.clear()
-        self._reveal(builder, region.start, body.result.ty, declared or body.result.ty)
-        returns = self._finish(builder, step, body, returns=declared, narrow=not fixed).ret
+        params = [param.state.var for param in region.parameters if param.state.var]
+        scope = self._visible_in(region.start, result.ty, declared or result.ty)
+        body = Body((), result, span=step.span)
+        returns = self.builder.return_type(
+            _enclosing_function(step), params, body, declared, scope, not fixed
+        )
         return state if same_type(returns, state.returns) else state._replace(returns=returns)
 
     def _function_type(self, step: Step, function: Function) -> Type:
@@ -166,9 +140,9 @@ class Checker:
             return old
         return FuncType(params, region.result.state.returns, function.pure)
 
-    def _finish(self, builder: FunctionBuilder, step: Step, body: Body, **options: Any) -> Function:
-        old = next(region.function for region in step.region.outwards if region.function)
-        return builder.finish(body, name=old.name, attrs=old.attrs, pure=old.pure, span=old.span, **options)
+
+def _enclosing_function(step: Step) -> Function:
+    return next(region.function for region in step.region.outwards if region.function)
 
 
 def _retyped(var: Var, ty: Type) -> Var:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from relaxscript.builder.typer import Typer
+from relaxscript.builder.incremental import IncrementalBuilder
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import (
     ANY,
@@ -53,14 +53,14 @@ class Graph:
         if not isinstance(function, Function):
             message = f"expected a Relax function, found {type(function).__name__}"
             raise fault("bad-argument", message, help='pick one from a module, as in module["main"]')
-        self._steps, typer = Steps(), Typer()
-        self._checker, self._replay = Checker(self._steps, typer), Replay(self._steps, typer)
+        self._steps, builder = Steps(), IncrementalBuilder()
+        self._checker, self._replay = Checker(self._steps, builder), Replay(self._steps, builder)
         loader = Loader(self._steps)
         self._root = loader.region(function.body, None, function)
         loader.pin_outputs()
         for state in (step.state for step in loader.added):
             if state.var and state.value and state.var.ty is ANY:
-                typer.remember(state.var, state.value)
+                builder.remember(state.var, state.value)
 
     def function(self) -> Function:
         """The function as it now stands, checked from end to end."""
@@ -233,7 +233,7 @@ class Graph:
             self._clear_regions(step)
             comments = step.state.comments
             self._steps.set(step, GONE)
-            self._steps.set(first, _remains(comments, first.state.comments))
+            self._steps.set(first, _removed(comments, first.state.comments))
 
     def comment(self, var: Place, comments: Comments | None) -> None:
         """Set the comments of a binding or a parameter, which `Binding.comments` gives."""
@@ -266,7 +266,7 @@ class Graph:
         return value.step or min(value.definers, key=_order)
 
     def _step(self, place: Place, action: str | None = None) -> Step:
-        """The step of a variable, which for an `action` must be a binding."""
+        """The step that defines a variable. If an `action` is named, a parameter is refused."""
         value = self._value(place)
         step, var = value.step, value.var
         if step is None:
@@ -366,14 +366,14 @@ class Graph:
                 and step is not holder.first
             ):
                 header = [value.else_comments]
-            self._steps.set(step, _remains(*header, step.state.comments))
+            self._steps.set(step, _removed(*header, step.state.comments))
 
 
 def _order(step: Step) -> int:
     return step.order
 
 
-def _remains(*comments: Comments | None) -> State:
+def _removed(*comments: Comments | None) -> State:
     """A removed step. Its comments go above the next line: beside it, they would seem to be about it."""
     lines = tuple(line for part in comments if part for line in (*part.above, part.beside) if line)
     return State(Kind.GONE, comments=Comments(lines) if lines else None)

@@ -1,13 +1,13 @@
-"""From a function's tree to its steps."""
+"""Turns a function into the list of steps that a graph edits."""
 
-from relaxscript.builder.function import FunctionBuilder
-from relaxscript.ir import Binding, Body, Function, If, SymVar, Type, Var, subtyping
+from relaxscript.builder.incremental import inferred_return_type
+from relaxscript.ir import Binding, Body, Function, If, Type, Var, subtyping
 from relaxscript.transform.graph.steps import Kind, Region, State, Step, Steps
 from relaxscript.transform.graph.substitution import same_type
 
 
 class Loader:
-    """Adds steps one after another, from `last` on. Without that, it starts the list."""
+    """Adds steps one after another, behind the step `last`. If that is None, it starts a new list."""
 
     def __init__(self, steps: Steps, last: Step | None = None) -> None:
         self.steps, self.last = steps, last
@@ -16,7 +16,7 @@ class Loader:
         self._outputs: list[Var] = []
 
     def pin_outputs(self) -> None:
-        """Once all uses are known: an output that has none after its block stays one."""
+        """Keep the outputs that nothing after their block uses. Call this once all steps are loaded."""
         for var in self._outputs:
             if step := self.steps.values[var].step:
                 step.pinned = not self.steps.is_output(step)
@@ -42,10 +42,7 @@ class Loader:
         region.result = self._add(Step(region, None, body.span or span))
         state = State(Kind.RESULT, value=body.result, comments=body.comments)
         if function:
-            found = body.result.ty
-            signature = FunctionBuilder.defined_by(function.params)
-            found = subtyping.erase(found, {var for var in signature if isinstance(var, SymVar)})
-            inferred = same_type(function.ret, found)
+            inferred = same_type(function.ret, inferred_return_type(function))
             state = state._replace(annotation=None if inferred else function.ret, returns=function.ret)
         self.steps.set(region.result, state)
         return region

@@ -1,36 +1,22 @@
-"""From steps back to a tree, through the builder, which checks all of it once more."""
+"""Builds a function from its steps. The builder checks the whole of it once more."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-from relaxscript.builder.function import FunctionBuilder
-from relaxscript.builder.typer import Typer
+from relaxscript.builder.incremental import IncrementalBuilder, Rebuilder
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Binding, Body, Comments, Expr, Function, If, Var
 from relaxscript.transform.graph.steps import Kind, Region, Step, Steps
 
 
-class _Builder(FunctionBuilder):
-    """Binds the graph's own variables rather than new ones, so that they name values of the result too."""
-
-    _kept: Var
-
-    def bind(self, var: Var, value: Expr, comments: Comments | None) -> None:
-        self._kept = var
-        self.emit(value, var.name, None if isinstance(value, Function) else var.ty, var.span, comments)
-
-    def _append(self, var: Var, value: Expr, comments: Comments | None) -> Var:
-        return super()._append(self._kept, value, comments)
-
-
 class Replay:
-    def __init__(self, steps: Steps, typer: Typer) -> None:
-        self.steps, self.typer = steps, typer
+    def __init__(self, steps: Steps, builder: IncrementalBuilder) -> None:
+        self.steps, self.builder = steps, builder
 
-    def function(self, region: Region, outer: _Builder | None = None) -> Function:
-        old, builder = region.function, _Builder(self.typer, outer)
+    def function(self, region: Region, builder: Rebuilder | None = None) -> Function:
+        old, builder = region.function, builder or self.builder.rebuilder()
         assert old is not None
         parameters = [step.state for step in region.parameters]
         builder.declare([state.var for state in parameters if state.var])
@@ -54,12 +40,11 @@ class Replay:
         var, value = step.state.var, step.state.value
         assert var is not None and value is not None
         if step.state.regions:
-            builder = _Builder(self.typer)
-            builder.visible.update(used for inner in step.first.until(step) for used in inner.state.mentions)
-            value = self._with_bodies(step, builder)
+            scope = (used for inner in step.first.until(step) for used in inner.state.mentions)
+            value = self._with_bodies(step, self.builder.rebuilder(scope))
         return Binding(var, value, step.state.comments)
 
-    def _body(self, region: Region, builder: _Builder) -> Body:
+    def _body(self, region: Region, builder: Rebuilder) -> Body:
         outputs: list[Var] = []
         for step in _own_steps(region):
             state: Any = step.state
@@ -82,12 +67,11 @@ class Replay:
         result = region.result
         return builder.end_body(builder.leaf(result.state.value), result.state.comments, result.span)
 
-    def _with_bodies(self, step: Step, builder: _Builder) -> Expr:
+    def _with_bodies(self, step: Step, builder: Rebuilder) -> Expr:
         value, regions = step.state.value, step.state.regions
         if not isinstance(value, If):
             assert step.state.var is not None
-            builder.visible.add(step.state.var)
-            return self.function(regions[0], builder)
+            return self.function(regions[0], builder.local_function(step.state.var))
         condition = builder.condition(value.condition, value.span)
         bodies = []
         for region in regions:

@@ -19,20 +19,24 @@ _GAP = 1 << 32
 
 
 class Kind(Enum):
+    """A region is ENTER, its PARAMs, START, its BINDINGs and its RESULT."""
+
     ENTER = auto()
     PARAM = auto()
     START = auto()
-    OPEN = auto()
     BINDING = auto()
-    CLOSE = auto()
     RESULT = auto()
+    # The two ends of a dataflow block.
+    OPEN = auto()
+    CLOSE = auto()
+    # A step that was removed.
     GONE = auto()
 
 
 class State(NamedTuple):
     kind: Kind
     var: Var | None = None
-    # Of an `If` or a `Function`, the bodies are out of date: `regions` has them.
+    # The bodies of an `If` or a `Function` here may be stale. The current ones are in `regions`.
     value: Expr | None = None
     # A binding's or a result's stated type, where inference gives another.
     annotation: Type | None = None
@@ -82,12 +86,12 @@ class Step:
         self.span = span
         self.state = GONE
         self.uses: tuple[Value, ...] = ()
-        # Grows along the list.
+        # A number that grows along the list, so that two steps can be compared in constant time.
         self.order = 0
         self.previous = self.next = self
-        # An output that nothing after its block used to begin with.
+        # Whether it stays an output of its dataflow block even though nothing after the block uses it.
         self.pinned = False
-        # What was last handed out for it, while that is current.
+        # The `Binding` that users see, cached until the step changes.
         self.binding: Binding | None = None
 
     @property
@@ -122,7 +126,7 @@ class Region:
     """A function's body or a branch."""
 
     enter: Step
-    # What follows the parameters.
+    # The step after the parameters.
     start: Step
     result: Step
 
@@ -144,7 +148,7 @@ class Region:
 
 
 class Value:
-    """What a variable stays while edits give it other types, and so other `Var`s."""
+    """A variable's identity in the graph. A change of its type makes a new `Var` for the same value."""
 
     __slots__ = ("data", "definers", "source", "users", "var")
 
@@ -158,16 +162,16 @@ class Value:
 
     @property
     def step(self) -> Step | None:
-        """The parameter or the binding of this very variable."""
+        """Its parameter or binding; None for a dimension that only a type defines."""
         return self.source if self.source in self.definers else None
 
 
 class Steps:
     def __init__(self) -> None:
         self.values: dict[Var, Value] = {}
-        # Those whose type and scope are yet to be checked.
+        # The steps whose type and scope are yet to be checked.
         self.dirty: dict[Step, None] = {}
-        # None outside an edit.
+        # What undoes the current edit, oldest first; None outside an edit.
         self.undo: list[Callable[[], object]] | None = None
 
     def link(self, step: Step, previous: Step) -> Step:

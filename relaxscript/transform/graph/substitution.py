@@ -12,7 +12,7 @@ from relaxscript.ir.traversal import rewrite
 
 
 def substitute(root: Any, leaves: Mapping[Var, Expr]) -> Any:
-    """Nothing is re-inferred."""
+    """`root` with these variables replaced. The types of calls are not inferred again."""
 
     def change(node: Node) -> Node | None:
         if isinstance(node, Var):
