@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
+from threading import RLock
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast, dataclass_transform
 from weakref import WeakValueDictionary
 
 from relaxscript import limits
@@ -25,6 +26,7 @@ else:
 
 _T = TypeVar("_T")
 _interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+_intern_lock = RLock()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -79,7 +81,9 @@ class Type(Node):
             variables = tuple({var: None for item in flat for var in _variables(item)})
             for name, value in (("variables", variables), ("size", size), ("depth", depth)):
                 object.__setattr__(found, name, value)
-            _interned[key] = found
+            # Another thread may have made the same type meanwhile, and only one of the two may be used.
+            with _intern_lock:
+                found = cast("Self", _interned.setdefault(key, found))
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
