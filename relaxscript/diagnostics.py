@@ -49,6 +49,11 @@ class Span:
         return f"{self.source.path}:{line}:{column}"
 
 
+def whole_file(path: str) -> Span:
+    """The place of a problem that concerns a file as a whole."""
+    return Span(Source("", path), 0, 0)
+
+
 class Label(NamedTuple):
     """Another place that a diagnostic involves."""
 

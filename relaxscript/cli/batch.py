@@ -8,9 +8,10 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from relaxscript.bug_reports import unexpected
 from relaxscript.cli import files
 from relaxscript.cli.render import report, terminal
-from relaxscript.diagnostics import Diagnostic, Error
+from relaxscript.diagnostics import Diagnostic, Error, whole_file
 
 _T = TypeVar("_T")
 # In bytes of text: the fixed cost of a file, and the work that repays starting processes.
@@ -43,11 +44,11 @@ def attempt(job: Callable[[str], _T], path: str) -> Outcome[_T]:
     try:
         return Outcome(path, job(path), [])
     except Error as error:
-        return Outcome(path, None, error.at(report.whole(files.name_of(path))).diagnostics)
+        return Outcome(path, None, error.at(whole_file(files.name_of(path))).diagnostics)
     except BrokenPipeError:
         raise
     except Exception as error:
-        return Outcome(path, None, [report.unexpected(error, files.name_of(path))])
+        return Outcome(path, None, [unexpected(error, files.name_of(path))])
 
 
 def _cost(path: str) -> int:
@@ -73,7 +74,7 @@ def _in_parallel(job: Callable[[str], _T], paths: Sequence[str], workers: int) -
             # Only with a single worker is it known which file was being read.
             if workers == 1:
                 message = "the process that read this file was killed, perhaps for lack of memory"
-                failure = Diagnostic("system-error", message, report.whole(paths[done]))
+                failure = Diagnostic("system-error", message, whole_file(paths[done]))
                 yield Outcome(paths[done], None, [failure])
                 done += 1
             workers = 1

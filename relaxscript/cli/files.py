@@ -1,13 +1,11 @@
 """The files that paths on the command line stand for: finding, reading and writing them."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from relaxscript import limits
-from relaxscript.cli.render.report import whole
-from relaxscript.diagnostics import Error, fault
+from relaxscript.diagnostics import Error, fault, whole_file
 from relaxscript.parser import Analysis, analyse, decode
 
 STDIN = STDOUT = "-"
@@ -58,7 +56,7 @@ def read(path: str) -> bytes:
             return file.read(limits.FILE_CHARACTERS + 1)
     except OSError as error:
         message = f"the file cannot be read: {error.strerror}"
-        raise fault("unreadable-file", message, whole(name_of(path))) from None
+        raise fault("unreadable-file", message, whole_file(name_of(path))) from None
 
 
 def load(path: str, data: bytes | None = None) -> Analysis:
@@ -67,12 +65,6 @@ def load(path: str, data: bytes | None = None) -> Analysis:
     if analysis.diagnostics:
         raise Error(analysis.diagnostics)
     return analysis
-
-
-def with_line_ends(text: str, original: str) -> str:
-    """The text with its lines ended as the first of the original is."""
-    line_end = re.search(r"\r\n?|\n", original)
-    return text.replace("\n", line_end[0]) if line_end else text
 
 
 def write(output: str, content: bytes) -> None:

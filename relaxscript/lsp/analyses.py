@@ -8,14 +8,19 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified
 from pygls.lsp.server import LanguageServer
 
-from relaxscript.cli.render.report import unexpected
+from relaxscript.bug_reports import unexpected
 from relaxscript.diagnostics import Diagnostic
 from relaxscript.lsp.snapshot import Snapshot
 
-# Analysis waits for a pause in typing: a longer one in a large file, where it holds up the next edit longer.
+# Analysis waits for a pause in typing. It blocks the server, so a larger file waits for a longer pause.
 _PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.3
 _PAUSE_PER_CHARACTER = 2e-7
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Information,
+}
 
 
 class Analyses:
@@ -50,7 +55,7 @@ class Analyses:
         try:
             snapshot = Snapshot(uri, document.source, self.server.workspace.position_codec)
         except Exception as error:
-            # Shown in place of the errors of the last text, which no longer hold.
+            # The previous diagnostics no longer hold, so the failure is published in their place.
             snapshot = Snapshot(uri, "", self.server.workspace.position_codec)
             snapshot.diagnostics = [unexpected(error)]
         found = [_published(snapshot, diagnostic) for diagnostic in snapshot.diagnostics]
@@ -69,7 +74,7 @@ def _published(snapshot: Snapshot, diagnostic: Diagnostic) -> types.Diagnostic:
     return types.Diagnostic(
         range=positions.range(diagnostic.span) if diagnostic.span else positions.between(0, 0),
         message=diagnostic.full_message,
-        severity=types.DiagnosticSeverity[diagnostic.severity.title()],
+        severity=_SEVERITIES[diagnostic.severity],
         code=diagnostic.code,
         source="relaxscript",
         related_information=related or None,

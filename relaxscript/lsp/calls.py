@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from relaxscript.lsp.layout import OpenCall
+from relaxscript.lsp.cursor import OpenCall
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.vocabulary import Parameter, Signature, signature
 from relaxscript.parser.compat import spellings
@@ -30,7 +30,7 @@ def active_parameter(called: Signature, call: OpenCall) -> Parameter | None:
 
 
 def signature_help(snapshot: Snapshot, offset: int) -> types.SignatureHelp | None:
-    call = snapshot.layout.call_around(offset)
+    call = snapshot.cursor(offset).call()
     called = call and signature_of(snapshot, call)
     if not call or not called:
         return None

@@ -10,7 +10,9 @@ from lsprotocol.types import CompletionItem as Item
 from lsprotocol.types import CompletionItemKind as Kind
 
 from relaxscript.ir import GlobalVar, Var
+from relaxscript.lsp.blocks import line_start
 from relaxscript.lsp.calls import active_parameter, signature_of
+from relaxscript.lsp.cursor import Cursor
 from relaxscript.lsp.hover import documentation
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.vocabulary import DTYPES, builtins, signature, type_text
@@ -19,15 +21,16 @@ from relaxscript.parser.compat import spellings
 
 def complete(snapshot: Snapshot, offset: int) -> list[Item]:
     """Every candidate for the word being typed; the editor narrows them down."""
-    code = snapshot.layout.code
-    if code[offset - 1 : offset] == "#":
+    cursor = snapshot.cursor(offset)
+    # Typing a closing quote triggers completion too.
+    if cursor.in_comment or cursor.after_string:
         return []
-    if code[offset - 1 : offset] == '"':
-        return _dtypes(snapshot, offset)
-    start = snapshot.layout.word_start(offset)
-    owner, dot, _ = code[start:offset].rpartition(".")
+    if cursor.in_string:
+        return _dtypes(snapshot, cursor)
+    start, _ = cursor.word()
+    owner, dot, _ = snapshot.source.text[start:offset].rpartition(".")
     if not dot:
-        return [*_keywords(snapshot, start), *_variables(snapshot, start), *_members(snapshot, "")]
+        return [*_keywords(snapshot, cursor), *_variables(snapshot, start), *_members(snapshot, "")]
     if snapshot.is_module(owner, start):
         return [
             _item(snapshot, name, symbol.definition.meaning) for name, symbol in snapshot.functions.items()
@@ -47,11 +50,11 @@ def _members(snapshot: Snapshot, prefix: str) -> Iterator[Item]:
 
 
 def _variables(snapshot: Snapshot, offset: int) -> Iterator[Item]:
-    line_start = snapshot.source.text.rfind("\n", 0, offset) + 1
+    line = line_start(snapshot.source, offset)
     for name, symbol in snapshot.visible(offset).items():
         definition = symbol.definition
-        # What this very line binds has no value yet, unless it is a dimension or a lambda's index.
-        if definition.span.start < line_start or type(definition.meaning) is not Var:
+        # A variable that this line assigns has no value yet. A dimension or a lambda's index does.
+        if definition.span.start < line or type(definition.meaning) is not Var:
             yield _item(snapshot, name, definition.meaning)
 
 
@@ -64,11 +67,10 @@ def _item(snapshot: Snapshot, label: str, meaning: Any) -> Item:
     return Item(label, kind=Kind.Function, documentation=text)
 
 
-def _keywords(snapshot: Snapshot, offset: int) -> Iterator[Item]:
-    call = snapshot.layout.call_around(offset)
+def _keywords(snapshot: Snapshot, cursor: Cursor) -> Iterator[Item]:
+    call = cursor.call()
     called = call and signature_of(snapshot, call)
-    starts_argument = snapshot.layout.code[:offset].rstrip(" \t\n#").endswith(("(", ","))
-    if call and called and called.takes_keywords and starts_argument and not call.nested:
+    if call and called and called.takes_keywords and cursor.starts_argument() and not call.nested:
         by_position = call.keywords[:-1].count(None)
         for index, parameter in enumerate(called.parameters):
             by_position = 0 if parameter.label.startswith("*") else by_position
@@ -77,13 +79,10 @@ def _keywords(snapshot: Snapshot, offset: int) -> Iterator[Item]:
                 yield Item(f"{parameter.name}=", kind=Kind.Property, detail=detail, sort_text=f" {index:02}")
 
 
-def _dtypes(snapshot: Snapshot, offset: int) -> list[Item]:
-    call = snapshot.layout.call_around(offset)
+def _dtypes(snapshot: Snapshot, cursor: Cursor) -> list[Item]:
+    call = cursor.call()
     called = call and signature_of(snapshot, call)
     parameter = call and called and not call.nested and active_parameter(called, call)
-    # The closing quote sets off completion too, and is followed by no more of the string.
-    in_string = snapshot.layout.code[offset] == '"' or snapshot.source.text[offset - 2] in " (=,"
-    in_string = in_string or snapshot.source.text[offset - 1] not in "\"'"
-    if not (parameter and parameter.name.endswith("dtype") and in_string):
+    if not (parameter and parameter.name.endswith("dtype")):
         return []
     return [Item(name, kind=Kind.EnumMember, sort_text=f"{index:02}") for index, name in enumerate(DTYPES)]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from lsprotocol import types
 
 from relaxscript.ir import SymVar, Var
 from relaxscript.lsp.calls import active_parameter, signature_of
+from relaxscript.lsp.cursor import Cursor, next_token
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.symbols import Place
 from relaxscript.lsp.vocabulary import Signature, signature, type_text
@@ -16,17 +16,18 @@ from relaxscript.parser.scope import ModuleReference, TypeVariable
 
 _WIDTH = 90
 _PARAMETERS_SHOWN = 24
-_UNANNOTATED = re.compile(r"[ \t]*[=,)\]]")
-_EQUALS = re.compile(r" *=(?!=)")
+# The tokens that follow a name which is bound without an annotation.
+_AFTER_BARE_NAME = ("EQUAL", "COMMA", "RPAR", "RSQB")
 
 
 def hover(snapshot: Snapshot, offset: int) -> types.Hover | None:
     if place := snapshot.place_at(offset):
         start, end, text = place.span.start, place.span.end, describe_place(snapshot, place)
     else:
-        start, end = snapshot.layout.word_at(offset)
-        called = signature(snapshot.builtin(snapshot.layout.code[start:end]), snapshot.module)
-        text = documentation(called) if called else _keyword(snapshot, end)
+        cursor = snapshot.cursor(offset)
+        start, end = cursor.word()
+        called = signature(snapshot.builtin(snapshot.source.text[start:end]), snapshot.module)
+        text = documentation(called) if called else _keyword(snapshot, cursor)
     if text is None:
         return None
     content = types.MarkupContent(types.MarkupKind.Markdown, text)
@@ -64,10 +65,9 @@ def short_description(name: str, meaning: Any) -> str | None:
     return ty and f"{name}: {ty}"
 
 
-def _keyword(snapshot: Snapshot, end: int) -> str | None:
-    """What the keyword argument whose name ends here takes."""
-    equals = _EQUALS.match(snapshot.layout.code, end)
-    call = snapshot.layout.call_around(end) if equals else None
+def _keyword(snapshot: Snapshot, cursor: Cursor) -> str | None:
+    """Describe the parameter, if the cursor is on the name of a keyword argument."""
+    call = cursor.call() if cursor.before_equals() else None
     called = call and signature_of(snapshot, call)
     parameter = call and called and active_parameter(called, call)
     return f"{_code(parameter.label)}\n\n{parameter.description}".strip() if parameter else None
@@ -86,5 +86,5 @@ def inlay_hints(snapshot: Snapshot, start: int, end: int) -> list[types.InlayHin
         if isinstance(var, Var) and not isinstance(var, SymVar)
         if var.span
         and var.span.start == place.span.start
-        and _UNANNOTATED.match(snapshot.layout.code, var.span.end)
+        and next_token(snapshot.source, var.span.end).type in _AFTER_BARE_NAME
     ]

@@ -6,27 +6,28 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from relaxscript.lsp.layout import Block
+from relaxscript.lsp.blocks import Block
 from relaxscript.lsp.snapshot import Snapshot
+from relaxscript.parser.syntax import tree as s
 
 
 def outline(snapshot: Snapshot) -> list[types.DocumentSymbol]:
-    return list(_entries(snapshot, snapshot.layout.root))
+    return list(_entries(snapshot, snapshot.root))
 
 
 def _entries(snapshot: Snapshot, parent: Block) -> Iterator[types.DocumentSymbol]:
-    code, between = snapshot.layout.code, snapshot.positions.between
+    between = snapshot.positions.between
     for block in parent.children:
-        if block.keyword not in ("class", "def") or not block.name:
+        if block.name is None or not isinstance(node := block.node, s.Definition | s.Class | s.Broken):
             yield from _entries(snapshot, block)
             continue
-        text = code[block.start : block.end].rstrip(" \t\n#")
-        decorator = code[block.start + 1 : snapshot.layout.word_at(block.start + 1)[1]]
+        decorator = node.decorators[0].value if node.decorators else None
+        text = snapshot.source.text[block.start : s.block_end(node)].rstrip()
         yield types.DocumentSymbol(
-            name=block.name,
-            detail=decorator if text.startswith("@") else None,
+            name=block.name.text,
+            detail=s.dotted_name(decorator.callee if isinstance(decorator, s.Call) else decorator),
             kind=types.SymbolKind.Class if block.keyword == "class" else types.SymbolKind.Function,
             range=between(block.start, block.start + len(text)),
-            selection_range=between(block.name_start, block.name_start + len(block.name)),
+            selection_range=between(block.name.start, block.name.end),
             children=list(_entries(snapshot, block)),
         )

@@ -1,4 +1,4 @@
-"""Between offsets into an analysed source, and lines and columns as the client counts them."""
+"""Converts between offsets into a source, and lines and columns in the client's encoding."""
 
 from lsprotocol import types
 from pygls.workspace import PositionCodec
@@ -7,7 +7,7 @@ from relaxscript.diagnostics import Source, Span
 
 
 class Positions:
-    """pygls's own conversions also end a line at a form feed or U+2028, which no editor does."""
+    """Replaces pygls's conversions, which end a line at a form feed or U+2028 where editors do not."""
 
     def __init__(self, text: str, source: Source, codec: PositionCodec) -> None:
         self.source = source

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import keyword
-import re
 from dataclasses import replace
+from itertools import islice
 from unicodedata import normalize
 
 from relaxscript.compare import structural_equal
@@ -14,6 +14,8 @@ from relaxscript.ir.traversal import rewrite, walk
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.symbols import Place, Symbol
 from relaxscript.parser.compat import spellings
+from relaxscript.parser.syntax.scanner import lex
+from relaxscript.parser.syntax.tree import Token
 
 
 def renamable(snapshot: Snapshot, offset: int) -> Place:
@@ -35,7 +37,7 @@ def rename(snapshot: Snapshot, offset: int, name: str) -> list[Span]:
         raise fault("rename", f"`{name}` is not a valid name")
     if name in spellings.NAMESPACES:
         raise fault("rename", f"`{name}` is the name of a dialect")
-    spans = [*(place.span for place in symbol.places), *_echoes(snapshot, symbol)]
+    spans = [*(place.span for place in symbol.places), *_name_strings(snapshot, symbol)]
     spans.sort(key=lambda span: span.start)
     text = snapshot.source.text
     starts, ends = [span.start for span in spans], [span.end for span in spans]
@@ -52,17 +54,27 @@ def rename(snapshot: Snapshot, offset: int, name: str) -> list[Span]:
     raise fault("rename", f"renaming `{symbol.name}` to `{name}` {problem}")
 
 
-def _echoes(snapshot: Snapshot, symbol: Symbol) -> list[Span]:
-    """The strings that repeat a definition's name: `n = TypeVar("n")`, and a function's global_symbol."""
+def _name_strings(snapshot: Snapshot, symbol: Symbol) -> list[Span]:
+    """The string that repeats a definition's name: in `n = TypeVar("n")`, or a function's global_symbol."""
     text, definition = snapshot.source.text, symbol.definition.span
-    quoted = rf"""\s*["']({re.escape(symbol.name)})["']"""
-    if snapshot.functions.get(symbol.name) is symbol:
-        block = snapshot.layout.blocks_around(definition.start)[-1]
-        found = re.compile(rf"""["']global_symbol["']\s*:{quoted}""").search(text, block.start, block.end)
-        found = found if block.keyword == "def" else None
+    block = snapshot.blocks_around(definition.start)[-1]
+    if snapshot.functions.get(symbol.name) is symbol and block.keyword == "def":
+        code = [token for token in lex(text, block.start, block.end) if token.type != "_NEWLINE"]
+        strings = [
+            value
+            for key, colon, value in zip(code, code[1:], code[2:], strict=False)
+            if _is_string(key, "global_symbol") and colon.type == "COLON"
+        ]
     else:
-        found = re.compile(rf"\s*=\s*[\w.]*Var\({quoted}").match(text, definition.end)
-    return [Span(snapshot.source, *found.span(1))] if found else []
+        code = [*islice((token for token in lex(text, definition.end) if token.type != "_NEWLINE"), 4)]
+        assigns_call = [token.type for token in code[:3]] == ["EQUAL", "NAME", "LPAR"]
+        strings = code[3:] if assigns_call and code[1].text.endswith("Var") else []
+    found = [string for string in strings if _is_string(string, symbol.name)]
+    return [Span(snapshot.source, string.start + 1, string.end - 1) for string in found[:1]]
+
+
+def _is_string(token: Token, value: str) -> bool:
+    return token.text in (f'"{value}"', f"'{value}'")
 
 
 def _grouping(snapshot: Snapshot) -> list[int]:
@@ -72,7 +84,7 @@ def _grouping(snapshot: Snapshot) -> list[int]:
 
 
 def _expected(snapshot: Snapshot, symbol: Symbol, name: str) -> Module:
-    """The module as it should be afterwards: only the names of functions count in it."""
+    """The module that the rename should give. Of all names, only those of functions count in equality."""
     module, old = snapshot.module, symbol.name
     if snapshot.functions.get(old) is not symbol:
         return module

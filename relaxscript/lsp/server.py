@@ -1,4 +1,4 @@
-"""The protocol: which function answers which request."""
+"""Connects each request of the protocol to the function that answers it."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from relaxscript.cli.render.report import version
+from relaxscript.bug_reports import version
 from relaxscript.diagnostics import Error, Span
 from relaxscript.lsp import calls, completion, formatting, hover, outline, rename
 from relaxscript.lsp.analyses import Analyses
 from relaxscript.lsp.snapshot import Snapshot
 
-# Whole texts, since pygls misplaces a partial edit that follows a form feed or U+2028.
+# The client sends whole texts, since pygls misplaces a partial edit that follows a form feed or U+2028.
 server = LanguageServer("relaxscript", version(), types.TextDocumentSyncKind.Full)
 analyses = Analyses(server)
 
@@ -127,5 +127,5 @@ def serve() -> None:
 
 
 def _is_no_refusal(record: logging.LogRecord) -> bool:
-    """pygls would log a traceback for a refused rename, or for a request that an edit has overtaken."""
+    """Keep pygls from logging a traceback for a refused rename, or for a request that an edit outdated."""
     return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))

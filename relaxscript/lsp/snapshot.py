@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import Any
 
@@ -10,25 +9,26 @@ from pygls.workspace import PositionCodec
 
 from relaxscript.diagnostics import Span
 from relaxscript.ir import GlobalVar
-from relaxscript.lsp.layout import Block, Layout
+from relaxscript.lsp import blocks
+from relaxscript.lsp.blocks import Block
+from relaxscript.lsp.cursor import Cursor
 from relaxscript.lsp.positions import Positions
 from relaxscript.lsp.symbols import Place, Symbol, Symbols
 from relaxscript.lsp.vocabulary import builtin
 from relaxscript.parser import analyse
-from relaxscript.parser.mentions import Mention
+from relaxscript.parser.mentions import Index
 from relaxscript.parser.scope import ModuleReference
-
-_OUTPUT = re.compile(r"\.output\(([^()]*)\)")
+from relaxscript.parser.syntax import tree as s
 
 
 class Snapshot:
     def __init__(self, uri: str, text: str, codec: PositionCodec) -> None:
         self.uri = uri
         self.text = text
-        mentions: list[Mention] = []
-        self.module, self.diagnostics, self.source = analyse(text, uri, mentions)
-        self.symbols = Symbols(self.source.text, mentions)
-        self.layout = Layout(self.source.text)
+        index = Index()
+        self.module, self.diagnostics, self.source = analyse(text, uri, index)
+        self.symbols = Symbols(self.source.text, index.mentions)
+        self.root = blocks.file_block(self.source, index.statements)
         self.positions = Positions(text, self.source, codec)
 
     @cached_property
@@ -39,15 +39,22 @@ class Snapshot:
             if isinstance(meaning := symbol.definition.meaning, GlobalVar) and meaning.name == symbol.name
         }
 
+    def cursor(self, offset: int) -> Cursor:
+        start = blocks.statement_start(self.root, offset)
+        return Cursor(self.source, blocks.line_start(self.source, offset) if start is None else start, offset)
+
+    def blocks_around(self, offset: int) -> list[Block]:
+        return blocks.blocks_around(self.source, self.root, offset)
+
     def place_at(self, offset: int) -> Place | None:
         """The name under the cursor. In a statement that could not be read, it is looked up by its scope."""
         if place := self.symbols.at(offset):
             return place
-        start, end = self.layout.word_at(offset)
-        if not self.diagnostics or re.match(r"=(?!=)", self.layout.code[end : end + 2]):
+        if not self.diagnostics or (cursor := self.cursor(offset)).before_equals():
             return None
-        end = dot if (dot := self.layout.code.find(".", offset, end)) >= 0 else end
-        symbol = self.look_up(self.layout.code[start:end], start)
+        start, end = cursor.word()
+        end = dot if (dot := self.source.text.find(".", offset, end)) >= 0 else end
+        symbol = self.look_up(self.source.text[start:end], start)
         if symbol is None:
             return None
         return Place(symbol.name, Span(self.source, end - len(symbol.name), end), symbol.definition.meaning)
@@ -70,7 +77,7 @@ class Snapshot:
     def visible(self, offset: int) -> dict[str, Symbol]:
         """The symbols that are in scope, by name."""
         found = dict(self.functions) if self.module.layout.class_name is None else {}
-        for block in self.layout.blocks_around(offset):
+        for block in self.blocks_around(offset):
             for place in self._mentioned_in(block, offset):
                 symbol = self.symbols.of(place)
                 if place is symbol.definition and not isinstance(place.meaning, GlobalVar):
@@ -78,7 +85,7 @@ class Snapshot:
         return found
 
     def _mentioned_in(self, block: Block, offset: int) -> list[Place]:
-        """The places of a block up to `offset`, with those that the blocks inside it leave behind."""
+        """The names in a block's own statements up to `offset`, and those that its inner blocks export."""
         places, start = [], block.start
         for child in block.children:
             if child.start > offset:
@@ -89,14 +96,17 @@ class Snapshot:
         return places + self.symbols.between(start, min(offset, block.end) - 1)
 
     def _exports(self, block: Block) -> list[Place]:
-        if block.keyword in ("def", "class"):
-            return self.symbols.between(block.name_start, block.name_start)
+        """The names that a block defines for the statements after it."""
+        if block.name:
+            return self.symbols.between(block.name.start, block.name.start)
         if block.keyword == "with":
-            calls = _OUTPUT.finditer(self.layout.code, block.start, block.end)
             return [
                 self.symbols.of(place).definition
-                for call in calls
-                for place in self.symbols.between(*call.span(1))
+                for statement in block.statements
+                if isinstance(statement, s.Simple) and isinstance(call := statement.value, s.Call)
+                if (s.dotted_name(call.callee) or "").endswith(".output")
+                for place in self.symbols.between(call.start, call.end)
             ]
+        # The value of an `if` is the name that means both a branch's variable and the result.
         inside = self.symbols.between(block.start, block.end) if block.keyword == "if" else []
         return [place for place in inside if len(place.meanings) > 1]

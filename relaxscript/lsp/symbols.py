@@ -10,14 +10,13 @@ from unicodedata import normalize
 from relaxscript.diagnostics import Span
 from relaxscript.ir import GlobalVar
 from relaxscript.parser.mentions import Mention
-
-_CONSTANTS = ("True", "False", "None")
+from relaxscript.parser.scope import CONSTANTS
 
 
 class Place:
     """A name in the text. It may mean several things at once, as `x` does in `x += y`.
 
-    It does not point to its symbol: collecting so many cycles would hold up an edit for half a second.
+    It has no reference to its symbol, since collecting that many cycles would delay each edit.
     """
 
     __slots__ = ("meanings", "name", "span")
@@ -41,7 +40,7 @@ class Symbol:
 
     @property
     def definition(self) -> Place:
-        """Only a function of the module can be used above its definition."""
+        """The first place, except for a function of the module, which may be called above its definition."""
         first = self.places[0]
         if isinstance(first.meaning, GlobalVar) and first.meaning.span:
             start = first.meaning.span.start
@@ -56,7 +55,7 @@ class Symbols:
     """
 
     def __init__(self, text: str, mentions: Iterable[Mention]) -> None:
-        # What each dotted name stands for. Nobody defines those.
+        # The op or builtin that each dotted name stands for. These have no definition in the file.
         self.builtins: dict[str, Any] = {}
         places: dict[int, Place] = {}
         for span, meaning in mentions:
@@ -64,7 +63,7 @@ class Symbols:
                 places[span.start].meanings.append(meaning)
             elif "." in (name := text[span.start : span.end]):
                 self.builtins[name] = meaning
-            elif name not in _CONSTANTS:
+            elif name not in CONSTANTS:
                 places[span.start] = Place(name, span, meaning)
         self._starts = sorted(places)
         self.places = [places[start] for start in self._starts]
@@ -107,5 +106,5 @@ class Symbols:
 
 
 def _key(place: Place, meaning: Any) -> tuple[str, int | str]:
-    """A function of the module has a new node each time that more of its type is known."""
+    """A global function is keyed by name, since it gets a new node whenever its type is refined."""
     return place.name, meaning.name if isinstance(meaning, GlobalVar) else id(meaning)

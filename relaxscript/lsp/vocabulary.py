@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -21,7 +20,6 @@ from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.tir.expressions import WORDS as KERNEL_WORDS
 
 DTYPES = dtypes.COMMON + dtypes.SMALL_FLOATS
-_ARGUMENT = re.compile(r"(?:\[[^]]*\]|[^, ])+")
 
 
 class Parameter(NamedTuple):
@@ -97,9 +95,8 @@ def signature(callee: Any, module: Module) -> Signature | None:
 
 
 def _op_parameters(record: Op | Helper) -> list[Parameter]:
-    """As `relaxscript ops` writes them."""
     takes = {param.name: param.kind.description for param in record.params} if isinstance(record, Op) else {}
-    labels = _ARGUMENT.findall(reference.signature(record).removeprefix(f"{record}(").removesuffix(")"))
+    labels = reference.parameter_labels(record)
     return [p._replace(description=takes.get(p.name, "")) for p in map(_parameter, labels)]
 
 
@@ -108,7 +105,7 @@ def _labels(word: Builtin) -> list[str]:
         return glossary.PARAMETERS[word.name].split()
     _, *taken = inspect.signature(word.function).parameters.values()
     if taken and taken[0].kind is taken[0].VAR_POSITIONAL and taken[-1].kind is taken[-1].VAR_KEYWORD:
-        # It hands its arguments on, so only an intrinsic's count of them is known.
+        # The function only forwards its arguments, so at most their number is known.
         count = INTRINSICS[name].arguments if (name := word.name[2:]) in INTRINSICS else None
         return ["*args"] if count is None else [f"x{index + 1}" for index in range(count)]
     return [str(parameter.replace(annotation=parameter.empty)).replace("'", '"') for parameter in taken]

@@ -20,6 +20,11 @@ def meaning(record: Op | Helper) -> str:
 
 
 def signature(record: Op | Helper) -> str:
+    return f"{record}({', '.join(parameter_labels(record))})"
+
+
+def parameter_labels(record: Op | Helper) -> list[str]:
+    """Each parameter as the signature shows it, such as `x`, `*args` or `axis=-1`."""
     if isinstance(record, Helper):
         stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
         parts = [
@@ -32,7 +37,7 @@ def signature(record: Op | Helper) -> str:
             if param.keyword_only and not any(part.startswith("*") for part in parts):
                 parts.append("*")
             parts.append("=".join(filter(None, [starred(param), default(param)])))
-    return f"{record}({', '.join(parts)})"
+    return parts
 
 
 def starred(param: Param) -> str:

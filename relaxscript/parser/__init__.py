@@ -1,16 +1,17 @@
-"""Text in: `parse` and `load`, and `analyse` for tools that carry on after errors."""
+"""Reads text into IR. `parse` and `load` raise on errors; `analyse` is for tools that carry on after them."""
 
 from __future__ import annotations
 
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from relaxscript import limits
-from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault
+from relaxscript import limits, line_ends
+from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, whole_file
 from relaxscript.ir import Module
 from relaxscript.parser.context import Context
+from relaxscript.parser.mentions import Index
 from relaxscript.parser.module import ModuleReader
 from relaxscript.parser.syntax.lalr import parse_file
 
@@ -26,21 +27,18 @@ class Analysis(NamedTuple):
     source: Source
 
 
-def analyse(
-    text: str, filename: str = "<string>", mentions: list[tuple[Span, Any]] | None = None
-) -> Analysis:
-    """Read a script whatever its errors. `mentions` is filled with each name's place and meaning."""
+def analyse(text: str, filename: str = "<string>", index: Index | None = None) -> Analysis:
+    """Read as much of a script as its errors allow. An editor passes an `index`, which is filled in."""
     if not isinstance(text, str):
         raise TypeError(f"expected a script as a str, found a {type(text).__name__}; rx.load reads a file")
-    text = text.removeprefix("\ufeff")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = line_ends.normalised(text.removeprefix("\ufeff"))
     source = Source(text if text.endswith("\n") else text + "\n", filename)
     if error := _not_a_script(source):
         return Analysis(Module({}), error.diagnostics, source)
     context = Context(source)
-    context.mentions = mentions
     statements, comments = parse_file(source, context.errors)
+    if index is not None:
+        index.statements, context.mentions, context.keeps_syntax = statements, index.mentions, True
     module = ModuleReader(context, comments).module(statements)
     return Analysis(module, sorted(context.errors, key=lambda d: d.span.start if d.span else 0), source)
 
@@ -62,9 +60,7 @@ def load(path: str | os.PathLike[str]) -> Module:
 def decode(data: bytes, filename: str) -> str:
     """A file's text, with its line ends as they are."""
     if len(data) > limits.FILE_CHARACTERS:
-        raise limits.exceeded(
-            "the size of the file in bytes", limits.FILE_CHARACTERS, Span(Source("", filename), 0, 0)
-        )
+        raise limits.exceeded("the size of the file in bytes", limits.FILE_CHARACTERS, whole_file(filename))
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -77,9 +73,7 @@ def decode(data: bytes, filename: str) -> str:
 def _not_a_script(source: Source) -> Error | None:
     text = source.text
     if len(text) > limits.FILE_CHARACTERS:
-        return limits.exceeded(
-            "the length of the text", limits.FILE_CHARACTERS, Span(Source("", source.path), 0, 0)
-        )
+        return limits.exceeded("the length of the text", limits.FILE_CHARACTERS, whole_file(source.path))
     if (at := text.find("\0")) >= 0:
         message = "the file holds a NUL byte: it is binary, or in an encoding such as UTF-16"
         return fault("encoding", message, Span(source, at, at + 1), help="save it as UTF-8")

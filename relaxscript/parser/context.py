@@ -29,3 +29,5 @@ class Context:
         self.known: dict[type, dict[str, Any]] = {}
         # Editors set this to a list, which collects each mention of a variable, function or builtin.
         self.mentions: list[Mention] | None = None
+        # Whether the syntax tree is needed after it has been read, or is read more than once.
+        self.keeps_syntax = False

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import click
 
+from relaxscript.bug_reports import unexpected, version
 from relaxscript.cli import INTERRUPTED, PIPE_CLOSED
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Error
@@ -55,13 +56,13 @@ class _Commands(click.Group):
         except BrokenPipeError:
             status = PIPE_CLOSED
         except Exception as error:
-            status = report.complain([report.unexpected(error)])
+            status = report.complain([unexpected(error)])
         ctx.exit(status or 0)
 
 
 def _show_version(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
     if wanted:
-        click.echo(f"relaxscript {report.version()}")
+        click.echo(f"relaxscript {version()}")
         ctx.exit()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import click
 
+from relaxscript import line_ends
 from relaxscript.atomic import replacing
 from relaxscript.cli import batch, files
 from relaxscript.cli.render import report, terminal
@@ -67,7 +68,7 @@ def _format(path: str, types: bool) -> _Formatted:
     old = files.read(path)
     analysis = files.load(path, old)
     text = proven_text(analysis.module, analysis.source, types=types)
-    new = files.with_line_ends(text, old.decode()).encode()
+    new = line_ends.restored(text, old.decode()).encode()
     return _Formatted(old, text, BOM_UTF8 + new if old.startswith(BOM_UTF8) else new)
 
 

@@ -12,7 +12,7 @@ from relaxscript.cli import files, running
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.summaries import duration
 from relaxscript.cli.render.trace import Trace, finite_elements, number, range_of
-from relaxscript.diagnostics import fault
+from relaxscript.diagnostics import fault, whole_file
 from relaxscript.interpreter.inputs.array_files import SUFFIXES, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
 
@@ -37,7 +37,7 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
             raise click.UsageError(f"expected --output to end in one of {', '.join(SUFFIXES)}")
         # Said now, rather than after a long run.
         if not os.path.isdir(folder := os.path.dirname(output) or os.curdir):
-            raise fault("unwritable-file", f"there is no folder {folder}", report.whole(output))
+            raise fault("unwritable-file", f"there is no folder {folder}", whole_file(output))
     module = files.load(path).module
     name = running.choose_function(module, options.function)
     inputs = running.gather_inputs(module, name, options)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
 from relaxscript.cli.render import terminal
-from relaxscript.diagnostics import Diagnostic, Source, Span
+from relaxscript.diagnostics import Diagnostic
 from relaxscript.escaping import printable
 
 CLEAN, FINDINGS, TROUBLE = 0, 1, 2
@@ -24,31 +23,6 @@ def status(diagnostics: Sequence[Diagnostic]) -> int:
     """Warnings and notes find nothing, so only errors count."""
     codes = {found.code for found in diagnostics if found.severity == "error"}
     return TROUBLE if codes & _TROUBLE_CODES else FINDINGS if codes else CLEAN
-
-
-def version() -> str:
-    from importlib.metadata import distributions
-
-    versions = (found.version for found in distributions(name="relaxscript"))
-    return next(versions, "(a checkout that is not installed)")
-
-
-def whole(path: str) -> Span:
-    """The place of a fault that concerns a file as a whole."""
-    return Span(Source("", path), 0, 0)
-
-
-def unexpected(error: Exception, path: str | None = None) -> Diagnostic:
-    """A failure that is no fault of the input."""
-    if os.environ.get("RELAXSCRIPT_TRACEBACK"):
-        raise error
-    span = whole(path) if path else None
-    if isinstance(error, MemoryError):
-        return Diagnostic("out-of-memory", "there is not enough memory", span)
-    if isinstance(error, OSError):
-        return Diagnostic("system-error", str(error), span)
-    hint = "this is a bug in relaxscript; set RELAXSCRIPT_TRACEBACK=1 for the details to report"
-    return Diagnostic("internal-error", f"{type(error).__name__}: {error}", span, help=hint)
 
 
 def complain(diagnostics: Sequence[Diagnostic]) -> int:

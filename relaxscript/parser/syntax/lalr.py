@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from lark import UnexpectedToken
@@ -12,12 +13,13 @@ from relaxscript.diagnostics import Diagnostic, Error, Source
 from relaxscript.parser.syntax import phrases, reductions, tables
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.errors import explain
-from relaxscript.parser.syntax.scanner import Scanner, indent_width
+from relaxscript.parser.syntax.scanner import CLOSERS, Scanner, indent_width, lex
 from relaxscript.parser.syntax.tree import Call, Expression, Statement, Token
 
 _END: Any = Token("$END", "", 0, 0)
 _LEADING_LINES = re.compile(r"(?:[ \t\f]*+(?:#[^\n]*+)?\n)*+([ \t\f]*+)")
-_CODE_LINE = re.compile(r"\n([ \t\f]*+)(?![#\n)\]}]|else\b|elif\b)")
+# A line that starts with one of these continues the statement above, whatever its indentation.
+_CONTINUATIONS = {*CLOSERS, "_ELSE", "_ELIF"}
 
 
 class _Parser:
@@ -131,9 +133,11 @@ def parse_file(
 def _next_statement(scanner: Scanner) -> int:
     """The end of the line before the next statement that is not inside the current one."""
     text = scanner.source.text
-    for line in _CODE_LINE.finditer(text, scanner.statement_start):
-        if indent_width(line[1]) <= scanner.indents[-1]:
-            return line.start()
+    for newline, first in pairwise(lex(text, scanner.statement_start)):
+        if newline.type == "_NEWLINE" and first.type not in _CONTINUATIONS:
+            indent = newline.text.rpartition("\n")[2]
+            if indent_width(indent) <= scanner.indents[-1]:
+                return newline.end - len(indent) - 1
     return len(text) - 1
 
 

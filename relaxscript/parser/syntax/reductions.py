@@ -85,17 +85,20 @@ def broken(parts: Parts) -> s.Broken:
 
 def block(statements: list[s.Statement]) -> list[s.Statement]:
     """The statements of a block, with decorators moved into what they decorate."""
-    for index in range(len(statements) - 2, -1, -1):
-        statement = statements[index]
+    merged: list[s.Statement] = []
+    decorators: list[s.Simple] = []
+    for statement in statements:
         if type(statement) is s.Simple and statement.keyword == "@":
-            owner = statements[index + 1]
-            if isinstance(owner, s.Definition | s.Class):
-                owner.decorators.insert(0, statement)
-            if isinstance(owner, s.Definition | s.Class | s.Broken):
-                statements[index] = owner
-    return [
-        item for item, previous in zip(statements, [None, *statements], strict=False) if item is not previous
-    ]
+            decorators.append(statement)
+        elif not decorators:
+            merged.append(statement)
+        elif isinstance(statement, s.Definition | s.Class | s.Broken):
+            merged.append(statement._replace(decorators=decorators))
+            decorators = []
+        else:
+            merged += [*decorators, statement]
+            decorators = []
+    return [*merged, *decorators]
 
 
 def suite(parts: Parts) -> tuple[list[s.Statement], int]:

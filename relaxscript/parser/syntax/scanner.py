@@ -1,6 +1,7 @@
 """Cuts text into the terminals of relax.lark, with Python's rules for indentation and brackets."""
 
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -29,6 +30,17 @@ def _token_pattern(with_phrases: bool) -> re.Pattern[str]:
     ordered |= {"UNKNOWN": r"[\s\S]", "END": r"\Z"}
     choices = "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in ordered.items())
     return re.compile(f"((?:{blank})*+)(?:{choices})")
+
+
+def lex(text: str, start: int = 0, end: int = sys.maxsize) -> Iterator[Token]:
+    """The plain tokens of any text, valid or not, from an offset that is between two tokens.
+
+    Every line end is a `_NEWLINE` token, which also holds the comments and blank lines around it.
+    """
+    match: Any
+    for match in _token_pattern(False).finditer(text, start, end):
+        if match.lastgroup != "END":
+            yield Token(match.lastgroup, text[match.end(1) : match.end()], match.end(1), match.end())
 
 
 class Scanner:

@@ -5,6 +5,7 @@ A statement's `end` is where its line, or its header's line, ends before any com
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 
@@ -170,6 +171,7 @@ class Broken(NamedTuple):
 
     start: int
     end: int
+    decorators: Sequence[Simple] = ()
 
 
 class Parameter(NamedTuple):
