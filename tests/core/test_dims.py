@@ -9,31 +9,31 @@ from support.properties import examples
 import relaxscript as rx
 from relaxscript.ir import SymVar
 from relaxscript.ir.arith import dims
-from relaxscript.ir.arith.dims import Answer
 
 n, m = SymVar("n"), SymVar("m")
 
 
 @pytest.mark.parametrize(
-    ("a", "b", "answer"),
+    ("a", "b", "gap"),
     [
-        (n + n, n * 2, Answer.EQUAL),
-        ((n + 1) * (n - 1), n * n - 1, Answer.EQUAL),
-        ((n * 4 + 6) // 2, n * 2 + 3, Answer.EQUAL),
-        (n * m * 6 // (m * 2), n * 3, Answer.EQUAL),
-        (n // 2 // 3, n // 6, Answer.EQUAL),
-        ((n * 4 + m) % 2, m % 2, Answer.EQUAL),
-        (dims.minimum(n, m), dims.minimum(m, n), Answer.EQUAL),
-        (dims.maximum(n, n + 1), n + 1, Answer.EQUAL),
-        (n + 1, n, Answer.DIFFERENT),
-        (2, 3, Answer.DIFFERENT),
-        (n, m, Answer.UNKNOWN),
-        (n * 2, n, Answer.UNKNOWN),
-        (n // 2 * 2, n, Answer.UNKNOWN),
+        (n + n, n * 2, 0),
+        ((n + 1) * (n - 1), n * n - 1, 0),
+        ((n * 4 + 6) // 2, n * 2 + 3, 0),
+        (n * m * 6 // (m * 2), n * 3, 0),
+        (n // 2 // 3, n // 6, 0),
+        ((n * 4 + m) % 2, m % 2, 0),
+        (dims.minimum(n, m), dims.minimum(m, n), 0),
+        (dims.maximum(n, n + 1), n + 1, 0),
+        (n + 1, n, 1),
+        (2, 3, -1),
+        (n, m, None),
+        (n * 2, n, None),
+        (n // 2 * 2, n, None),
     ],
 )
-def test_three_answers(a, b, answer):
-    assert dims.compare(a, b) is dims.compare(b, a) is answer
+def test_a_difference_is_a_constant_or_unknown(a, b, gap):
+    assert dims.difference(a, b) == gap
+    assert dims.difference(b, a) == (gap and -gap)
 
 
 def combine(parts):
@@ -69,24 +69,25 @@ size, other_size = (SymVar(name).mark(is_size=True) for name in ("size", "other_
 
 
 @pytest.mark.parametrize(
-    ("a", "b", "answer"),
+    ("a", "b", "gap"),
     [
-        (dims.maximum(size, 0), size, Answer.EQUAL),
-        (dims.maximum(n, 0), n, Answer.UNKNOWN),
-        (dims.minimum(dims.minimum(n, m), m), dims.minimum(n, m), Answer.EQUAL),
-        (dims.minimum(size, 2**63 - 1), size, Answer.EQUAL),
-        (dims.minimum(size, 1) // 2, 0, Answer.EQUAL),
-        (dims.maximum(size - 3, 0), size - dims.minimum(size, 3), Answer.EQUAL),
-        (dims.minimum(n + 1, m), dims.minimum(m - 1, n) + 1, Answer.EQUAL),
-        (dims.minimum(n, m) + dims.maximum(n, m), n + m, Answer.EQUAL),
-        (dims.minimum(size, 40), size, Answer.UNKNOWN),
-        ((n - n % -4) // 4, (n + 3) // 4, Answer.EQUAL),
-        (n // 2 + (n + 1) // 2, n + 1, Answer.DIFFERENT),
-        (n * m * 5 // (n * (m // 2)), m * 5 // (m // 2), Answer.EQUAL),
+        (dims.maximum(size, 0), size, 0),
+        (dims.maximum(n, 0), n, None),
+        (dims.minimum(dims.minimum(n, m), m), dims.minimum(n, m), 0),
+        (dims.minimum(size, 2**63 - 1), size, 0),
+        (dims.minimum(size, 1) // 2, 0, 0),
+        (dims.maximum(size - 3, 0), size - dims.minimum(size, 3), 0),
+        (dims.minimum(n + 1, m), dims.minimum(m - 1, n) + 1, 0),
+        (dims.minimum(n, m) + dims.maximum(n, m), n + m, 0),
+        (dims.minimum(size, 40), size, None),
+        ((n - n % -4) // 4, (n + 3) // 4, 0),
+        (n // 2 + (n + 1) // 2, n + 1, -1),
+        (n * m * 5 // (n * (m // 2)), m * 5 // (m // 2), 0),
     ],
 )
-def test_ranges_and_cases(a, b, answer):
-    assert dims.compare(a, b) is dims.compare(b, a) is answer
+def test_ranges_and_cases(a, b, gap):
+    assert dims.difference(a, b) == gap
+    assert dims.difference(b, a) == (gap and -gap)
 
 
 LEAVES = st.sampled_from([n, size, other_size]) | st.integers(-3, 5)

@@ -1,76 +1,40 @@
-"""Arithmetic on indices of any integer dtype, by way of the algebra of dimensions."""
+"""Arithmetic on a kernel's indices and extents. As in TVM, those of int32 and int64 never overflow."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from relaxscript.ir import Dim, FloatImm, IntImm, PrimExpr, PrimOp, SymVar, dtypes, scalar
-from relaxscript.ir.arith import dims
-from relaxscript.ir.tir import Load
-
-_ARITHMETIC = ("+", "-", "*", "//", "%", "min", "max")
-
-
-def key(expr: Any) -> Any:
-    """A hashable value that two expressions share if they are spelled alike."""
-    if isinstance(expr, IntImm | FloatImm):
-        return expr.value, expr.dtype
-    if isinstance(expr, PrimOp):
-        return expr.op, expr.dtype, *map(key, expr.args)
-    if isinstance(expr, Load):
-        return expr.buffer, *map(key, expr.indices)
-    return id(expr) if isinstance(expr, dict | tuple) else expr
+from relaxscript.ir import arith, dtypes, scalar
+from relaxscript.ir.arith import intervals
+from relaxscript.ir.arith.assumptions import NO_OVERFLOW
+from relaxscript.ir.arith.normal_form import spelling_key
+from relaxscript.ir.scalar import IntImm, PrimExpr, PrimOp, SymVar
 
 
 def same(a: PrimExpr, b: PrimExpr) -> bool:
-    return a is b or (type(a) is type(b) and key(a) == key(b))
+    """Whether the two are written alike."""
+    if a is b or type(a) is not type(b) or type(a) is SymVar:
+        return a is b
+    if type(a) is IntImm:
+        return is_constant(b, a.value) and a.dtype == b.dtype
+    return bool(spelling_key(a) == spelling_key(b))
 
 
 def is_constant(expr: Any, value: int) -> bool:
     return type(expr) is IntImm and expr.value == value
 
 
-class _Widener:
-    """Turns indices into int64 dimensions, with a variable standing in for whatever is not arithmetic."""
-
-    def __init__(self) -> None:
-        self.stand_ins: dict[Any, SymVar] = {}
-        self.originals: dict[PrimExpr, PrimExpr] = {}
-
-    def widen(self, expr: PrimExpr) -> PrimExpr:
-        if isinstance(expr, IntImm):
-            return IntImm(expr.value, "int64")
-        if isinstance(expr, PrimOp) and expr.op in _ARITHMETIC:
-            return scalar.make(expr.op, tuple(map(self.widen, expr.args)), "int64")
-        if (
-            isinstance(expr, PrimOp)
-            and (expr.op, expr.dtype) == ("Cast", "int64")
-            and expr.args[0].dtype == "int32"
-        ):
-            return self.widen(expr.args[0])
-        stand_in = self.stand_ins.setdefault(key(expr), SymVar(""))
-        self.originals[stand_in] = expr
-        return stand_in
-
-    def narrow(self, dim: Dim, dtype: str) -> PrimExpr:
-        if isinstance(dim, PrimOp):
-            return scalar.apply(dim.op, *(self.narrow(arg, dtype) for arg in dim.args))
-        return scalar.cast(dim if isinstance(dim, int) else self.originals.get(dim, dim), dtype)
-
-
 def simplify(expr: PrimExpr) -> PrimExpr:
-    if not isinstance(expr, PrimOp):
-        return expr
-    widener = _Widener()
-    return widener.narrow(dims.simplify(widener.widen(expr)), expr.dtype)
+    return arith.simplify(expr, NO_OVERFLOW)
 
 
 def gap(a: PrimExpr, b: PrimExpr) -> int | None:
     """`a - b`, when that is the same for all values of the variables."""
     if isinstance(a, IntImm) and isinstance(b, IntImm):
         return a.value - b.value
-    widener = _Widener()
-    return dims.difference(widener.widen(a), widener.widen(b))
+    if not (intervals.is_integral(a.dtype) and intervals.is_integral(b.dtype)):
+        return 0 if same(a, b) else None
+    return arith.difference(a, b, NO_OVERFLOW)
 
 
 def extent_between(start: PrimExpr, stop: PrimExpr) -> PrimExpr:

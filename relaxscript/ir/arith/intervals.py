@@ -11,6 +11,13 @@ Interval = tuple[int, int]
 
 
 @lru_cache(maxsize=1024)
+def is_integral(dtype: str) -> bool:
+    """Whether it is an integer or a bool of one lane."""
+    found = dtypes.lookup(dtype)
+    return found is not None and found.kind in ("int", "uint", "bool") and found.lanes == 1
+
+
+@lru_cache(maxsize=1024)
 def of_dtype(dtype: str) -> Interval:
     """The values of an integer or bool dtype."""
     values = dtypes.integer_range(dtype)
