@@ -25,7 +25,8 @@ from relaxscript.builder.tir import buffers
 from relaxscript.builder.tir.scoping import check_bound
 from relaxscript.diagnostics import Span, fault
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, Variable, dtypes, scalar, tir
-from relaxscript.ir.arith.indices import extent_between, gap, is_constant, key, same
+from relaxscript.ir.arith.indices import extent_between, gap, is_constant, same
+from relaxscript.ir.arith.normal_form import spelling_key
 from relaxscript.ir.buffers import extent_of, kind_of
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.traversal import variables_in, walk
@@ -409,7 +410,7 @@ def _is_same_declaration(a: tir.Buffer, b: tir.Buffer) -> bool:
 
 def _placement(buffer: tir.Buffer) -> Any:
     storage = buffer.storage or tir.Storage()
-    return [key(part) for part in (*storage.strides, storage.elem_offset)], storage.hints
+    return spelling_key((*storage.strides, storage.elem_offset)), storage.hints
 
 
 def _condition(value: Any) -> PrimExpr:
