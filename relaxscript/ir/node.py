@@ -1,14 +1,16 @@
 """The base of every IR node, and the roles that its fields declare.
 
-A field is structure unless its annotation says otherwise. Equality, hashing and traversal follow
-from the roles, so no node writes its own. `==` on nodes is identity.
+A field is part of the structure unless it is annotated `Binder[...]` or `Trivia[...]`. Equality, hashing and
+traversal follow from these roles, so no node class implements them. `==` on nodes is identity.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
 from functools import cache
+from inspect import get_annotations
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, cast, dataclass_transform
 
 from relaxscript.diagnostics import Span
@@ -26,15 +28,31 @@ Trivia = Annotated[_T, "trivia"]
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def node(cls: type[_T]) -> type[_T]:
-    cls.__doc__ = cls.__doc__ or cls.__name__  # dataclass is slow to invent one
+    """Makes a class an immutable node with the fields that it annotates."""
+    # Without a docstring, `dataclass` builds one from the signature, which is slow.
+    cls.__doc__ = cls.__doc__ or cls.__name__
     return dataclass(frozen=True, slots=True, eq=False, repr=False, match_args=False)(cls)
 
 
 def _read_roles(cls: type[Any]) -> tuple[tuple[str, bool], ...]:
     """The name of each field that counts, in order, and whether it is a binder."""
-    # Annotations stay strings: resolving them would slow every start.
-    written = ((field.name, str(field.type)) for field in fields(cls))
-    return tuple((name, kind.startswith("Binder[")) for name, kind in written if "Trivia[" not in kind)
+    found = ((field.name, _role(cls, field)) for field in fields(cls))
+    return tuple((name, "binder" in role) for name, role in found if "trivia" not in role)
+
+
+def _role(cls: type[Any], field: Field[Any]) -> tuple[Any, ...]:
+    """The metadata of a field's annotation, whether Python has evaluated that or kept it as a string."""
+    annotation: Any = field.type
+    if isinstance(annotation, str):
+        # Only the name before the brackets is looked up. Evaluating the rest would slow every start,
+        # and it may mention names that are imported only for type checking.
+        text = annotation.strip("'\"")
+        name = text.partition("[")[0] if text.endswith("]") else text
+        owner = next(base for base in cls.__mro__ if field.name in get_annotations(base))
+        annotation = sys.modules[owner.__module__]
+        for part in name.split("."):
+            annotation = getattr(annotation, part, None)
+    return getattr(annotation, "__metadata__", ())
 
 
 roles = cast("Callable[[type[Any]], tuple[tuple[str, bool], ...]]", cache(_read_roles))
@@ -92,7 +110,7 @@ class Expr(Node):
 
         return GetItem(self, index)
 
-    __iter__ = None  # Python would otherwise ask for items without end.
+    __iter__ = None  # Otherwise Python would iterate with `__getitem__`, which never stops.
 
 
 class Variable(Node):
