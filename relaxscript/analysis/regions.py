@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from relaxscript.ir import FloatImm, IntImm, Node, PrimExpr, PrimOp, SymVar, dtypes, scalar, tir
-from relaxscript.ir.arith.indices import gap, same, simplify
+from relaxscript.ir.arith.indices import gap, simplify
+from relaxscript.ir.arith.ranges import Interval, combine, extreme, union
 from relaxscript.ir.buffers import kind_of, owner_of, region_part
 from relaxscript.ir.traversal import rewrite, variables_in, walk
 
-
-class Interval(NamedTuple):
-    """Both ends are included. None in place of one stands for the whole dimension."""
-
-    low: PrimExpr
-    high: PrimExpr
-
-
+# For each buffer, the accesses to it: an interval for each dimension, or None for the whole dimension.
 Accesses = dict[tir.Buffer, list[Sequence[Interval | None]]]
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-# Past these, an index may be anywhere in its dimension. They keep the work linear in the block's size.
-_MOST_BOUNDS = 8
-_LARGEST_VALUE = 100
+# A variable whose value has more nodes than this counts as unknown, which keeps the work linear.
+_MAX_VALUE_NODES = 100
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 
 
@@ -83,7 +75,7 @@ class _Finder:
 
     def bind(self, var: PrimExpr, value: PrimExpr) -> None:
         size = sum(self.sizes.get(part, 1) for part in walk(value))
-        if size > _LARGEST_VALUE:
+        if size > _MAX_VALUE_NODES:
             self.loops[var] = None
         else:
             self.values[var], self.sizes[var] = self.substituted(value), size
@@ -160,8 +152,8 @@ class _Finder:
             return
         limit = simplify(var - excess)
         if var not in variables_in(limit):
-            low = known.low if op in ("<", "<=") else _extreme("max", [known.low, limit + int(op == ">")])
-            high = known.high if op in (">", ">=") else _extreme("min", [known.high, limit - int(op == "<")])
+            low = known.low if op in ("<", "<=") else extreme("max", [known.low, limit + int(op == ">")])
+            high = known.high if op in (">", ">=") else extreme("min", [known.high, limit - int(op == "<")])
             self.loops[var] = Interval(low, high) if low and high else None
 
     def access(self, accesses: Accesses, buffer: tir.Buffer, parts: Sequence[PrimExpr | tir.Range]) -> None:
@@ -202,24 +194,24 @@ class _Finder:
             return Interval(expr, expr)
         if expr.op == "Ramp":
             base, stride, lanes = expr.args
-            return _union([self.interval(base), self.interval(base + stride * (lanes - 1))])
+            return union([self.interval(base), self.interval(base + stride * (lanes - 1))])
         if expr.op == "Broadcast":
             return self.interval(expr.args[0])
         if expr.op == "Select":
-            return _union([self.interval(arg) for arg in expr.args[1:]])
+            return union([self.interval(arg) for arg in expr.args[1:]])
         if expr.op not in scalar.BINARY and expr.op != "Cast":
             return None
         operands = [self.interval(arg) for arg in expr.args]
         if all(each and each.low is each.high is arg for each, arg in zip(operands, expr.args, strict=True)):
             return Interval(expr, expr)
-        return _combine(expr, operands)
+        return combine(expr, operands)
 
     def varies(self, expr: PrimExpr) -> bool:
         return any(var in self.loops for var in variables_in(expr))
 
     def regions(self, accesses: Accesses) -> tuple[tir.Region, ...]:
         return tuple(
-            tir.Region(buffer, tuple(map(_range, map(_union, zip(*found, strict=True)), buffer.shape)))
+            tir.Region(buffer, tuple(map(_range, map(union, zip(*found, strict=True)), buffer.shape)))
             for buffer, found in accesses.items()
             if buffer not in self.local
         )
@@ -228,56 +220,6 @@ class _Finder:
 def _shifted(outer: PrimExpr | tir.Range, inner: PrimExpr | tir.Range) -> PrimExpr | tir.Range:
     start = outer.start if isinstance(outer, tir.Range) else outer
     return tir.Range(start + inner.start, inner.extent) if isinstance(inner, tir.Range) else start + inner
-
-
-def _combine(expr: PrimOp, operands: list[Interval | None]) -> Interval | None:
-    op, a, b = expr.op, operands[0], operands[-1]
-    constant = b.low.value if b and b.low is b.high and isinstance(b.low, IntImm) else None
-    if op in ("%", "truncmod") and b and b.low is b.high and (constant is None or constant > 0):
-        if a and constant and gap(a.low // b.low, a.high // b.low) == 0:
-            return Interval(a.low % b.low, a.high % b.low)
-        return Interval(IntImm(0, expr.dtype), b.low - 1)
-    if a is None or b is None:
-        return None
-    if op == "Cast":
-        return Interval(scalar.cast(a.low, expr.dtype), scalar.cast(a.high, expr.dtype))
-    if op == "*" and a.low is a.high and b.low is not b.high:
-        return _combine(expr, [b, a])
-    # A symbolic factor is taken for a size, which is not negative.
-    scaled = op in ("*", "//", "/") and b.low is b.high
-    if op == "-" or (scaled and (constant or 0) < 0):
-        low, high = (a.low, a.high) if op == "-" else (a.high, a.low)
-        return Interval(scalar.apply(op, low, b.high), scalar.apply(op, high, b.low))
-    if scaled or op in ("+", "min", "max"):
-        return Interval(scalar.apply(op, a.low, b.low), scalar.apply(op, a.high, b.high))
-    return None
-
-
-def _extreme(op: str, candidates: Iterable[PrimExpr]) -> PrimExpr | None:
-    """The "min" or the "max", without the candidates that are certain to lose, and constants last."""
-    kept: list[PrimExpr] = []
-    for candidate in candidates:
-        for position, other in enumerate(kept):
-            if (lead := gap(candidate, other)) is not None:
-                kept[position] = scalar.unify(candidate, other)[lead == 0 or (lead < 0) != (op == "min")]
-                break
-        else:
-            kept.append(candidate)
-            if len(kept) > _MOST_BOUNDS:
-                return None
-    kept.sort(key=lambda expr: isinstance(expr, IntImm))
-    return reduce(lambda a, b: scalar.apply(op, a, b), map(simplify, kept))
-
-
-def _union(intervals: Sequence[Interval | None]) -> Interval | None:
-    first = intervals[0]
-    known = [each for each in intervals if each]
-    if first is None or len(known) < len(intervals):
-        return None
-    if all(same(each.low, first.low) and same(each.high, first.high) for each in known):
-        return first
-    low, high = _extreme("min", (each.low for each in known)), _extreme("max", (each.high for each in known))
-    return Interval(low, high) if low and high else None
 
 
 def _range(interval: Interval | None, size: PrimExpr) -> PrimExpr | tir.Range:

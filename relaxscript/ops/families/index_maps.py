@@ -5,8 +5,9 @@ from numbers import Real
 from typing import Annotated, Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Dim, IndexMap, PrimExpr, PrimOp, TensorType, Type, dtypes, scalar
+from relaxscript.ir import Dim, IndexMap, IntImm, PrimExpr, PrimOp, TensorType, Type, dtypes, scalar
 from relaxscript.ir.arith import dims
+from relaxscript.ir.arith.ranges import Interval, combine
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops import domains
 from relaxscript.ops.kinds import Kind, Tensor, instance
@@ -35,39 +36,35 @@ def _is_fixed(index: PrimExpr, extents: _Extents) -> bool:
     return not any(var in extents for var in variables_in(index))
 
 
-def _bounds(index: PrimExpr, extents: _Extents) -> tuple[Dim, Dim]:
-    """The least and the greatest value of an index, where a remainder counts as using its whole range."""
+def _interval(index: PrimExpr, extents: _Extents) -> Interval:
+    """The values of an index, where a remainder counts as using its whole range."""
     if index in extents:
-        return 0, extents[index] - 1
+        return Interval(IntImm(0, "int64"), scalar.convert(extents[index] - 1, "int64"))
     if _is_fixed(index, extents):
-        return scalar.as_dim(index), scalar.as_dim(index)
-    if isinstance(index, PrimOp):
+        return Interval(index, index)
+    found = None
+    if isinstance(index, PrimOp) and index.op in ("Cast", "+", "-", "*", "//", "%"):
+        a, b = _interval(index.args[0], extents), _interval(index.args[-1], extents)
         if index.op == "Cast":
-            return _bounds(index.args[0], extents)
-        if index.op in ("+", "-", "*"):
-            (low, high), (other_low, other_high) = (_bounds(arg, extents) for arg in index.args)
-            if index.op == "-":
-                return low - other_high, high - other_low
-            if index.op == "+":
-                return low + other_low, high + other_high
-            ends = low * other_low, high * other_high
-            negated = any(isinstance(end, int) and end < 0 for end in (low, other_low))
-            return (ends[1], ends[0]) if negated else ends
-        if index.op in ("//", "%") and _is_fixed(index.args[1], extents):
-            (low, high), divisor = _bounds(index.args[0], extents), scalar.as_dim(index.args[1])
-            if not isinstance(divisor, int) or divisor > 0:
-                return (low // divisor, high // divisor) if index.op == "//" else (0, divisor - 1)
+            found = a
+        elif index.op == "*" and not (a.is_point or b.is_point):
+            found = Interval(a.low * b.low, a.high * b.high)
+        elif index.op != "//" or not isinstance(b.low, IntImm) or b.low.value > 0:
+            found = combine(index, [None if index.op == "%" else a, b])
+    if found:
+        return found
     message = f"expected sums, products, and `//` or `%` by a positive size in the index map, found {index}"
     raise fault("bad-argument", message, blame=["index_map"])
 
 
 def _extent(index: PrimExpr, extents: _Extents) -> Dim:
-    low, high = _bounds(index, extents)
+    low, high = map(scalar.as_dim, _interval(index, extents))
     if dims.differ(low, 0):
         message = f"expected indices that start at 0, found {index}, which starts at {dims.simplify(low)}"
         raise fault("bad-argument", message, blame=["index_map"])
     if isinstance(index, PrimOp) and index.op in ("*", "//") and _is_fixed(index.args[1], extents):
-        inner, factor = _bounds(index.args[0], extents)[1] + 1, scalar.as_dim(index.args[1])
+        inner = scalar.as_dim(_interval(index.args[0], extents).high + 1)
+        factor = scalar.as_dim(index.args[1])
         if index.op == "*":  # A stride pads the last step too.
             return dims.simplify(inner * factor)
         if not isinstance(factor, int):  # Rounded up as dumps spell it, since no proof would match another.
