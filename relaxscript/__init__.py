@@ -52,6 +52,9 @@ def __getattr__(name: str) -> Any:
         return import_module(f"relaxscript.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'relaxscript' has no attribute {name!r}")
+    # The package goes first. Python would lock the inner module first, and could deadlock with a thread
+    # that is importing the package.
+    import_module(f"relaxscript.{_HOMES[name].partition('.')[0]}")
     globals()[name] = value = getattr(import_module(f"relaxscript.{_HOMES[name]}"), name)
     return value
 

@@ -40,10 +40,10 @@ gc.disable = gc.enable = gc.set_threshold = sys.setrecursionlimit = None
 import relaxscript as rx
 
 def work(path):
+    getattr(rx, ("Graph", "transform", "BlockBuilder")[len(path.stem) % 3])
     module = rx.load(path)
     rx.assert_structural_equal(module, rx.parse(module.script()))
-    from relaxscript import transform
-    return transform.fold_constants(module).script()
+    return rx.transform.fold_constants(module).script()
 
 sys.setswitchinterval(1e-5)
 paths = sorted(Path(sys.argv[1]).glob("*.rx")) * 2
