@@ -1,4 +1,4 @@
-"""The command line's process, from start to exit. `commands` lists what it can do."""
+"""The entry point of the command line. Only this tunes the process's collector and streams."""
 
 import gc
 import os
@@ -12,18 +12,18 @@ def main() -> None:
     gc.set_threshold(500_000, 20, 20)
     _open_streams()
     try:
-        # Most of a short command's time goes here, so Ctrl-C often does too.
+        # Importing takes most of a short command's time, so Ctrl-C during it must be caught too.
         from relaxscript.cli.commands import group
 
         group(prog_name="relaxscript")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     finally:
-        gc.freeze()
+        gc.freeze()  # Skips the full collection at exit.
         try:
             sys.stdout.flush()
         except OSError:
-            # Already answered for; Python would complain of it again when it exits.
+            # The failure has been handled. Python would report it again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -31,7 +31,7 @@ def _open_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed, as by `2>&-`
             setattr(sys, name, open(os.open(os.devnull, os.O_RDWR), mode, closefd=False))  # noqa: SIM115
-    # With a buffer even under PYTHONUNBUFFERED, where Python drops the rest of a partial write unreported.
+    # Always buffer stdout: under PYTHONUNBUFFERED, Python silently drops the rest of a partial write.
     sys.stdout = open(  # noqa: SIM115
         sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
     )

@@ -1,4 +1,4 @@
-"""One job on each of many files: on all cores, with results in order, and a bad file stopping no other."""
+"""Runs a job on many files in parallel. Results come in order, and one bad file does not stop the rest."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error, whole_file
 
 _T = TypeVar("_T")
-# In bytes of text: the fixed cost of a file, and the work that repays starting processes.
+# Work is measured in bytes of text. Each file has a fixed cost, and a small total is not worth a pool.
 _FILE_COST, _WORTH_A_POOL = 1_000, 60_000
 
 
@@ -28,7 +28,7 @@ class Outcome(NamedTuple, Generic[_T]):
 def outcomes(job: Callable[[str], _T], paths: Sequence[str], title: str) -> Iterator[Outcome[_T]]:
     """`job` must be picklable, and must write nothing: it may be stopped at any moment."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores, len(paths), 61)  # Windows waits on no more
+    workers = min(cores, len(paths), 61)  # Windows allows no more
     if workers > 1 and files.STDIN not in paths and sum(map(_cost, paths)) > _WORTH_A_POOL:
         results = _in_parallel(job, paths, workers)
     else:
@@ -71,7 +71,7 @@ def _in_parallel(job: Callable[[str], _T], paths: Sequence[str], workers: int) -
                 done += 1
                 yield outcome
         except BrokenProcessPool:
-            # Only with a single worker is it known which file was being read.
+            # Retry with one worker, since only then is it clear which file killed it.
             if workers == 1:
                 message = "the process that read this file was killed, perhaps for lack of memory"
                 failure = Diagnostic("system-error", message, whole_file(paths[done]))
@@ -86,15 +86,15 @@ def _in_parallel(job: Callable[[str], _T], paths: Sequence[str], workers: int) -
 
 
 def _start_worker() -> None:
-    """A worker leaves Ctrl-C to the command, and does not outlive it."""
+    """Ignore Ctrl-C, which the parent handles, and exit when the parent does."""
     import multiprocessing
     import signal
     import threading
 
-    def follow_parent() -> None:
+    def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(report.TROUBLE)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -12,7 +12,7 @@ STDIN = STDOUT = "-"
 
 
 def expand(paths: Sequence[str]) -> list[str]:
-    """The scripts that paths stand for, which must be at least one."""
+    """The scripts that the paths name or contain. Finding none is an error."""
     if found := find(paths, ".rx"):
         return found
     raise fault("no-files", f"there is no .rx file under {', '.join(paths)}")
@@ -36,7 +36,7 @@ def _under(top: str, suffix: str) -> Iterator[str]:
             # A pipe would block, and `.#a.rx` is an editor's lock.
             if name.lower().endswith(suffix) and not name.startswith(".") and not _is_special(path):
                 yield path
-    # Reading these fails too, which reports them.
+    # A folder that could not be listed is passed on, so that the attempt to read it reports the error.
     yield from (error.filename for error in unlisted)
 
 
@@ -60,7 +60,7 @@ def read(path: str) -> bytes:
 
 
 def load(path: str, data: bytes | None = None) -> Analysis:
-    """A script that has no errors."""
+    """Read and analyse a script, and raise its errors if it has any."""
     analysis = analyse(decode(read(path) if data is None else data, name_of(path)), name_of(path))
     if analysis.diagnostics:
         raise Error(analysis.diagnostics)

@@ -102,7 +102,7 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def choose_function(module: Module, name: str | None) -> str:
-    """The one that was named; or else `main`, or the only one that is plainly the entry."""
+    """The function that was named. The default is `main`, or else the module's only entry point."""
     functions = {key: value for key, value in module.functions.items() if not isinstance(value, ExternFunc)}
     if name is not None and name not in functions:
         raise click.UsageError(terminal.unknown("function", name, functions))
@@ -131,7 +131,7 @@ def gather_inputs(
                 raise
         if not options.random:
             raise Error(_abridged(missing, options.files))
-        # A misspelt key would otherwise give random weights without a word.
+        # Otherwise a misspelt key would silently give random weights.
         terminal.note(f"Made up {terminal.count(len(missing), 'input')}: {_names(missing)}")
     return gather(module, name, given=given, random=True, seed=options.seed or 0, **sources)
 
@@ -154,13 +154,16 @@ def _names(missing: list[Diagnostic]) -> str:
 def execute(
     module: Module, name: str, inputs: Mapping[str, Any], watch: Callback | None = None
 ) -> dict[str, Array]:
-    """A function's outputs by name. `watch` sees every binding."""
+    """Run a function, and return its outputs by name. `watch` is called for every binding."""
     from relaxscript.interpreter import Interpreter
     from relaxscript.testing.cases import outputs_of
 
     function = module.functions.get(name)
-    total = _steps(function.body) if isinstance(function, Function) else None
-    with terminal.progress(f"Running {name}", total) as progress, redirect_stdout(_Printed(sys.stdout)):
+    total = _binding_count(function.body) if isinstance(function, Function) else None
+    with (
+        terminal.progress(f"Running {name}", total) as progress,
+        redirect_stdout(_EscapingStream(sys.stdout)),
+    ):
 
         def callback(binding: Binding, value: Any, seconds: float) -> None:
             if watch:
@@ -171,15 +174,15 @@ def execute(
         return outputs_of(interpreter, name, inputs)
 
 
-def _steps(body: Body) -> int:
-    """About as many bindings as a run sees. Past that, as in recursion, the bar just counts."""
+def _binding_count(body: Body) -> int:
+    """Estimate how many bindings a run executes, for the progress bar. Recursion may exceed it."""
     choices = [binding.value for binding in body.bindings if isinstance(binding.value, If)]
-    inner = sum(max(_steps(choice.then), _steps(choice.otherwise)) for choice in choices)
+    inner = sum(max(_binding_count(choice.then), _binding_count(choice.otherwise)) for choice in choices)
     return sum(len(block.bindings) for block in body.blocks) + inner
 
 
-class _Printed(io.TextIOBase):
-    """Stands in for stdout while a program runs, as what R.print writes is a user's text."""
+class _EscapingStream(io.TextIOBase):
+    """Replaces stdout while a program runs, to escape control sequences in what R.print writes."""
 
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream

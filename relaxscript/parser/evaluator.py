@@ -50,7 +50,7 @@ class Evaluator(CachingResolver):
         self.statement: Any = None
 
     def attempt(self, read: Callable[[Any], object], statement: Any) -> bool:
-        """Read a statement. If it fails, report that once, and silence the uses of what it assigns."""
+        """Read a statement. If it fails, record the error and poison the names that it assigns."""
         self.statement = statement
         try:
             read(statement)

@@ -1,4 +1,4 @@
-"""Keeps lists from doubling line by line: `t = [t, t]`, sixty times, is endless to walk."""
+"""Limits the size of named values. Sixty lines of `t = [t, t]` would make a list too large to walk."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ CONTAINERS = (tuple, list, dict, str, Tuple, Opaque)
 
 
 def require_bounded(value: Any, copies: int = 1, written: int = 0) -> None:
-    """Refuse a value whose `copies` have far more parts than the `written` characters behind it."""
+    """Refuse a value if `copies` of it pass the limit. The limit grows by its `written` length."""
     budget = limits.NAMED_VALUE_PARTS + written
     level = [value]
     for _ in range(limits.TYPE_DEPTH):

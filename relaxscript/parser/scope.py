@@ -8,7 +8,7 @@ from relaxscript.ir import GlobalVar
 
 
 class Poisoned(Exception):
-    """The statement depends on one that failed, so it has nothing new to report."""
+    """Raised on using a name whose definition failed. The statement is skipped without a second error."""
 
 
 POISON = Poisoned()
@@ -40,6 +40,7 @@ class ModuleReference:
         self.functions: dict[str, GlobalVar | Poisoned] = {}
         # References that carry only a function's signature, as its body has not been read yet.
         self.provisional: set[GlobalVar] = set()
+        # Whether a call has used one of those, and so must be checked again at the end.
         self.used_early = False
 
     def __repr__(self) -> str:
@@ -47,7 +48,7 @@ class ModuleReference:
 
 
 class Scope:
-    """One dictionary, with a record of what to undo when a block ends."""
+    """Nested scopes as one dictionary, with an undo log that restores it when a block ends."""
 
     def __init__(self, names: dict[str, Any]) -> None:
         self.names = names
@@ -60,7 +61,7 @@ class Scope:
 
     @contextmanager
     def nested(self) -> Iterator[dict[str, Any]]:
-        """A block. The dictionary that it gives is filled, at its end, with what the block defined."""
+        """Open a block. When it ends, the yielded dictionary receives the names that it defined."""
         outer, self._undo = self._undo, {}
         defined: dict[str, Any] = {}
         try:

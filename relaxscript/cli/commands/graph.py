@@ -12,7 +12,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import Function
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": None, ".gv": None}
-# Graphviz takes minutes to lay out more, and nobody could read the picture.
+# Graphviz takes minutes to lay out a larger graph, and the picture would be unreadable.
 _NODES_IN_A_PICTURE = 5_000
 _INSTALL = "install it with `apt install graphviz`, `brew install graphviz` or `winget install graphviz`"
 

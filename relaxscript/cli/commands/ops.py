@@ -38,7 +38,7 @@ def command(name: str | None, markdown: bool) -> None:
 
 
 def _listing() -> list[terminal.Line]:
-    """A line to an op for `grep`, and on a terminal wrapped under its column."""
+    """One line for each op, to suit `grep`. On a terminal, long summaries are wrapped."""
     records, rows = declared(), list[terminal.Line]()
     room = terminal.width(sys.stdout) - max(map(len, records)) - 2 if sys.stdout.isatty() else sys.maxsize
     for name, record in records.items():
@@ -51,7 +51,7 @@ def _find(name: str) -> Op | Helper:
     records, bare = declared(), name.removeprefix("R.").removeprefix("relax.")
     matches = [bare] if bare in records else [key for key in records if key.endswith(f".{bare}")]
     if not matches and not suggest(bare, records):
-        # Another framework's word for it is often in an op's name or meaning.
+        # The name may come from another framework, so search the ops' names and summaries for it.
         word = bare.lower()
         matches = [key for key, record in records.items() if word in f"{key} {meaning(record)}".lower()]
         hint = f"see {terminal.listed(matches)}" if matches else "`relaxscript ops` lists them"

@@ -35,7 +35,7 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
         files.protect(output, [path, *options.paths])
         if os.path.splitext(output)[1] not in SUFFIXES:
             raise click.UsageError(f"expected --output to end in one of {', '.join(SUFFIXES)}")
-        # Said now, rather than after a long run.
+        # Report a missing folder now, rather than after a long run.
         if not os.path.isdir(folder := os.path.dirname(output) or os.curdir):
             raise fault("unwritable-file", f"there is no folder {folder}", whole_file(output))
     module = files.load(path).module
@@ -46,11 +46,11 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
     try:
         outputs = running.execute(module, name, inputs, tracer)
         seconds = perf_counter() - started
-        # Before anything is shown, so that `| head` does not cost the file.
+        # Save before printing, so that a closed pipe, as with `| head`, cannot lose the file.
         if output is not None:
             save_arrays(output, outputs)
     finally:
-        # Most wanted when the run has failed.
+        # The trace is also shown when the run fails, which is when it helps most.
         if tracer:
             terminal.show([*tracer.table(), []])
             report.show_full(list(tracer.origins.values()), sys.stdout)

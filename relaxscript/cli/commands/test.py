@@ -87,19 +87,19 @@ def _record(path: str, case: cases.Case) -> None:
 
 
 def _cases(paths: Sequence[str], name: str | None) -> list[str]:
-    def standing_for(path: str) -> Iterator[str]:
+    def cases_of(path: str) -> Iterator[str]:
         if path.endswith(case_names.SUFFIX) or os.path.isdir(path) or not os.path.exists(path):
             yield path
         else:
             yield from case_names.cases_of(path)
 
-    found = files.find([each for path in paths for each in standing_for(path)], case_names.SUFFIX)
+    found = files.find([each for path in paths for each in cases_of(path)], case_names.SUFFIX)
     found = [path for path in found if name in (None, case_names.script_and_name(path)[1])]
     if not found:
         message = f"there is no recorded case{f' `{name}`' if name else ''} for {', '.join(paths)}"
         raise fault("no-files", message, help="make one with `relaxscript test FILE --record --random`")
     for path in paths:
-        if not any(standing_for(path)):
+        if not any(cases_of(path)):
             terminal.note(f"{path} has no recorded case, and is not tested.")
     return found
 

@@ -32,7 +32,7 @@ class Drawing:
         self.edges: list[tuple[str, str, str | None]] = []
         for name, function in functions.items():
             self._function(self.graph, name, function)
-        # Outside any cluster, or an edge would pull its other end in.
+        # Edges are added outside every cluster, or Graphviz would move both of their ends into it.
         for tail, head, label in self.edges:
             self.graph.edge(tail, head, label)
 
@@ -92,7 +92,7 @@ def _style(value: Expr) -> dict[str, str]:
 
 
 def _label(lines: list[str]) -> str:
-    """Graphviz reads backslashes, entities and a label within `<>` as markup."""
+    """Escape a label, since Graphviz reads backslashes, entities and an enclosing `<>` as markup."""
     cut = (line if len(line) <= _LABEL_WIDTH else f"{line[: _LABEL_WIDTH - 3]}..." for line in lines)
     escaped = (graphviz.escape(printable(line)).replace("&", "&amp;") for line in cut)
     return str(graphviz.nohtml("\\n".join(escaped)))

@@ -14,7 +14,7 @@ def unified(name: str, old: str, new: str) -> Iterator[str]:
     """The lines of a patch, with their line ends."""
     a, b = _LINE.findall(old), _LINE.findall(new)
     yield from (f"--- {name}\n", f"+++ {name}\n")
-    for hunk in _Anchored(a, b).get_grouped_opcodes():
+    for hunk in _PatienceMatcher(a, b).get_grouped_opcodes():
         (_, a_start, _, b_start, _), (_, _, a_end, _, b_end) = hunk[0], hunk[-1]
         yield f"@@ -{a_start + 1},{a_end - a_start} +{b_start + 1},{b_end - b_start} @@\n"
         for tag, i, i_end, j, j_end in hunk:
@@ -26,8 +26,8 @@ def unified(name: str, old: str, new: str) -> Iterator[str]:
                         yield "\\ No newline at end of file\n"
 
 
-class _Anchored(SequenceMatcher[str]):
-    """Pairs the lines that both sides have once, and leaves to difflib only the short gaps between them."""
+class _PatienceMatcher(SequenceMatcher[str]):
+    """Patience diff: matches the lines that are unique on both sides, and uses difflib between them."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class _Anchored(SequenceMatcher[str]):
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """The places of the longest run of unique lines that stand in the same order on both sides."""
+    """The line numbers of the longest common subsequence of unique lines."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: j for j, line in enumerate(new) if in_old[line] == in_new[line] == 1}
     ends: list[int] = []

@@ -12,7 +12,7 @@ from relaxscript.escaping import printable
 
 CLEAN, FINDINGS, TROUBLE = 0, 1, 2
 FORMATS = ("full", "concise", "json", "github")
-# These say that the job could not be done, not that it found something.
+# These codes mean that the command could not do its job, as opposed to a finding about the input.
 _TROUBLE_CODES = {"unreadable-file", "unwritable-file", "no-files", "would-overwrite", "missing-graphviz"}
 _TROUBLE_CODES |= {"system-error", "internal-error"}
 _JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "code", "severity")
@@ -20,13 +20,13 @@ _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 
 
 def status(diagnostics: Sequence[Diagnostic]) -> int:
-    """Warnings and notes find nothing, so only errors count."""
+    """The exit status. Only errors count; warnings and notes leave it clean."""
     codes = {found.code for found in diagnostics if found.severity == "error"}
     return TROUBLE if codes & _TROUBLE_CODES else FINDINGS if codes else CLEAN
 
 
 def complain(diagnostics: Sequence[Diagnostic]) -> int:
-    """Show diagnostics on stderr, for a command whose stdout is something else. Gives their status."""
+    """Show diagnostics on stderr, leaving stdout to the command's result, and return their exit status."""
     show_full(diagnostics, sys.stderr)
     return status(diagnostics)
 
@@ -75,7 +75,7 @@ class Report:
         self.status = max(self.status, status(diagnostics))
 
     def close(self, summary: str) -> None:
-        """Only the full format has a summary: every line of the others is for a program."""
+        """Only the full format has a summary, since programs read the others."""
         if self.form == "full":
             terminal.say(summary)
         elif self.form == "json":

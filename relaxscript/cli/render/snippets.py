@@ -30,7 +30,7 @@ def snippet(marks: Sequence[Mark], notes: Sequence[tuple[str, str]], width: int)
     for mark in marks:
         if mark.span.source is not source:
             source, previous = mark.span.source, None
-            # A fault of a file as a whole has no text, and so no line.
+            # A diagnostic about a whole file has no source text, so only the path is shown.
             lines.append([(f"{margin}--> ", _GUTTER), repr(mark.span) if source.text else source.path])
         rows = list(_rows(mark.span, width - digits - 3)) if source.text not in ("", "\n") else []
         for index, (number, text, indent, length) in enumerate(rows):
@@ -62,7 +62,7 @@ def _rows(span: Span, width: int) -> Iterator[tuple[int, str, int, int]]:
 
 
 def _window(line: str, start: int, end: int, width: int) -> tuple[str, int, int]:
-    """As much of a line as fits around `start:end`, and the columns before that part and of it."""
+    """Cut a line to fit around `start:end`. Returns the text, and that part's column and width."""
     # No more than `width` characters of any part can show, however long the line is.
     before = _shown(line[max(start - width - 1, 0) : start])
     marked = _shown(line[start : min(end, start + width + 1)])

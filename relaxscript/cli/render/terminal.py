@@ -1,5 +1,7 @@
-"""All that the commands write. Whatever came from a user stays text: no escape sequence, markup or
-CI workflow command gets through. rich is imported only for colour, wide characters and progress."""
+"""Terminal output. A user's text is escaped, so that no terminal or CI log takes it for a command.
+
+rich is imported only when colour, wide characters or a progress bar need it.
+"""
 
 from __future__ import annotations
 
@@ -89,7 +91,7 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
 
 
 def emit(text: str) -> None:
-    """Write a document: to a pipe or a file as its very bytes, and to a terminal made harmless."""
+    """Write a command's result: unchanged to a pipe or a file, and escaped on a terminal."""
     Progress.hide()
     if sys.stdout.isatty():
         sys.stdout.write(harmless_lines(text))
@@ -103,7 +105,7 @@ def table(heading: Sequence[str], rows: Iterable[Line], numeric: Sequence[str] =
     """Rows in columns, which are never wrapped or cut. The `numeric` ones are aligned to the right."""
     grid = [[(name, "bold") for name in heading]]
     grid += [[(printable(text), style) for text, style in map(_styled, row)] for row in rows]
-    # One very long cell pushes its own row aside, rather than widening all of them.
+    # Widths are capped, so that one very long cell shifts only its own row.
     widths = [min(max(cells(text) for text, _ in column), 64) for column in zip(*grid, strict=True)]
     lines: list[Line] = []
     for row in grid:
@@ -122,7 +124,7 @@ def _styled(piece: Piece) -> tuple[str, str]:
 
 
 class Progress:
-    """A bar on a terminal's stderr. It appears once a job has taken a while, and leaves no trace."""
+    """A progress bar on a terminal's stderr. It appears after a delay, and is erased at the end."""
 
     _shown: rich.progress.Progress | None = None
 
@@ -162,7 +164,7 @@ class Progress:
 
     @classmethod
     def hide(cls) -> None:
-        """Make way for other output. The next `advance` brings the bar back."""
+        """Erase the bar before other output. The next `advance` brings the bar back."""
         if cls._shown:
             cls._shown.stop()
             cls._shown = None

@@ -17,7 +17,7 @@ _KINDS = {"nan": "a NaN", "infinity": "an infinity"}
 
 
 class Range(NamedTuple):
-    """The extremes of the finite elements, if there are any, and the counts of the others."""
+    """The minimum and maximum of the finite elements, and the counts of NaN and infinity."""
 
     low: Any = None
     high: Any = None
@@ -38,7 +38,7 @@ def number(value: Any) -> str:
 
 
 def finite_elements(array: Array) -> Array:
-    """In one of NumPy's own dtypes, which have every reduction."""
+    """The finite elements, converted to a built-in NumPy dtype, since only those have every reduction."""
     if array.dtype.type.__module__ != "numpy" or array.dtype == np.float16:
         array = array.astype(np.float32 if dtypes.is_float(array.dtype.name) else np.int8)
     finite = np.isfinite(array)

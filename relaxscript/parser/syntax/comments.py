@@ -10,14 +10,14 @@ from relaxscript.ir import Comments
 
 
 class Comment(NamedTuple):
-    # Where it starts or, if it stands beside code, where that code ends.
+    # The comment's offset. For one that follows code on its line, the offset at which that code ends.
     anchor: int
     text: str
     beside: bool
 
 
 class CommentQueue:
-    """Whatever is taken must be kept in the IR. What nobody takes goes to whoever takes next."""
+    """Comments in source order. A caller must store what it takes; skipped comments go to the next caller."""
 
     def __init__(self, comments: list[Comment]) -> None:
         self._waiting = comments[::-1]
