@@ -3,7 +3,7 @@
     effects = Effects(module)
     effects.summary(module["main"]).writes       # {1: Writer.IN_PLACE}
     effects.aliases(module["kernel"]).origins(buffer)
-    effects.of_value(binding.value).writes       # [(variable, writer), ...]
+    effects.of_value(binding.value).writes       # [(variables, writer), ...]
 
 Each function gets an alias graph, in which a call stands for its callee's `Summary`. Summaries start empty
 and grow until none changes, which settles recursion.
@@ -56,13 +56,13 @@ class ValueEffects(NamedTuple):
 
     # The variables whose memory it may use.
     sources: Sequence[Variable]
-    # The operands that it may write to. There is an entry for each writer that it runs, even with none.
+    # The variables that it may write to, by writer. A callee that writes only to its own memory has none.
     writes: Sequence[tuple[Sequence[Variable], Writer]] = ()
-    # Whether the host has seen the value, and so may keep it.
-    known_to_host: bool = False
 
 
 _NEW = ValueEffects(())
+# Stands for all memory that host functions hold. What one returns may be part of it.
+_HOST_MEMORY = Var("host", ANY)
 
 
 class Effects:
@@ -164,8 +164,6 @@ class Effects:
                 aliases.link(var, effects.sources)
                 for variables, writer in effects.writes:
                     aliases.write(variables, writer)
-                if effects.known_to_host:
-                    aliases.write([var], Writer.PURE_HOST)
         return aliases, aliases.summary(function.params, _holders(function.body.result))
 
     def _of_value(self, value: Expr, summaries: _Summaries) -> ValueEffects:
@@ -194,15 +192,17 @@ class Effects:
             writes += [([], summary.writers)] if summary.writers else []
             writes += [(_holders(site.argument(i)), writer) for i, writer in summary.writes.items()]
         # A host function that is given under a kernel's symbol is called in its place.
-        opaque = not target or self.calls.symbol(site.callee) is not None
-        if opaque:
+        if not target or self.calls.symbol(site.callee) is not None:
             passed = _holders(site.callee, site.args)
-            sources += [] if site.outputs else passed
-            writes.append((passed, Writer.HOST if impure else Writer.PURE_HOST))
+            sources += [_HOST_MEMORY] if site.outputs else [_HOST_MEMORY, *passed]
+            writes += [
+                (passed, Writer.HOST if impure else Writer.PURE_HOST),
+                ([_HOST_MEMORY], Writer.PURE_HOST),
+            ]
             if isinstance(site.callee, Var) or any(map(_may_be_function, _leaves(site.args))):
                 writers = self._indirect_writers(summaries)
                 writes += [(passed, writers)] if writers else []
-        return ValueEffects(sources, writes, opaque)
+        return ValueEffects(sources, writes)
 
     def _indirect_writers(self, summaries: _Summaries) -> Writer:
         """What a call may run when its callee is known only at run time."""

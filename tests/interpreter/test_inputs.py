@@ -111,3 +111,45 @@ def test_an_address_space_limit_refuses_random_inputs_at_once(tmp_path):
     done = subprocess.run(["sh", "-c", command, sys.executable], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
     assert "the random inputs need 4,026,531,840 bytes" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("index", "drawn"),
+    [
+        ("R.where(ids < 0, ids + 4, ids)", {0, 1, 2, 3}),
+        ("R.maximum(ids, ids * 0)", {0, 1, 2, 3}),
+        ("ids + 2", {0, 1}),
+        ('R.add(R.const(1, "int64"), ids)', {0, 1, 2}),
+    ],
+)
+def test_an_index_is_in_range_after_it_is_adjusted(index, drawn):
+    module = rx.parse(f"""
+@R.function
+def main(ids: R.Tensor((100,), "int64"), table: R.Tensor((4, 8), "float32")):
+    return R.take(table, {index}, axis=0)
+""")
+    assert set(gather(module, random=True)["ids"].tolist()) == drawn
+
+
+@pytest.mark.parametrize("call", ["keep(ids, out)", 'R.call_packed("keep", ids, out)'])
+def test_a_domain_passes_through_a_kernel_that_is_called_directly(call):
+    module = rx.parse(f"""
+@T.prim_func
+def keep(A: T.Buffer((100,), "int64"), B: T.Buffer((100,), "int64")):
+    for i in range(100):
+        B[i] = A[i]
+
+@R.function(pure=False)
+def main(ids: R.Tensor((100,), "int64"), table: R.Tensor((2,), "float32")):
+    out = R.builtin.alloc_tensor(R.shape([100]), "int64", 0)
+    {call}
+    return R.take(table, out)
+""")
+    assert set(gather(module, random=True)["ids"].tolist()) == {0, 1}
+
+
+def test_the_effect_token_of_an_exported_model_is_null():
+    text = "@R.function\ndef main(_io: R.Any):\n    return _io\n"
+    assert gather(rx.parse(text), random=True) == {"_io": None}
+    with pytest.raises(rx.Error, match="the input `cache` of type R.Any cannot be made up"):
+        gather(rx.parse(text.replace("_io", "cache")), random=True)

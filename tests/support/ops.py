@@ -5,6 +5,7 @@ import pytest
 from support.operands import named, tensor
 
 import relaxscript as rx
+from relaxscript.ops.traits import Sharing
 
 
 def function_text(call, types):
@@ -40,7 +41,22 @@ def run_op(call, **arrays):
     result = rx.run(module, "main", *arrays.values())
     assert_has_type(result, module["main"].ret)
     assert "inplace" in call or before == {name: x.tobytes() for name, x in arrays.items()}
+    assert_sharing_is_declared(module, arrays.values())
     return result
+
+
+def assert_sharing_is_declared(module, inputs):
+    """A kernel may give a view of an input only if the op's record says so."""
+    *earlier, last = module["main"].body.bindings
+    op = getattr(last.value, "op", None)
+    if earlier or not op or not op.pure or op.calls or op.converts or op.sharing is not Sharing.NONE:
+        return
+
+    def check(binding, value, seconds):
+        for array in value if isinstance(value, tuple) else (value,):
+            assert not any(np.may_share_memory(array, x) for x in inputs), f"{op} must declare `sharing`"
+
+    rx.Interpreter(module, callback=check)["main"](*inputs)
 
 
 def refuse_running(call, message, *arrays):

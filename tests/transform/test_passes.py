@@ -200,3 +200,25 @@ def test_the_command_reports_a_bad_script_and_spares_its_input(tmp_path):
     path.write_text(function("return x"))
     assert "would overwrite the input" in invoke("transform", path, "-p", "dead-code", "-o", path).stderr
     assert path.read_text() == function("return x")
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_kernel_can_be_replaced_by_one_with_the_same_signature(dtype):
+    text = f"""
+@T.prim_func
+def fill(a: T.handle, b: T.handle):
+    n = T.{dtype}()
+    A = T.match_buffer(a, (n,), "int32")
+    B = T.match_buffer(b, (n + 1,), "int32")
+    B[0] = 1
+
+@R.function
+def main(x: R.Tensor((1,), "int32")):
+    return R.call_tir(fill, (x,), R.Tensor((2,), "int32"))
+"""
+    module, other = rx.parse(text), rx.parse(text.replace("B[0] = 1", "B[0] = 1\n    B[1] = 2"))
+    rx.assert_structural_equal(transform.with_function(module, rx.parse(text)["fill"]), module)
+    assert rx.run(transform.with_function(module, other["fill"]), "main", [0]).tolist() == [1, 2]
+    wider = rx.parse(text.replace("n + 1", "n + 2").replace("(2,)", "(3,)"))["fill"]
+    with pytest.raises(rx.Error, match="`main` uses `fill` as"):
+        transform.with_function(module, wider)

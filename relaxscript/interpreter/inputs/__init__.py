@@ -18,6 +18,7 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm import checks
 from relaxscript.interpreter.vm.functions import find_function
 from relaxscript.ir import (
+    ANY,
     Dim,
     ExternFunc,
     Module,
@@ -37,6 +38,8 @@ from relaxscript.ops.domains import Domain
 
 # For a dimension that nothing fixes.
 DEFAULT_SIZE = 8
+# The parameter by which TVM's nn frontend orders debugging calls. It is always null.
+_EFFECT_TOKEN = "_io"
 _DEFAULT_RANK = 2
 # Bytes for which asking the system takes longer than trying.
 _ALWAYS_FITS = 2**24
@@ -271,6 +274,8 @@ class _Sampler:
             if dtypes.is_integer(ty.dtype) and domain.bound is None:
                 return min(DEFAULT_SIZE, dtypes.integer_range(ty.dtype)[-1])
             return _random(generator, (), ty.dtype, domain).item()
+        if ty is ANY and leaf.name == _EFFECT_TOKEN:
+            return None
         if not isinstance(ty, TensorType):
             raise fault("missing-input", f"the input `{leaf.name}` of type {ty} cannot be made up", leaf.span)
         try:

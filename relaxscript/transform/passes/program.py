@@ -1,13 +1,15 @@
-"""What all passes share."""
+"""Applying an edit to each function of a program, and putting a function back into its module."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from relaxscript.analysis.effects import Effects
+from relaxscript.compare import structural_equal
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Function, GlobalVar, Layout, Module, subtyping
+from relaxscript.ir import ExternFunc, Function, GlobalVar, Layout, Module, subtyping
 from relaxscript.ir.subtyping import Fit
+from relaxscript.ir.tir import PrimFunc
 from relaxscript.ir.traversal import walk
 from relaxscript.transform.graph.editing import Graph
 
@@ -38,12 +40,21 @@ def each_function(program: Program, edit: Callable[[Graph, Function, Effects], N
     return replace(module, functions=functions)
 
 
-def with_function(module: Module, function: Function) -> Module:
-    """The module with the function of this name replaced or added. Callers need its type to stay."""
+def with_function(module: Module, function: Function | PrimFunc) -> Module:
+    """The module with this function or kernel added or replaced. Its callers need its type to stay."""
     name, old = function.name, module.functions.get(function.name)
-    if old and subtyping.fit(old.ty, function.ty) is not Fit.ALWAYS:
+    if old and not _can_replace(old, function):
         for caller, other in (*module.functions.items(), (name, function)):
             if other is not old and any(isinstance(n, GlobalVar) and n.name == name for n in walk(other)):
                 message = f"`{caller}` uses `{name}` as {old.ty}, but it is now {function.ty}"
                 raise fault("type-mismatch", message, function.span, help="add it under another name")
     return replace(module, functions={**module.functions, name: function})
+
+
+def _can_replace(old: Function | PrimFunc | ExternFunc, new: Function | PrimFunc) -> bool:
+    if subtyping.fit(old.ty, new.ty) is Fit.ALWAYS:
+        return True
+    # A kernel's type cannot say what defines an int32 size or a scalar parameter, but its signature can.
+    if not (isinstance(old, PrimFunc) and isinstance(new, PrimFunc)) or old.ty.pure > new.ty.pure:
+        return False
+    return structural_equal(*(PrimFunc("", kernel.params, (), kernel.ret) for kernel in (old, new)))
