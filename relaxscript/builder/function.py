@@ -11,6 +11,7 @@ from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Diagnostic, Error, Span, fault
 from relaxscript.ir import (
     ANY,
+    VOID,
     Apply,
     Binding,
     Body,
@@ -20,6 +21,7 @@ from relaxscript.ir import (
     Function,
     FuncType,
     GetItem,
+    GlobalVar,
     If,
     IndexMap,
     MatchCast,
@@ -38,7 +40,7 @@ from relaxscript.ir import (
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.text import describe
-from relaxscript.ir.traversal import variables_in
+from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.ops import Op
 
 _NOT_LEAVES = frozenset((Call, Apply, GetItem, MatchCast, If, Function))
@@ -73,6 +75,7 @@ class FunctionBuilder:
         self._effects: list[Call | Apply] = []
         # What each nested expression was bound to, so that one which is used twice is computed once.
         self._bound: dict[Expr, Var] = {}
+        self._tuples: dict[Expr, Tuple] = {}
 
     @property
     def in_branch(self) -> bool:
@@ -137,6 +140,7 @@ class FunctionBuilder:
             self._require_visible(ty)
         if annotation is not None:
             self._check_annotation(annotation, value)
+        if annotation is not None and (annotation is ty or not self._gives_way(annotation, value)):
             ty = annotation
         elif ty.variables and not self.visible.issuperset(ty.variables):
             ty = subtyping.erase(ty, self.visible)
@@ -150,15 +154,20 @@ class FunctionBuilder:
         )
 
     def leaf(self, value: Any) -> Any:
-        """The value as an operand: bound to a variable, unless it is a leaf."""
+        """The value as an operand: bound to a variable, unless it is a leaf.
+
+        As in TVM, a variable that holds the empty tuple is written as `R.tuple()`.
+        """
         kind = type(value)
         if kind is Var or kind is SymVar:
             if value not in self.visible:
                 raise self._undefined(value)
+            if value.ty is VOID:
+                return Tuple(())
         elif kind in _NOT_LEAVES:
             if self._bound.get(value) not in self.visible:
                 self._bound[value] = self.emit(value, "lv" if self.in_dataflow else "gv", None, value.span)
-            return self._bound[value]
+            return self.leaf(self._bound[value])
         elif kind is Tuple:
             fields = tuple(map(self.leaf, value.fields))
             return value if fields == value.fields else Tuple(fields)
@@ -166,11 +175,22 @@ class FunctionBuilder:
             self._require_visible(value)
         return value
 
+    def spelled_out(self, args: Expr) -> Expr:
+        """A tuple with each field written out, which is how TVM wants the arguments of a kernel."""
+        if isinstance(args, Tuple) or not isinstance(args.ty, TupleType):
+            return args
+        known = self._tuples.get(args)
+        if known is None or self._unseen(known):
+            known = Tuple(tuple(self.typer.get_item(args, i, None) for i in range(len(args.ty.fields))))
+        return self.leaf(known)  # type: ignore[no-any-return]
+
     def _flattened(self, value: Expr) -> Expr:
         if type(value) is Call:
             op = value.op
             assert isinstance(op, Op)
             operands = tuple(map(self.leaf, value.args))
+            if "out_ty" in op.attribute_names and type(operands[-1]) is Var:
+                operands = (*operands[:-1], self.spelled_out(operands[-1]))
             if operands != value.args:
                 value = self.typer.call(op, operands, value.attrs, value.span)
             for attr in value.attrs:
@@ -211,6 +231,19 @@ class FunctionBuilder:
                 "annotation-mismatch", message, labels=[(getattr(value, "span", None), f"this is {value.ty}")]
             )
 
+    def _gives_way(self, annotation: Type, value: Expr) -> bool:
+        """As in TVM, an annotation loosens the type of a call, but not of an alias, a literal or an item."""
+        if isinstance(value, Call | Apply | MatchCast | If) or not self.typer.narrows_aliases:
+            return False
+        fit = self.typer.fit
+        if fit(annotation, value.ty) is not Fit.ALWAYS or fit(value.ty, annotation) is Fit.ALWAYS:
+            return False
+        # The type of a reference to a function depends on whether its body has been read yet.
+        if any(type(node) is GlobalVar for node in walk(value)):
+            return False
+        self.typer.narrowed_an_alias = True
+        return True
+
     def _append(self, var: Var, value: Expr, comments: Comments | None) -> Var:
         if self._locals is not None:
             if self._sealed:
@@ -222,6 +255,8 @@ class FunctionBuilder:
             self._locals[var] = None
         if var.ty is ANY:
             self.typer.remember(var, value)
+        elif type(value) is Tuple:
+            self._tuples[var] = value
         self.visible.add(var)
         self._frame.defined.append(var)
         self._frame.bindings.append(Binding(var, value, self.claim(comments) if self._waiting else comments))
@@ -327,9 +362,12 @@ class FunctionBuilder:
         self._frames.append(self._frame)
 
     def end_branch(self, check: bool = True) -> tuple[Body | None, Any]:
-        """The branch, whose last binding gives its value, and that binding's variable."""
+        """The branch, whose last binding gives its value, and that binding's variable.
+
+        A branch that ends with a call without a result gives the empty tuple, and its variable has no name.
+        """
         bindings = self._frame.bindings
-        if not bindings or not bindings[-1].var.name or not check:
+        if not (check and bindings and (bindings[-1].var.name or bindings[-1].var.ty is VOID)):
             self.end_body(Tuple(()))
             if check:
                 raise fault("branch-mismatch", "a branch must end by assigning its value to a name")
@@ -337,7 +375,7 @@ class FunctionBuilder:
         last = bindings[-1]
         if type(last.value) in _NOT_LEAVES:
             waiting = self.claim(None)
-            body = self.end_body(last.var)
+            body = self.end_body(self.leaf(last.var))
             self.note(waiting)
             return body, last.var
         bindings.pop()

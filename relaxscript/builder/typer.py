@@ -32,7 +32,10 @@ from relaxscript.ops import Op
 
 
 class Typer:
-    def __init__(self) -> None:
+    def __init__(self, narrows_aliases: bool = True) -> None:
+        # Whether a looser annotation on an alias gives way to the value's type, and whether one has.
+        self.narrows_aliases = narrows_aliases
+        self.narrowed_an_alias = False
         self._inferred: dict[tuple[Any, ...], Type] = {}
         # What some variables are known to hold, for the ops that look through a binding.
         self.stand_ins: dict[Expr | None, Expr | None] = {}

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from relaxscript.compare import Difference, difference
-from relaxscript.compare.equality import ABSENT, lone_private_name
-from relaxscript.diagnostics import Source, Span
-from relaxscript.ir import Module
+from relaxscript.compare.equality import ABSENT, lone_private_name, named_by_symbol
+from relaxscript.diagnostics import Diagnostic, Source, Span
+from relaxscript.ir import Module, OmittedConstant
+from relaxscript.ir.traversal import walk
 from relaxscript.parser import Analysis
 
 
@@ -19,7 +20,7 @@ class Change(NamedTuple):
 
 def changes(left: Analysis, right: Analysis) -> Iterator[Change]:
     """Nothing if and only if the two modules are structurally equal."""
-    a, b = left.module, right.module
+    a, b = named_by_symbol(left.module), named_by_symbol(right.module)
     if lone_private_name(a) and lone_private_name(b):
         if found := difference(Module(a.functions), Module(b.functions)):
             yield Change("changed", f"function `{lone_private_name(a)}`", found)
@@ -27,6 +28,18 @@ def changes(left: Analysis, right: Analysis) -> Iterator[Change]:
         yield from _entries("function", a.functions, b.functions, left.source, right.source)
     yield from _entries("module attribute", a.attrs, b.attrs, left.source, right.source)
     yield from _entries("global info", a.global_infos, b.global_infos, left.source, right.source)
+
+
+def omissions(*sides: Analysis) -> list[Diagnostic]:
+    """A warning if a dump was printed without its metadata, whose items compare only by their index."""
+    for module, _, source in sides:
+        if "metadata" in source.text:
+            for node in walk(module):
+                if isinstance(node, OmittedConstant):
+                    message = "constants were omitted when this file was printed, so they were not compared"
+                    hint = "dump the module again with `mod.script(show_meta=True)`"
+                    return [Diagnostic("omitted-constant", message, node.span, help=hint, severity="warning")]
+    return []
 
 
 def _entries(what: str, a: Any, b: Any, left: Source, right: Source) -> Iterator[Change]:

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from relaxscript.ir import GlobalVar, IntImm, Module, Node, PrimExpr, SymVar, Type, Var, Variable, subtyping
+from relaxscript.ir import (
+    ExternFunc,
+    GlobalVar,
+    IntImm,
+    Module,
+    Node,
+    PrimExpr,
+    SymVar,
+    Type,
+    Var,
+    Variable,
+    subtyping,
+)
 from relaxscript.ir.arith import dims
 from relaxscript.ir.node import roles
-from relaxscript.ir.traversal import variables_in
+from relaxscript.ir.traversal import rewrite, variables_in, walk
 
 
 class Step(NamedTuple):
@@ -38,9 +51,26 @@ def lone_private_name(module: Module) -> str | None:
     return name if getattr(function, "private", False) else None
 
 
+def named_by_symbol(module: Module) -> Module:
+    """Name a module's only function after its `global_symbol`, as TVM does when it prints one function."""
+    if len(module.functions) != 1:
+        return module
+    (function,) = module.functions.values()
+    if isinstance(function, ExternFunc) or "global_symbol" not in function.attrs:
+        return module
+    attrs = dict(function.attrs)
+    symbol = str(attrs.pop("global_symbol"))
+    renamed = replace(function, name=symbol, attrs=attrs)
+    if any(isinstance(node, GlobalVar) for node in walk(renamed)):  # It calls itself.
+        renamed = rewrite(
+            renamed, lambda node: replace(node, name=symbol) if type(node) is GlobalVar else None
+        )
+    return replace(module, functions={symbol: renamed})
+
+
 def first_difference(left: Any, right: Any) -> Path | None:
     if isinstance(left, Module) and isinstance(right, Module):
-        return _modules(left, right)
+        return _modules(named_by_symbol(left), named_by_symbol(right))
     return Matcher().same(left, right)
 
 

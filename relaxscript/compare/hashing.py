@@ -3,7 +3,7 @@
 from hashlib import blake2b
 from typing import Any
 
-from relaxscript.compare.equality import lone_private_name
+from relaxscript.compare.equality import lone_private_name, named_by_symbol
 from relaxscript.ir import GlobalVar, Module, Node, ShapeType, TensorType, Type, Variable
 from relaxscript.ir.arith import dims
 from relaxscript.ir.node import roles
@@ -14,6 +14,7 @@ def structural_hash(node: Node) -> int:
     parts: list[Any] = [node]
     anonymous = None
     if isinstance(node, Module):
+        node = named_by_symbol(node)
         anonymous = lone_private_name(node)
         parts = [("" if anonymous else name, node.functions[name]) for name in sorted(node.functions)]
         parts += [node.attrs, node.global_infos]

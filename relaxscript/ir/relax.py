@@ -99,10 +99,7 @@ class ExternFunc(Expr):
     """A function that the host supplies under this name."""
 
     symbol: str
-
-    @property
-    def ty(self) -> FuncType:
-        return FuncType()
+    ty: FuncType = field(default_factory=FuncType)
 
 
 @node

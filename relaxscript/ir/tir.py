@@ -254,10 +254,6 @@ class Return(Stmt):
     comments: Trivia[Comments | None] = None
 
 
-class OmittedText(str):
-    """`metadata[...][0]` as a part of a message, in a dump that was printed without its metadata block."""
-
-
 @node
 class Assert(Stmt):
     """Raises the kind of `error`, with the parts of `message` joined, unless the condition holds."""

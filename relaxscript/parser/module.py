@@ -25,11 +25,12 @@ from relaxscript.parser.relax.functions import (
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
+from relaxscript.parser.syntax.lalr import parse_file
 
 
 class ModuleReader(RelaxEvaluator):
-    def __init__(self, context: Context, comments: CommentQueue) -> None:
-        super().__init__(context, comments, Typer())
+    def __init__(self, context: Context, comments: CommentQueue, typer: Typer | None = None) -> None:
+        super().__init__(context, comments, typer or Typer())
         self.names = self.scope.names = context.names
         self.header: list[str] = []
         self.attrs: dict[str, Any] = {}
@@ -43,6 +44,29 @@ class ModuleReader(RelaxEvaluator):
 
     def module(self, statements: list[s.Statement]) -> Module:
         """The module; if there are errors, as much of it as could be read."""
+        module = self._read(statements)
+        if self.context.errors and self.typer.narrowed_an_alias:
+            return self._with_loose_aliases() or module
+        return module
+
+    def _with_loose_aliases(self) -> Module | None:
+        """Read the file again with each annotation as written. Gives None if that has errors too.
+
+        A script can rely on a loose alias, as when it casts one to a shape that the value never has.
+        TVM's passes leave such aliases, and files that our first release stored must keep opening.
+        """
+        context = Context(self.source)
+        context.mentions = None if self.context.mentions is None else []
+        statements, comments = parse_file(self.source, context.errors)
+        module = ModuleReader(context, comments, Typer(narrows_aliases=False))._read(statements)
+        if context.errors:
+            return None
+        self.context.errors.clear()
+        if self.context.mentions is not None:
+            self.context.mentions[:] = context.mentions or ()
+        return module
+
+    def _read(self, statements: list[s.Statement]) -> Module:
         for statement in statements:
             self.attempt(self._top_level, statement)
         self._read_functions()
@@ -166,7 +190,7 @@ class ModuleReader(RelaxEvaluator):
             name = self._claim(node.target)
             self.functions[name] = value
             self._place(f"={name}", node.end)
-            self._announce(name, FuncType())
+            self._announce(name, value.ty)
             return None
         call = node.value if isinstance(node, s.Simple) else None
         kind = callee_name(self, call)
@@ -228,9 +252,10 @@ class ModuleReader(RelaxEvaluator):
         return reference
 
     def _read_functions(self) -> None:
-        """Kernels first, whose buffers the calls are checked against; then signatures; then bodies.
+        """Read the kernels, then the signatures of the Relax functions, and then their bodies.
 
-        As in TVM, a call sees a function's inferred result only if the function stands above it.
+        A call is checked against its callee, so that must be known first. As in TVM, a call sees the
+        inferred result of a function above it, and only the annotated result of any other.
         """
         if self.class_name is None:
             self.names.setdefault("Module", self.context.module)
@@ -244,7 +269,7 @@ class ModuleReader(RelaxEvaluator):
             self._check_early_calls()
 
     def _check_early_calls(self) -> None:
-        """Hold the calls that saw only a signature against the result that has been inferred since."""
+        """Check again the calls that were read before their callee's body, now that its result is known."""
         module = self.context.module
         for binding in walk(self.functions):
             if isinstance(binding, Binding) and isinstance(call := binding.value, Apply):

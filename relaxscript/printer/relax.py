@@ -15,6 +15,7 @@ from relaxscript.ir import (
     ExternFunc,
     FloatImm,
     Function,
+    FuncType,
     GetItem,
     GlobalVar,
     If,
@@ -199,7 +200,8 @@ class RelaxWriter(Writer):
         if isinstance(expr, DataTypeImm):
             return f'R.dtype("{expr.value or "void"}")'
         if isinstance(expr, ExternFunc):
-            return f"R.ExternFunc({quote(expr.symbol)})"
+            stated = "" if expr.ty is FuncType() else f", {self.type(expr.ty)}"
+            return f"R.ExternFunc({quote(expr.symbol)}{stated})"
         return super().node(expr)
 
     def _argument(self, expr: Expr) -> str:

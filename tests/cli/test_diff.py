@@ -126,3 +126,10 @@ def test_run_finds_one_operator_changed_in_a_kernel(pytestconfig, name):
     changed = kernel.replace("A[vi, vk] * B", "A[vi, vk] + B")
     statuses = [diff(kernel, other, "--run", "--random", "-f", name).exit_code for other in (kernel, changed)]
     assert statuses == [0, 1]
+
+
+def test_omitted_constants_are_said_not_to_be_compared():
+    text = function('R.add(x, metadata["ir.GenericConst"][0])')
+    result = diff(text, text)
+    assert result.exit_code == 0
+    assert "warning[omitted-constant]" in result.stderr and "were not compared" in result.stderr

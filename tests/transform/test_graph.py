@@ -239,7 +239,7 @@ def test_a_number_takes_the_dtype_of_what_it_replaces():
 
 
 def test_a_statement_gets_a_name_once_it_is_used():
-    graph = graph_of("@R.function(pure=False)\ndef main(x: R.Tensor):\n    R.print(x)\n    return x\n")
+    graph = graph_of("@R.function(pure=False)\ndef main(x: R.Tensor):\n    R.exp(x)\n    return x\n")
     graph.result = graph.bindings()[0].var
     assert "return _" in as_module(graph).script()
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from relaxscript.cli import batch, files, running
-from relaxscript.cli.changes import Change, changes
+from relaxscript.cli.changes import Change, changes, omissions
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.snippets import Mark, snippet
 from relaxscript.ir import Module
@@ -50,6 +50,7 @@ def _compare_structure(left: Analysis, right: Analysis) -> int:
         counts[change.kind] += 1
     summary = ", ".join(f"{counts[kind]:,} {kind}" for kind in _STYLES if counts[kind])
     terminal.say(f"{summary}." if counts else "The two are structurally equal.")
+    report.complain(omissions(left, right))
     return report.FINDINGS if counts else report.CLEAN
 
 

@@ -6,6 +6,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import (
     ANY,
     VOID,
+    Call,
     DataTypeImm,
     Dim,
     Expr,
@@ -133,11 +134,13 @@ def kill_object(obj: Value) -> Type:
     return VOID
 
 
-def _drop_empty_tuples(stored: dict[str, Any]) -> None:
-    """TVM stores a shape or an offset that was left out as an empty tuple."""
-    for name in ("shape", "relative_byte_offset"):
+def _settle_omitted(stored: dict[str, Any]) -> None:
+    """TVM prints an operand that was left out as an empty tuple, or, for the dtype since 0.27, as a null."""
+    for name in ("shape", "dtype", "relative_byte_offset"):
         if isinstance(stored[name], Tuple) and not stored[name].fields:
             stored[name] = None
+    if stored["dtype"] is None:
+        stored["dtype"] = null_value()
 
 
 def _bytes(ty: TensorType) -> "Dim | None":
@@ -149,7 +152,7 @@ def _bytes(ty: TensorType) -> "Dim | None":
 
 @op(
     "memory.view",
-    complete=_drop_empty_tuples,
+    complete=_settle_omitted,
     looks_through=True,
     sharing=Sharing.ALIAS,
     folding=Folding.NEVER,
@@ -161,6 +164,8 @@ def view(
     relative_byte_offset: Value | None = None,
 ) -> Type:
     """A tensor's bytes, from an offset on, seen with another shape or dtype."""
+    if isinstance(dtype, Call) and dtype.op is null_value:
+        dtype = None
     element = data.dtype if dtype is None or dtype.ty is VOID else _dtype(dtype)
     if dtype is not None and (
         dtype.ty not in (ANY, VOID) or (isinstance(dtype, DataTypeImm) and not element)

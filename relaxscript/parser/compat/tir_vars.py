@@ -1,6 +1,7 @@
-"""Upgrades `tir_vars=`, which up to 0.26 gave a kernel its scalars after the outputs.
+"""Upgrades the `tir_vars=` argument of `R.call_tir` and its variants.
 
-Today they end `args`, so the call goes to a kernel whose outputs are its last parameters.
+Up to 0.26 a kernel took its inputs, its outputs and then these scalars. Today the scalars are the last
+items of `args`, so they come before the outputs, and the kernel's parameters must be reordered to match.
 """
 
 from collections import Counter
@@ -21,7 +22,6 @@ from relaxscript.ir import (
     ShapeType,
     SymVar,
     Tuple,
-    TupleType,
     Type,
     scalar,
 )
@@ -73,7 +73,7 @@ class Reorderings:
         return self._references[kernel.name, order]
 
     def applied(self, functions: dict[str, Any]) -> dict[str, Any]:
-        """A kernel that is needed in one order is changed. Otherwise each new order is a private copy."""
+        """The functions with their kernels reordered. One that is called in several orders is copied."""
         if not self._references:
             return functions
         ours = set(map(id, self._references.values()))
@@ -98,16 +98,13 @@ def _ordered(items: Any, order: Order) -> tuple[Any, ...]:
 
 
 def _narrowed(value: PrimExpr, param: Type) -> PrimExpr:
-    """A shape's int64 was converted for the kernel. Today an argument has its parameter's dtype."""
+    """Cast a scalar to its parameter's dtype, as older releases did implicitly."""
     return scalar.cast(value, param.dtype) if isinstance(param, PrimType) else value
 
 
 def _fields(args: Expr, builder: FunctionBuilder) -> tuple[Expr, ...]:
-    if isinstance(args, Tuple):
-        return args.fields
-    if not isinstance(args.ty, TupleType):
-        return (args,)
-    return tuple(builder.typer.get_item(args, index, None) for index in range(len(args.ty.fields)))
+    written = builder.spelled_out(args)
+    return written.fields if isinstance(written, Tuple) else (args,)
 
 
 def _dimensions(written: Any, wanted: int, builder: FunctionBuilder) -> tuple[PrimExpr, ...]:

@@ -66,7 +66,7 @@ class ValuedScalar:
 
 
 def known_type(value: Any) -> Any:
-    """The type that a value stands for, such as a bare `R.Tensor`; any other value as it is."""
+    """Turn a bare type name such as `R.Tensor` into its type. Any other value is returned as it is."""
     if isinstance(value, Builtin):
         return PrimType(value.dtype) if isinstance(value, DTypeWord) else _BARE_TYPES.get(value.name, value)
     if isinstance(value, ValuedScalar):
@@ -125,8 +125,12 @@ def _shape_type(reader: RelaxEvaluator, values: Any = None, ndim: Any = -1) -> T
 
 
 @word(WORDS, "R.Tuple")
-def _tuple_type(reader: RelaxEvaluator, *fields: Any) -> Type:
+def _tuple_type(reader: RelaxEvaluator, *fields: Any) -> Type | Expr:
     listed = fields[0] if len(fields) == 1 and isinstance(fields[0], tuple | list) else fields
+    # `relax.Tuple` is TVM's class of tuple values, though `relax` otherwise stands for `R`.
+    written = reader.span(reader.current).text
+    if written.startswith(("relax.", "tvm.relax.")) and any(isinstance(field, Expr) for field in listed):
+        return to_expr(listed)
     return TupleType(map(as_type, listed))
 
 
@@ -192,13 +196,18 @@ def _prim_value(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
 
 
 @word(WORDS, "R.ExternFunc")
-def _extern(reader: RelaxEvaluator, global_symbol: Any) -> Expr:
-    return ExternFunc(_checked(global_symbol, str, "the function's name"))
+def _extern(reader: RelaxEvaluator, global_symbol: Any, ty: Any = None) -> Expr:
+    name = _checked(global_symbol, str, "the function's name")
+    stated = FuncType() if ty is None else known_type(ty)
+    return ExternFunc(name, _checked(stated, FuncType, "a type such as R.Callable(...)"))
 
 
 @word(WORDS, "R.match_cast")
 def _match_cast(reader: RelaxEvaluator, value: Any, ty: Any) -> Expr:
-    return reader.typer.match_cast(to_expr(value), as_type(ty), reader.span(reader.current))
+    cast = reader.typer.match_cast(to_expr(value), as_type(ty), reader.span(reader.current))
+    if isinstance(ty, ValuedScalar) and isinstance(ty.value, SymVar):
+        reader.cast_values[cast] = ty.value
+    return cast
 
 
 @word(WORDS, "R.TupleGetItem")
@@ -217,6 +226,8 @@ def _op(reader: RelaxEvaluator, name: Any) -> Any:
 
 @word(WORDS, "R.Call")
 def _call(reader: RelaxEvaluator, op: Any, args: Any, **keywords: Any) -> Any:
+    if "ty_args" in keywords and "out_ty" in getattr(op, "attribute_names", ()):
+        keywords["out_ty"] = keywords.pop("ty_args")
     return reader.invoke(op, list(_checked(args, tuple | list, "a list")), keywords, reader.current)
 
 

@@ -10,6 +10,7 @@ from relaxscript.diagnostics import Diagnostic, Error, Label, Span, fault
 from relaxscript.ir import (
     Expr,
     ExternFunc,
+    FuncType,
     IndexMap,
     PrimExpr,
     ShapeExpr,
@@ -47,7 +48,10 @@ class RelaxEvaluator(Evaluator):
         self.typer = typer
         # Variables of dataflow blocks that have ended, to explain why they are undefined.
         self.out_of_reach: dict[str, Any] = {}
-        # In a local function's signature: the variables around it, which a name in quotes hides.
+        # Up to 0.25, `R.match_cast(x, R.Prim(value=n))` also defined `n`. Maps each such cast to its `n`.
+        self.cast_values: dict[Expr, SymVar] = {}
+        # While a local function's signature is read, these are the enclosing function's variables.
+        # A dimension in quotes with the name of one of them is a new variable.
         self.outer_dimensions: Container[Any] = ()
 
     def builtin(self, name: str) -> Any:
@@ -77,7 +81,7 @@ class RelaxEvaluator(Evaluator):
         return super().undefined(name, node)
 
     def dimension(self, text: str, span: Span) -> Any:
-        """A dimension in quotes, in which a new name is a new variable."""
+        """Evaluate a dimension in quotes. A name that is not yet defined declares a new variable."""
         if text.isidentifier() and text.isascii():
             meaning = self.names.get(text)
             meaning = self.symbols.get(meaning) if isinstance(meaning, TypeVariable) else meaning
@@ -112,7 +116,7 @@ class RelaxEvaluator(Evaluator):
                 return self._call_op(callee, args, keywords, node)
             if type(callee) is Helper:
                 return self.typer.typed(callee(*args, **keywords), self.span(node))
-            if isinstance(callee, ExternFunc):
+            if isinstance(callee, ExternFunc) and callee.ty is FuncType():
                 return self._call_op(ops.get("call_packed"), [callee, *args], keywords, node)
             if isinstance(callee, Expr):
                 if keywords:

@@ -50,13 +50,13 @@ class Signature(NamedTuple):
 
 
 def callee_name(reader: Evaluator, node: s.Expression | None) -> str | None:
-    """Today's name of the builtin that a node is, or calls."""
+    """The current name of the builtin that a node names or calls, such as "R.function"."""
     name = s.dotted_name(node.callee if type(node) is s.Call else node)
     return name and reader.builtin_name(name)
 
 
 def decorator_options(reader: Evaluator, node: s.Definition | s.Class, **defaults: bool) -> dict[str, bool]:
-    """The flags in `@R.function(pure=False)` and its kin."""
+    """The boolean options of a decorator such as `@R.function(pure=False)`, with their defaults."""
     call = node.decorators[0].value
     args, given = reader.arguments(call.items) if type(call) is s.Call else ([], {})
     defaults["check_well_formed"] = True
@@ -141,15 +141,11 @@ class FunctionReader(RelaxEvaluator):
         written = self.value(param.annotation)
         ty = self._as_type(written, param.annotation)
         var = Var(name, ty, self.span(param.name))
-        # A scalar parameter is the dimension variable of its name, unless an earlier one has defined that.
-        known = written.value if isinstance(written, ValuedScalar) else self.names.get(name)
-        known = (
-            self.symbols.get(known)
-            if isinstance(known, TypeVariable)
-            else known
-            if isinstance(written, ValuedScalar)
-            else None
-        )
+        # A scalar parameter becomes the dimension variable that has its name, or that `R.Prim(value=...)`
+        # names, unless an earlier parameter has already defined that variable.
+        known: Any = written.value if isinstance(written, ValuedScalar) else None
+        if known is None and isinstance(declared := self.names.get(name), TypeVariable):
+            known = self.symbols.get(declared)
         if type(known) is SymVar and known.ty is ty and known not in FunctionBuilder.defined_by(earlier):
             var = known
         self.define(param.name, var)
@@ -233,12 +229,17 @@ class FunctionReader(RelaxEvaluator):
         elif isinstance(node, s.Broken):
             raise Poisoned
         elif isinstance(node, s.Declaration):
-            raise fault(
-                "syntax", f"expected `=` and a value for `{node.target.text}`, found the end of the line"
-            )
+            self._void_declaration(node)
         elif not (isinstance(node, s.Simple) and node.keyword == "pass"):
             word = self.span(node).text.split()[0]
             raise fault("unsupported", f"`{word}` cannot stand in a Relax function")
+
+    def _void_declaration(self, node: s.Declaration) -> None:
+        """TVM prints a call without a result as a statement, and declares `gv: R.Tuple` if `gv` is used."""
+        if callee_name(self, node.annotation) != "R.Tuple" or self._type(node.annotation) is not VOID:
+            message = f"expected `=` and a value for `{node.target.text}`, found the end of the line"
+            raise fault("syntax", message)
+        self.define(node.target, Tuple(()))
 
     def _assign(self, node: s.Assign) -> None:
         annotation = None if node.annotation is None else self._type(node.annotation)
@@ -285,10 +286,12 @@ class FunctionReader(RelaxEvaluator):
             if error.diagnostics[0].code == "annotation-mismatch":
                 raise error.at(self.span(self.opened(node.annotation or target))) from None
             raise error.at(self.span(node.value)) from None
+        if (named := self.cast_values.pop(value, None)) is not None and named not in self.builder.visible:
+            self.scope.define(named.name, var)
         return self.define(target, var)
 
     def _declare(self, target: s.Expression, dtype: str) -> None:
-        """`n = T.int64()`, which is the signature's `n` if that has one."""
+        """Read `n = T.int64()`. If the signature already mentions `n`, this names the same variable."""
         name = self.target_name(target)
         known = self.names.get(name)
         if isinstance(known, TypeVariable) and known.dtype == dtype:
@@ -325,7 +328,7 @@ class FunctionReader(RelaxEvaluator):
                 self._header["attrs"] = merged
             return None
         if type(expression) is s.String:
-            # A string that is no docstring is somebody's comment.
+            # A bare string after the first statement is used as a comment, so it is kept as one.
             lines = self.string(expression).strip().splitlines()
             self.builder.note(self.comments.take(node.end))
             return self.builder.note(Comments(tuple(f"# {line.strip()}".rstrip() for line in lines)))
@@ -380,7 +383,9 @@ class FunctionReader(RelaxEvaluator):
 
     def _one_output(self, node: s.Simple) -> None:
         assert self._outputs is not None and node.value is not None
-        self._outputs.append(self.builder.local_variable(self.value(node.value)))
+        value = self.value(node.value)
+        if not (isinstance(value, Tuple) and not value.fields):  # That is a name from `_void_declaration`.
+            self._outputs.append(self.builder.local_variable(value))
 
     def _if(self, node: s.If) -> None:
         condition = self.builder.condition(self._condition(node.condition), self.span(node.condition))
@@ -397,8 +402,9 @@ class FunctionReader(RelaxEvaluator):
         if then is None or otherwise is None:
             raise Poisoned
         self.failed |= failed_before
-        if name.name != other_name.name:
-            found = f"`{name.name}` and `{other_name.name}`"
+        # TVM prints the empty tuple that ends a branch of statements as `_`.
+        if (name.name or "_") != (other_name.name or "_"):
+            found = " and ".join(f"`{end.name}`" if end.name else "a statement" for end in (name, other_name))
             message = f"both branches must end by assigning to one name, found {found}"
             raise fault(
                 "branch-mismatch",
@@ -410,7 +416,7 @@ class FunctionReader(RelaxEvaluator):
         var = self.builder.emit(value, name.name, None, name.span, comments)
         self.scope.define(name.name, var)
         if self.context.mentions is not None:
-            self.context.mentions += [(end.span, var) for end in (name, other_name) if end.span]
+            self.context.mentions += [(end.span, var) for end in (name, other_name) if end.span and end.name]
 
     def _condition(self, node: s.Expression) -> Expr:
         try:
