@@ -129,7 +129,7 @@ def test_run_finds_one_operator_changed_in_a_kernel(pytestconfig, name):
 
 
 def test_omitted_constants_are_said_not_to_be_compared():
-    text = function('R.add(x, metadata["ir.GenericConst"][0])')
+    text = function('return R.add(x, metadata["ir.GenericConst"][0])')
     result = diff(text, text)
     assert result.exit_code == 0
     assert "warning[omitted-constant]" in result.stderr and "were not compared" in result.stderr
