@@ -19,7 +19,7 @@ class Change(NamedTuple):
 
 
 def changes(left: Analysis, right: Analysis) -> Iterator[Change]:
-    """Nothing if and only if the two modules are structurally equal."""
+    """The differences. There are none exactly when the two modules are structurally equal."""
     a, b = named_by_symbol(left.module), named_by_symbol(right.module)
     if lone_private_name(a) and lone_private_name(b):
         if found := difference(Module(a.functions), Module(b.functions)):
@@ -55,7 +55,7 @@ def _entries(what: str, a: Any, b: Any, left: Source, right: Source) -> Iterator
 
 
 def _definition(what: str, name: str, source: Source) -> Span:
-    """The place of what the IR keeps no span for: an extern function, or a key of the module's."""
+    """Find an extern function or a module attribute in the text, since the IR has no span for them."""
     word = re.escape(name)
     pattern = {
         "function": rf"(?m)^[ \t]*({word})[ \t]*=",

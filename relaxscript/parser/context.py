@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from relaxscript.diagnostics import Diagnostic, Source
@@ -31,3 +32,19 @@ class Context:
         self.mentions: list[Mention] | None = None
         # Whether the syntax tree is needed after it has been read, or is read more than once.
         self.keeps_syntax = False
+
+    def consume(self, block: list[s.Statement]) -> Iterator[s.Statement]:
+        """Iterate over a block and free each statement but the last, which still gives the block's end.
+
+        Python's collector runs when objects are made faster than they are freed. Freeing syntax at the rate
+        at which IR is made keeps it from scanning a large file again and again.
+        """
+        for index, statement in enumerate(block):
+            if not self.keeps_syntax:
+                block[index] = block[-1]
+            yield statement
+
+    def release(self, block: list[s.Statement]) -> None:
+        """Free a whole block that has been read, for the same reason."""
+        if not self.keeps_syntax:
+            block.clear()

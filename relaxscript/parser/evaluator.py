@@ -20,7 +20,7 @@ from relaxscript.parser.scope import POISON, Poisoned
 from relaxscript.parser.syntax import literals
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
-from relaxscript.parser.syntax.lalr import expand_call, parse_phrase, phrase_items
+from relaxscript.parser.syntax.lalr import expand_call, parse_items, phrase_items
 from relaxscript.parser.syntax.tree import Token
 
 _ASSIGNED = re.compile(r"^[ \t]*(?:(?:def|class) +(\w+)|(\w+(?:, *\w+)*) *[:=])", re.MULTILINE)
@@ -95,7 +95,7 @@ class Evaluator(CachingResolver):
         return self.cached(node, self._read_phrase)
 
     def _read_phrase(self, node: Token) -> Any:
-        if node.type != "SETTINGS":
+        if node.type != "KEYWORDS_PHRASE":
             return self.value(self.opened(node))
         return self.arguments(phrase_items(self.source, node), positional=False)[1]
 
@@ -107,7 +107,7 @@ class Evaluator(CachingResolver):
         outer = self.source, self._in_string
         self.source, self._in_string = Source(text), self._in_string or span
         try:
-            items = parse_phrase(self.source, 0, len(text))
+            items = parse_items(self.source)
             if len(items) != 1:
                 raise fault("syntax", f"expected one expression, found {describe(text)}")
             return self.value(items[0])
@@ -121,7 +121,7 @@ class Evaluator(CachingResolver):
         keywords: dict[str, Any] = {}
         for item in items:
             kind = type(item)
-            if kind is Token and item.type == "SETTINGS":
+            if kind is Token and item.type == "KEYWORDS_PHRASE":
                 more = self.phrase(item)
             elif kind is s.Keyword:
                 name = spellings.KEYWORDS.get(item.name.text, item.name.text)

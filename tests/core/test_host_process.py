@@ -9,7 +9,11 @@ import pytest
 from support.fuzzing import ROOT
 
 import relaxscript as rx
+from relaxscript.diagnostics import Source
 from relaxscript.ir import TensorType
+from relaxscript.parser.context import Context
+from relaxscript.parser.module import ModuleReader
+from relaxscript.parser.syntax.lalr import parse_file
 
 THREADS = 6
 
@@ -93,3 +97,14 @@ def test_threads_print_and_compare_one_module(in_threads):
         return text, rx.structural_hash(module), rx.structural_equal(module, rx.parse(text))
 
     assert in_threads(work) == [expected] * THREADS
+
+
+def test_syntax_is_freed_as_it_is_read():
+    """Otherwise the collector, which stays on, would scan the whole syntax tree again and again."""
+    lines = "".join(f"    v{index + 1} = R.add(v{index}, v0)\n" for index in range(50))
+    source = Source(f'@R.function\ndef main(v0: R.Tensor((2,), "int8")):\n{lines}    return v50\n')
+    context = Context(source)
+    [function], comments = parse_file(source, context.errors)
+    module = ModuleReader(context, comments).module([function])
+    assert module.script().count("R.add") == 50
+    assert {statement.keyword for statement in function.body} == {"return"}

@@ -72,7 +72,7 @@ def _compare_results(
 
     first, second = (running.choose_function(module, options.function) for module in (left, right))
     inputs = running.gather_inputs(left, first, options)
-    given = _carried_over(inputs, left[first], right[second])
+    given = _matched_inputs(inputs, left[first], right[second])
     others = running.gather_inputs(right, second, options._replace(named={}, dims={}), given)
     expected = running.execute(left, first, copied(inputs))
     found = running.execute(right, second, others)
@@ -85,7 +85,7 @@ def _compare_results(
     return report.CLEAN if agree else report.FINDINGS
 
 
-def _carried_over(inputs: dict[str, Any], first: Any, second: Any) -> dict[str, Any]:
+def _matched_inputs(inputs: dict[str, Any], first: Any, second: Any) -> dict[str, Any]:
     """The first function's inputs under the second's names.
 
     They go by position, as a caller passes them, unless parameters were added, removed or plainly reordered.

@@ -36,7 +36,7 @@ from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import TypeVariable
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
-from relaxscript.parser.syntax.lalr import parse_phrase
+from relaxscript.parser.syntax.lalr import phrase_items
 from relaxscript.parser.syntax.tree import Token
 
 
@@ -152,8 +152,8 @@ class RelaxEvaluator(Evaluator):
         if found.span or not found.blame:
             return found
         written = [node.left, node.right] if isinstance(node, s.Binary) else list(getattr(node, "items", ()))
-        if written and type(written[-1]) is Token and written[-1].type == "SETTINGS":
-            written[-1:] = parse_phrase(self.source, written[-1].start + 1, written[-1].end)
+        if written and type(written[-1]) is Token and written[-1].type == "KEYWORDS_PHRASE":
+            written[-1:] = phrase_items(self.source, written[-1])
         names = (
             [param.name for param in callee.params] if isinstance(callee, Op) else map(str, range(len(args)))
         )

@@ -170,7 +170,7 @@ class FunctionReader(RelaxEvaluator):
         builder.declare(signature.params, check=not self.failed)
         self._result, self._attrs, self._header = None, {}, signature.comments
         text = docstring(self, node.body)
-        self._statements(node.body[bool(text) :])
+        self._statements(node.body[1:] if text else node.body)
         if self._result is None and not self.failed:
             message = f"`{node.name.text}` must end with a `return`"
             self.context.errors += fault("missing-return", message, self.span(node.name)).diagnostics
@@ -205,7 +205,7 @@ class FunctionReader(RelaxEvaluator):
         return super()._call_op(op, args, keywords, node)
 
     def _statements(self, body: list[s.Statement]) -> None:
-        for statement in body:
+        for statement in self.context.consume(body):
             if self._result is not None:
                 message = "this statement follows the `return`, and is never reached"
                 self.context.errors += fault("misplaced", message, self.span(statement)).diagnostics

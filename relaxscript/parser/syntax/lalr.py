@@ -64,11 +64,11 @@ class _Parser:
         return True
 
 
-def parse_phrase(source: Source, start: int, end: int) -> list[Expression]:
-    """Parse a part of the source as comma-separated items."""
-    parser = _Parser("phrase", source, {})
+def parse_items(source: Source) -> list[Expression]:
+    """Parse a whole text, such as a dimension in quotes, as comma-separated items."""
+    parser, end = _Parser("phrase", source, {}), len(source.text)
     try:
-        return parser.items(start, end)
+        return parser.items(0, end)
     except UnexpectedToken as error:
         token: Any = error.token
         found = Token("RPAR", "", end, end + 1) if token is _END else token

@@ -17,7 +17,7 @@ _INSIDE = _balanced(3)
 PATTERNS = {
     "CALL_PHRASE": rf"[RT]\.(?:Tensor|Tuple|Buffer|Shape|shape|int64|float32|float16)\({_INSIDE}\)",
     "TYPE_PHRASE": rf": R\.(?:Tensor|Tuple)\({_INSIDE}\) =(?!=)",
-    "SETTINGS": rf", \w+=(?!=){_INSIDE}(?=\))",
+    "KEYWORDS_PHRASE": rf", \w+=(?!=){_INSIDE}(?=\))",
 }
 
 
@@ -29,6 +29,6 @@ def call_extent(phrase: Token) -> tuple[int, int]:
 
 def inside_extent(phrase: Token) -> tuple[int, int]:
     """The offsets of the comma-separated items in a phrase."""
-    if phrase.type == "SETTINGS":
+    if phrase.type == "KEYWORDS_PHRASE":
         return phrase.start + 1, phrase.end
     return phrase.start + phrase.text.index("(") + 1, call_extent(phrase)[1] - 1

@@ -32,7 +32,7 @@ class String(NamedTuple):
 
 class Call(NamedTuple):
     callee: Expression
-    # May hold Keyword and Starred items, and may end with a SETTINGS token.
+    # May hold Keyword and Starred items, and may end with a KEYWORDS_PHRASE token.
     items: list[Expression]
     start: int
     end: int

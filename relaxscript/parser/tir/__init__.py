@@ -9,4 +9,6 @@ from relaxscript.parser.tir.statements import KernelReader
 
 def read_kernel(definition: s.Definition, context: Context, comments: CommentQueue) -> PrimFunc:
     """The kernel; if errors were added to the context, as much of it as could be read."""
-    return KernelReader(context, comments, definition).kernel()
+    kernel = KernelReader(context, comments, definition).kernel()
+    context.release(definition.body)
+    return kernel
