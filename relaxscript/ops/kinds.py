@@ -45,7 +45,7 @@ class Kind(NamedTuple):
 
 
 class Unexpected(Exception):
-    """A value is not of its kind. The record words the error, from the kind's description."""
+    """A value is not of its kind. `Op` turns this into an error that quotes the kind's description."""
 
 
 def expected(description: str, value: Any) -> Error:
@@ -53,7 +53,7 @@ def expected(description: str, value: Any) -> Error:
 
 
 def to_expr(value: Any) -> Expr:
-    """A value in a place that takes any: a number is a scalar (True is 1, as in TVM), a tuple a tuple."""
+    """Convert any Python value to an expression. A number becomes a scalar, and True is 1, as in TVM."""
     if isinstance(value, Expr):
         return value
     if isinstance(value, tuple | list):
@@ -74,7 +74,7 @@ def to_tensor(value: Any) -> Expr:
 
 
 def to_tuple(value: Any) -> Expr:
-    """A tuple, which a lone value that is not one is wrapped in."""
+    """Convert to a tuple expression. A single value becomes a tuple of one."""
     expr = to_expr(value)
     return expr if isinstance(expr, Tuple) or isinstance(expr.ty, TupleType) else Tuple((expr,))
 
@@ -127,7 +127,7 @@ def instance(cls: Any) -> Callable[[Any], Any]:
 
 
 def sequence(item: Callable[[Any], Any], length: int | None = None) -> Callable[[Any], tuple[Any, ...]]:
-    """Converts a list, or a lone item, which is repeated up to `length`."""
+    """A converter for a list of items. A single item is repeated to fill `length`."""
 
     def convert(value: Any) -> tuple[Any, ...]:
         if not isinstance(value, tuple | list):
@@ -140,7 +140,7 @@ def sequence(item: Callable[[Any], Any], length: int | None = None) -> Callable[
 
 
 def choice(*options: str) -> Kind:
-    """For `Annotated[str, choice("sum", "mean")]`."""
+    """The kind of a string from a fixed set: `Annotated[str, choice("sum", "mean")]`."""
     description = "one of " + ", ".join(f'"{option}"' for option in options)
 
     def convert(value: Any) -> str:

@@ -46,7 +46,7 @@ class TensorLayout(NamedTuple):
         return self.rank > len(self.plain)
 
     def block(self, axis: int) -> int:
-        """How many elements along a plain axis one step of its capital covers."""
+        """The factor by which an axis is split: 4 for C in NCHW4c, and 1 if it is not split."""
         return math.prod(part.block or 1 for part in self.parts if part.axis == axis)
 
     def plain_dims(self, tensor: TensorType, name: str = "data") -> tuple[Dim, ...] | None:
@@ -67,7 +67,7 @@ class TensorLayout(NamedTuple):
         return tuple(plain)
 
     def arrange(self, plain: Sequence[Dim]) -> tuple[Dim, ...]:
-        """Plain dimensions in this layout. A last block that is not full counts as one."""
+        """Put plain dimensions into this layout. A split axis is rounded up to whole blocks."""
         return tuple(
             math.prod(part.block for part in parts)
             or dims.ceil_divide(plain[parts[0].axis], self.block(parts[0].axis))

@@ -17,7 +17,7 @@ _BINARY = {
 
 
 def binary(symbol: str, left: Any, right: Any) -> tuple[ops.Op, tuple[Any, Any]]:
-    """The op and its operands, in which a Python number has become a constant of the other's dtype."""
+    """The op and its operands. A Python number becomes a constant of the other operand's dtype."""
     if symbol not in _BINARY:
         raise fault("type-mismatch", f"`{symbol}` does not apply to tensors", help=f"use R.logical_{symbol}")
     return ops.get(_BINARY[symbol]), (constant_like(left, right), constant_like(right, left))

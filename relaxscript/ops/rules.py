@@ -108,7 +108,7 @@ def with_plain_shape(tensor: TensorType) -> TensorType:
 
 
 def require_known_rank(**tensors: TensorType) -> None:
-    """A tensor of which nothing at all is known passes, as it may be a constant that a dump omitted."""
+    """Refuse a tensor of unknown rank, unless it may be a constant that a dump omitted."""
     for name, tensor in tensors.items():
         if tensor.ndim == -1 and not is_opaque(tensor):
             message = f"expected a known rank for `{name}`, found {tensor}"
@@ -148,7 +148,7 @@ def is_opaque(ty: TensorType) -> bool:
 
 
 def require_stated_rank(rank: int, **tensors: TensorType) -> None:
-    """`require_rank`, where an unknown rank will not do."""
+    """Like `require_rank`, but an unknown rank is refused too."""
     for name, ty in tensors.items():
         if ty.ndim != rank and not is_opaque(ty):
             raise fault("rank-mismatch", f"expected rank {rank} for `{name}`, found {ty}", blame=[name])

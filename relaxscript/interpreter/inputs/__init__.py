@@ -246,7 +246,7 @@ class _Sampler:
         return (DEFAULT_SIZE,) * (_DEFAULT_RANK if ty.ndim < 0 else ty.ndim)
 
     def require_room(self, leaves: list[_Leaf], span: Span | None) -> None:
-        """Refuse before the first is drawn: the system would promise the memory, and then swap."""
+        """Refuse inputs that cannot fit before any is made, since the system would swap rather than fail."""
         total = draft = 0
         for leaf in leaves:
             if not isinstance(leaf.ty, TensorType):

@@ -24,7 +24,7 @@ _SELU_SCALE = 1.0507009873554805
 
 @cache
 def _zero(dtype: np.dtype[Any]) -> Array:
-    """The operand that a ufunc takes fastest."""
+    """Zero, in the form that NumPy handles fastest as an operand."""
     return np.zeros((), dtype)
 
 
@@ -91,8 +91,8 @@ def softplus(data: Array, *, beta: float, threshold: float) -> Array:
     return np.where(scaled > threshold, data, smooth)
 
 
-def _below_peak(x: Array, axis: int, out: Array | None) -> Array:
-    """`x` less its maximum, so that no exponential overflows."""
+def _minus_max(x: Array, axis: int, out: Array | None) -> Array:
+    """`x` minus its maximum, so that no exponential overflows."""
     shifted: Array = np.subtract(x, np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf), out)
     return shifted
 
@@ -106,7 +106,7 @@ def softmax(data: Any, *, axis: int) -> Function:
     def general(x: Array, out: Array | None = None) -> Array:
         # The extremes of the whole are much faster to find than those of each row.
         if size < _LARGE or not -_SAFE_EXPONENT < x.min() <= x.max() < _SAFE_EXPONENT:
-            x = out = _below_peak(x, axis, out)
+            x = out = _minus_max(x, axis, out)
         weights = np.exp(x, out)
         weights /= total(weights, (axis,))
         return weights
@@ -128,7 +128,7 @@ def softmax(data: Any, *, axis: int) -> Function:
 
 @kernel("nn.log_softmax", writes_out=True, widen=True)
 def log_softmax(data: Array, out: Array | None = None, *, axis: int) -> Array:
-    shifted = _below_peak(data, axis, out)
+    shifted = _minus_max(data, axis, out)
     shifted -= np.log(np.exp(shifted).sum(axis, keepdims=True))
     return shifted
 

@@ -20,7 +20,7 @@ SCORES = 2**18
 def _plan(
     shape: tuple[int, ...], length: int, scale: tuple[float, str] | None, mask: str | None, window: int | None
 ) -> Callable[..., Array]:
-    """For queries of this shape, and this many keys."""
+    """Make the function that attends with queries of this shape over this many keys."""
     batch, queries, heads, features = shape
     factor = scale[0] if scale else 1 / math.sqrt(features or 1)
     masked = mask is not None or window is not None
@@ -34,7 +34,7 @@ def _plan(
 
     @lru_cache(maxsize=1)
     def seen(start: int, stop: int) -> tuple[slice, Array]:
-        """The keys that some of these queries see, and the mask of the last of them, which not all do."""
+        """The keys that any of these queries attends to, and a mask for those that only some do."""
         first = 0 if window is None else min(max(start + offset - window + 1, 0), length - 1)
         keys = slice(first, min(stop + offset, length))
         shared = min(start + offset, length - 1) if window is None else first
@@ -113,7 +113,7 @@ def attention_var_len(
     causal_mask: str | None,
     window_size: int | None,
 ) -> Array:
-    """The maxima only size a GPU's work. Queries outside every sequence give zeros."""
+    """The maximum lengths matter only to a GPU. Queries outside every sequence give zeros."""
     asking = _sequences(seqstart_q, queries.shape[1], "seqstart_q")
     answering = _sequences(seqstart_k, keys.shape[1], "seqstart_k")
     if len(asking) != len(answering):

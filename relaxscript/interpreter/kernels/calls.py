@@ -25,7 +25,7 @@ def _layouts(out_ty: tuple[TensorType, ...]) -> list[tuple[Any, Any]]:
 
 
 def _writable(value: Any) -> Any:
-    """A constant or a read-only input stays as it is, and a copy is overwritten."""
+    """The array to overwrite: a copy, if the value is a constant or a read-only input."""
     return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 

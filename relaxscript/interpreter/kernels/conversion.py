@@ -28,7 +28,7 @@ def in_blocks(function: Callable[[Array, Any], Any], x: Array, out: Array | None
 
 
 def convert(x: Array, dtype: np.dtype[Any]) -> Array:
-    """`x` in a dtype, and `x` itself if it has it."""
+    """Convert `x` to a dtype. If it already has that dtype, it is not copied."""
     if x.dtype == dtype:
         return x
     if x.size >= _LARGE and x.dtype == _HALF and dtype == _SINGLE:

@@ -51,7 +51,7 @@ class _Geometry(NamedTuple):
 
     @property
     def depth(self) -> int:
-        """The length of each sum."""
+        """How many products are summed for each element of the result."""
         return self.channels * math.prod(self.taps)
 
     @property
@@ -64,7 +64,7 @@ class _Geometry(NamedTuple):
         return (0, 1 + len(self.taps), *range(1, 1 + len(self.taps)))
 
     def viewer_last(self) -> Step:
-        """Shows data whose channels are last as (batch, *taps, *counts, channels)."""
+        """A function that views channels-last data as (batch, *taps, *counts, channels)."""
         shape = self.batch, *self.sizes, self.groups * self.channels
         return window_viewer(shape, 1, self.moves, self.taps, self.counts)
 
@@ -78,7 +78,7 @@ def _exact_product(a: Array, b: Array, out: Array | None = None) -> Array:
 
 
 def _copy(view: Array, runs: int) -> Array:
-    """A C-ordered array of the view. Its last axes, up to `runs`, move as one block where they are whole."""
+    """A contiguous copy of the view. Up to `runs` last axes are copied as one block, if contiguous."""
     if view.flags.c_contiguous:
         return view
     whole, size = 0, view.itemsize
@@ -148,7 +148,7 @@ def _channels_last(g: _Geometry) -> _Run:
 
 
 def _depthwise_last(g: _Geometry) -> _Run:
-    """One filter to a channel, with the channels innermost: no copy, and vectorised along them."""
+    """Depthwise convolution with the channels last, which needs no copy of the windows."""
     rank = len(g.taps)
     last, first, windows_of = g.to_last, g.to_first, g.viewer_last()
     taps, positions = "ijk"[:rank], "xyz"[:rank]
@@ -167,7 +167,7 @@ def _depthwise_last(g: _Geometry) -> _Run:
 
 
 def _forward(g: _Geometry, data_layout: str, kernel_layout: str) -> _Run:
-    """The method that moves the least memory.
+    """Choose the way to convolve that moves the least memory.
 
     Whatever the layout, a result may have its channels last in memory, and the next ops keep them there.
     """

@@ -52,7 +52,7 @@ def _kind(operand: Any) -> str:
 
 
 def _adapted(function: Function, operands: tuple[Any, ...], result: Any, keeps_bool: bool) -> Function:
-    """The function itself where it gives just the result, or else one that converts around it."""
+    """Wrap a function in the dtype conversions that it needs to give the result's type, if any."""
     target = numpy_dtype(result.dtype)
     names = [operand.dtype if isinstance(operand, TensorType) else None for operand in operands]
     # A scalar has the dtype of the arithmetic. Compared with integers, it stays as it is.
@@ -86,7 +86,7 @@ def _as_array(x: Any, dtype: Any) -> Array:
 
 
 def _tiled(function: Function, operands: tuple[Any, ...], result: Any) -> Function:
-    """The function, or for a tiny result one that first repeats the operand that it would broadcast."""
+    """For a tiny result, wrap a function to repeat an operand, which is faster than broadcasting it."""
     if len(operands) != 2 or result.shape not in [operand.shape for operand in operands]:
         return function
     left, right = (repeats(operand.shape, result.shape) for operand in operands)

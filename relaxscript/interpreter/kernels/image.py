@@ -159,7 +159,7 @@ def resize(
 
 
 def _padded(at: Array, size: int, padding_mode: str, align_corners: bool) -> Array:
-    """Positions brought inside an axis, unless zeros lie around it."""
+    """Clamp or reflect positions into an axis, by the padding mode. Zero padding leaves them."""
     if padding_mode == "reflection":
         start, span = (0, max(size - 1, 1)) if align_corners else (-0.5, size)
         folded = np.abs(at - start) % (2 * span)
@@ -180,7 +180,7 @@ def _grid_taps(grid: Array, size: int, method: str, padding_mode: str, align_cor
 
 
 def corners(first: Any, sizes: Sequence[int], axes: Sequence[Sequence[Tap]]) -> Iterable[Tap]:
-    """Every combination of a tap for each axis, as a tap into the pixels, which start at image `first`."""
+    """Combine the taps of each axis into taps on the flat pixels, counting from image `first`."""
     for combination in product(*axes):
         at, weight = first, None
         for size, tap in zip(sizes, combination, strict=True):

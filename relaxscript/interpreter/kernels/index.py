@@ -23,7 +23,7 @@ def _out_of_range(indices: Array, size: int, axis: int) -> Error:
 
 
 def checked(indices: Array, size: int, axis: int) -> Array:
-    """Indices along an axis of this size, counted from the front."""
+    """Check indices against the size of an axis, and count the negative ones from the front."""
     if not indices.size:
         return indices.astype(np.intp)
     low = int(indices.min())
@@ -34,7 +34,7 @@ def checked(indices: Array, size: int, axis: int) -> Array:
 
 
 def offsets(shape: Sequence[int], coordinates: Sequence[Array]) -> Array:
-    """Where coordinates, an array for each of the first axes, lie once those axes are merged into one."""
+    """Flat offsets for coordinates into the leading axes, as `np.ravel_multi_index` gives."""
     if coordinates and coordinates[0].size < _FEW:
         # One call does it for a few indices, unless one is negative, out of range or a uint64.
         with suppress(ValueError, TypeError):
@@ -52,7 +52,7 @@ def merged(data: Array, count: int) -> Array:
 
 
 def element_offsets(data: TensorType, indices: TensorType, axis: int) -> Callable[[Array], Array]:
-    """Finds the flat place of each index's own position, but with the index itself along `axis`."""
+    """A function that gives the flat offsets of the elements that `np.take_along_axis` would read."""
     shape: Any = data.dims
     counts: Any = indices.dims
     axis %= len(shape)

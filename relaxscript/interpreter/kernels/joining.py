@@ -1,4 +1,4 @@
-"""Kernels that join several tensors into one, or part one into several."""
+"""Kernels that join several tensors into one, or split one into several."""
 
 from collections.abc import Callable
 from itertools import pairwise

@@ -21,7 +21,7 @@ def to_plain(array: Array, layout: TensorLayout) -> Array:
 
 
 def from_plain(array: Array, layout: TensorLayout) -> Array:
-    """Zeros fill up a last block that is not full."""
+    """Put an array into a layout. The last block of a split axis is padded with zeros."""
     if layout.text == layout.plain:
         return array
     missing = [-size % layout.block(axis) for axis, size in enumerate(array.shape)]
@@ -38,6 +38,6 @@ def from_plain(array: Array, layout: TensorLayout) -> Array:
 
 
 def _plain_order(layout: TensorLayout) -> list[int]:
-    """The places of the parts, axis by axis, each capital before its blocks."""
+    """The permutation that puts the axes in plain order, each followed by its inner blocks."""
     parts = layout.parts
     return sorted(range(len(parts)), key=lambda place: (parts[place].axis, parts[place].block > 0))

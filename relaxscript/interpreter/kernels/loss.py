@@ -22,7 +22,7 @@ def _quotient(total: Array, count: Array | int, like: Array) -> Array:
 
 
 class Chosen(NamedTuple):
-    """What targets select. An ignored target has the weight 0, and the place of class 0."""
+    """The predictions that the targets pick. An ignored target picks class 0, with the weight 0."""
 
     # The axis of the classes, and indices along it for `take_along_axis`.
     axis: int

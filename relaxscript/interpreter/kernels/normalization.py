@@ -25,7 +25,7 @@ def _float_dtype(ty: TensorType) -> type[np.floating[Any]]:
 def _standardiser(
     shape: Sequence[int], axes: Sequence[int], epsilon: float, dtype: Any, centres: bool
 ) -> Step:
-    """Gives a new array of unit mean square over `axes`, and if it `centres`, of zero mean."""
+    """A function that scales to a mean square of one over `axes`, after centring if `centres`."""
     axes = tuple(sorted(axis % len(shape) for axis in axes))
     length, size = math.prod(shape[axis] for axis in axes), math.prod(shape)
     floor = np.array(epsilon, dtype)
@@ -68,8 +68,8 @@ def _standardiser(
     return by_rows
 
 
-def _spreader(shape: Sequence[int], axes: Sequence[int]) -> Step | None:
-    """Lines up a parameter whose axes are `axes` with the data, unless it is so already."""
+def _broadcaster(shape: Sequence[int], axes: Sequence[int]) -> Step | None:
+    """A function that reshapes a parameter along `axes` to broadcast against the data."""
     normal = [axis % len(shape) for axis in axes]
     if normal == list(range(len(shape) - len(axes), len(shape))):
         indices = repeats(tuple(shape[axis] for axis in normal), tuple(shape))
@@ -103,7 +103,7 @@ def layer_norm(
     scale: bool,
 ) -> Callable[..., Array]:
     standardise = _standardiser(shape_of(data), axes, epsilon, _float_dtype(data), centres=True)
-    return _affine(standardise, _spreader(shape_of(data), axes), center, scale)
+    return _affine(standardise, _broadcaster(shape_of(data), axes), center, scale)
 
 
 @planner("nn.rms_norm", widen=True, rowwise=True)
@@ -111,7 +111,7 @@ def rms_norm(
     data: TensorType, weight: TensorType, *, axes: tuple[int, ...], epsilon: float
 ) -> Callable[..., Array]:
     standardise = _standardiser(shape_of(data), axes, epsilon, _float_dtype(data), centres=False)
-    return _affine(standardise, _spreader(shape_of(data), axes), center=False, scale=True)
+    return _affine(standardise, _broadcaster(shape_of(data), axes), center=False, scale=True)
 
 
 @planner("nn.group_norm", "nn.instance_norm", widen=True)
@@ -138,7 +138,7 @@ def group_norm(
     def standardise(x: Array) -> Array:
         return in_groups(x.astype(dtype, copy=False).reshape(split)).reshape(shape)
 
-    run = _affine(standardise, _spreader(shape, [channel]), center, scale)
+    run = _affine(standardise, _broadcaster(shape, [channel]), center, scale)
     return lambda data, gamma, beta: run(data, gamma, beta).astype(data.dtype, copy=False)
 
 

@@ -65,7 +65,7 @@ def _mark_empty(dtype: str, members: list[Array]) -> list[Step]:
 
 
 def _along(axis: int, combine: np.ufunc, empty: Any, move: Window, size: int, taps: int, count: int) -> Step:
-    """Combines each window along one axis into a new array. One of nothing but padding gives `empty`."""
+    """Reduce each window along one axis. A window that holds only padding gives `empty`."""
     lead: tuple[Any, ...] = (slice(None),) * axis
 
     def blank(x: Array) -> Array:
@@ -172,7 +172,7 @@ planner(*(f"nn.avg_pool{count}d" for count in SPATIAL))(_sliding(averages=True))
 
 
 def _adaptive_sums(axis: int, size: int, count: int) -> tuple[Step, Array]:
-    """Sums each of `count` windows that together cover an axis; and their lengths."""
+    """The sums and the lengths of `count` windows that together cover an axis."""
     edges = np.arange(count + 1) * size
     starts, stops = edges[:-1] // max(count, 1), -(-edges[1:] // max(count, 1))
     if count and size % count == 0:

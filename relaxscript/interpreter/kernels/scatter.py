@@ -36,7 +36,7 @@ def _scatter(data: Array, axes: int, places: Array, updates: Array, reduction: s
 
 
 def _average(out: Array, places: Array, updates: Array) -> None:
-    """Halve the sum after each update: in rounds, the n-th of which has every place's n-th update."""
+    """Average each update with the current value. Round n applies the n-th update of every element."""
     order = np.argsort(places, kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(places[order], places[order])
     for chosen in np.split(order[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1]):

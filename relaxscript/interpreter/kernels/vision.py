@@ -45,7 +45,7 @@ def _ranked(scores: Array, threshold: Any) -> Array:
 
 
 def _suppress(edges: Array, most: int, too_close: Any, classes: Array | None = None) -> list[int]:
-    """Of boxes in order, up to `most` whose overlap with no earlier choice is `too_close`."""
+    """Greedy suppression: keep up to `most` boxes, skipping each that is `too_close` to a kept one."""
 
     def rivals(some: Any, others: Array) -> Array:
         close: Array = too_close(_overlaps(edges.take(some, 1), edges.take(others, 1)))
@@ -218,7 +218,7 @@ def _regions(images: Array, rois: Array, spatial_scale: float) -> Iterator[tuple
 
 
 def _bin_taps(start: Any, step: Any, bins: int, samples: int, size: int) -> list[Tap]:
-    """For evenly spread samples in each bin. One that is more than a pixel outside counts as zero."""
+    """Interpolation taps for the samples of each bin. A sample over a pixel outside counts as zero."""
     within = (np.arange(samples, dtype=step.dtype) + 0.5) * step / samples
     at = ((start + np.arange(bins, dtype=step.dtype) * step)[:, None] + within).ravel()
     inside = (at >= -1) & (at <= size)

@@ -25,7 +25,7 @@ def plain_shape(ty: TensorType, layout: TensorLayout) -> tuple[int, ...]:
 
 
 def placer(sizes: Sequence[int], shape: Sequence[int], offsets: Sequence[int], fill: Any = None) -> Step:
-    """Puts arrays of `sizes` at `offsets` in new ones of `shape`, which are `fill` or zero elsewhere."""
+    """A function that pads an array of `sizes` to `shape`, from `offsets` on, with `fill` or zero."""
     starts = [max(offset, 0) for offset in offsets]
     stops = [max(min(at + size, room), at, 0) for at, size, room in zip(offsets, sizes, shape, strict=True)]
     target = tuple(map(slice, starts, stops))
@@ -47,7 +47,7 @@ def window_viewer(
     counts: Sequence[int],
     fill: Any = None,
 ) -> Step:
-    """Shows the spatial axes, which start at `first`, as (*taps, *counts): each element of each window."""
+    """A function that views the spatial axes, from `first` on, as (*window shape, *window counts)."""
     spatial = slice(first, first + len(moves))
     padded, offsets = list(sizes), [0] * len(sizes)
     for axis, (move, length, count) in enumerate(zip(moves, taps, counts, strict=True), first):
@@ -91,7 +91,7 @@ def add_windows(target: Array, values: Array, moves: Sequence[Window]) -> None:
 
 
 def tiles(sizes: Sequence[int], room: int) -> Iterator[tuple[slice, ...]]:
-    """Even pieces of a grid, each of at most `room` cells, or else one. Later axes stay whole longest."""
+    """Split a grid into even tiles of at most `room` cells, and at least one. Early axes are split first."""
     cuts = []
     for size in reversed(sizes):
         pieces = -(-size // max(room, 1))

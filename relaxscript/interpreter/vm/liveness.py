@@ -1,4 +1,4 @@
-"""The use of memory within a plan: what is dropped after each step, and which step overwrites an operand."""
+"""Liveness within a plan: which values die after each step, and whose memory a step may reuse."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ def fetcher(registers: tuple[int, ...]) -> Callable[[list[Any]], Any]:
 def schedule(
     steps: list[Step], outlives: Callable[[int], bool], literals: Container[int]
 ) -> tuple[list[tuple[Any, ...]], set[int], set[int]]:
-    """The actions, the registers that they read, and those whose memory they allocate all of."""
+    """Give the actions, the registers that they read, and the registers that hold only new memory."""
     read: set[int] = set()
     kept = []
     for step in reversed(steps):
@@ -77,7 +77,7 @@ def schedule(
 
 
 class _Buffers:
-    """Follows the memory that the plan itself allocates. No other is ever overwritten."""
+    """Tracks the memory that the plan itself allocates, which is the only memory that it may reuse."""
 
     def __init__(self) -> None:
         # For each live register, the registers that share its buffer; NOTHING stands for unknown others.

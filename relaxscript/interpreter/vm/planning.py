@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     control: Instruction | None
     # By the register that a step writes.
     spans: dict[int, Span | None]
-    # Whether it ends by returning a value that has no memory but what this plan allocates.
+    # Whether it ends by returning a value that holds only memory which this plan allocates.
     fresh: bool
     # The registers to add to the frame.
     spares: list[None]
@@ -153,7 +153,7 @@ class Planner:
             self.unknown = outline is ANY
 
     def _as_view(self, register: int) -> View:
-        """From where its chain of views starts, so that those in between need not be made."""
+        """A register as a view of the start of its chain, so that the views in between can be skipped."""
         return self.views.get(register) or View(register, self.outlines[register].dims)
 
     def _reshape(self, target: int, operand: int, outline: Any) -> int:
@@ -161,7 +161,7 @@ class Planner:
         return self._view(target, view, outline)
 
     def _view(self, target: int, view: View, outline: Any) -> int:
-        """Gives the register that holds it, which may be an earlier one."""
+        """Plan a view, and give its register. If an equal view exists, that is the earlier register."""
         whole = self.outlines[view.source]
         holder = (
             view.source if whole is outline and not view.axes else self.viewed_in.setdefault(view, target)

@@ -24,7 +24,7 @@ class View(NamedTuple):
         return View(self.source, self.shape, order)
 
     def reshaped(self, shape: Shape) -> "View | None":
-        """None if that takes a second reshape: after a transpose, only axes of size 1 may come and go."""
+        """None if this needs a second reshape. After a transpose, only axes of size 1 can be changed."""
         if not self.axes:
             return View(self.source, shape)
         moved = [axis for axis in self.axes if self.shape[axis] != 1]

@@ -1,4 +1,4 @@
-"""Ops that read the elements at indices which a tensor holds."""
+"""Ops that gather elements by a tensor of indices."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -40,7 +40,7 @@ def _index_shape(indices: Sequence[TensorType]) -> tuple[Dim, ...] | None:
 
 
 def require_within(data: TensorType, indices: TensorType, axis: int) -> None:
-    """Off the axis, an element keeps its position in `indices`, so that must exist in `data`."""
+    """Require `indices` to be no larger than `data` along every axis but the one that is indexed."""
     for at, (size, used) in enumerate(zip(data.dims or (), indices.dims or (), strict=False)):
         if at != axis and (dims.difference(used, size) or 0) > 0:
             message = f"expected at most {size} at axis {at} of `indices`, like `data`, found {used}"

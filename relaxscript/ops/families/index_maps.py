@@ -37,7 +37,7 @@ def _is_fixed(index: PrimExpr, extents: _Extents) -> bool:
 
 
 def _interval(index: PrimExpr, extents: _Extents) -> Interval:
-    """The values of an index, where a remainder counts as using its whole range."""
+    """The range of an index expression. `i % n` is taken to reach all values below `n`."""
     if index in extents:
         return Interval(IntImm(0, "int64"), scalar.convert(extents[index] - 1, "int64"))
     if _is_fixed(index, extents):

@@ -1,4 +1,4 @@
-"""Ops that join several tensors into one, or part one into several."""
+"""Ops that join several tensors into one, or split one into several."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -31,8 +31,8 @@ def _to_sections(value: Any) -> int | tuple[int, ...]:
 Sections = Annotated[int | tuple[int, ...], Kind("a count or a list of integers", _to_sections)]
 
 
-def _agreed(what: str, code: str, values: Sequence[Any], unknown: Any) -> Any:
-    """The one value that the tensors have, of those that have any."""
+def _common(what: str, code: str, values: Sequence[Any], unknown: Any) -> Any:
+    """The rank or dtype that the tensors agree on, ignoring those for which it is unknown."""
     if not values:
         raise fault("bad-argument", "expected at least one tensor, found an empty tuple", blame=["tensors"])
     known = [(at, value) for at, value in enumerate(values) if value != unknown]
@@ -47,12 +47,12 @@ def _agreed(what: str, code: str, values: Sequence[Any], unknown: Any) -> Any:
 
 def _dtype(tensors: Sequence[TensorType]) -> str | None:
     names = [tensor.dtype for tensor in tensors]
-    dtype: str | None = _agreed("dtype", "dtype-mismatch", names, None)
+    dtype: str | None = _common("dtype", "dtype-mismatch", names, None)
     return dtype if all(names) else None
 
 
 def _rank(tensors: Sequence[TensorType]) -> int:
-    return int(_agreed("rank", "rank-mismatch", [tensor.ndim for tensor in tensors], -1))
+    return int(_common("rank", "rank-mismatch", [tensor.ndim for tensor in tensors], -1))
 
 
 def _device(tensors: Sequence[TensorType]) -> VDevice | None:

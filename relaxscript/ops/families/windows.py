@@ -70,7 +70,7 @@ class Window(NamedTuple):
         return self._replace(after=self.after + extra).positions(size, taps)
 
     def covered(self, count: Dim, taps: Dim, extra: int) -> Dim:
-        """The size that `count` windows cover, with `extra` and without the padding."""
+        """The output size of a transposed convolution, where `extra` is the output padding."""
         full, padding = (count - 1) * self.stride + self.span(taps) + extra, self.before + self.after
         if isinstance(full, int) and full < padding:
             message = f"expected padding of at most {full} in all, found {padding}"

@@ -1,7 +1,7 @@
 """The pass `convert-layout`.
 
-Going forwards, a binding that can work in the new layout gets a twin that does. Going backwards, the
-original then goes away, or, if something still needs the old layout, becomes a transpose of its twin.
+A forward sweep gives each binding that can work in the new layout a twin: a copy of it that does. A backward
+sweep then removes the original or, if something still needs the old layout, makes it a transpose of its twin.
 """
 
 from collections import Counter
@@ -25,8 +25,8 @@ from relaxscript.transform.passes.transposes import (
     held_type,
     rank_of,
     restored,
-    simplest,
     transposition,
+    unless_identity,
 )
 
 _PLAIN = ("NCW", "NCHW", "NCDHW")
@@ -88,7 +88,7 @@ class _Conversion:
             var for binding in self.bindings for var in variables_in(binding.value)
         )
         self.uses.update(variables_in(graph.result))
-        # The order in which a convolution or its kin, further on, takes a value.
+        # The order in which a later convolution, pool or resize will take a value.
         self.wanted: dict[Expr, Order] = {}
 
     def run(self) -> None:
@@ -99,13 +99,13 @@ class _Conversion:
             with suppress(Error):
                 self._convert(binding)
         originals = {binding.var: binding for binding in self.bindings}
-        spent = set(self.transposes.spent)
+        maybe_dead = set(self.transposes.maybe_dead)
         for binding in reversed(self.graph.bindings()):
             var = binding.var
             if var in self.twins:
-                self._retire(originals[var], spent)
-            elif var in spent and self.transposes.is_rearrangement(var) and not self.graph.is_used(var):
-                spent.update(variables_in(binding.value))
+                self._remove_original(originals[var], maybe_dead)
+            elif var in maybe_dead and self.transposes.is_rearrangement(var) and not self.graph.is_used(var):
+                maybe_dead.update(variables_in(binding.value))
                 self.graph.remove(var)
 
     def _propagate_wanted_order(self, binding: Binding) -> None:
@@ -134,15 +134,15 @@ class _Conversion:
         elif isinstance(value, Call):
             op = op_of(value)
             if op.layout_attribute:
-                self._anchor(var, value, op.layout_attribute)
+                self._switch_layout(var, value, op.layout_attribute)
             elif op.layout:
-                self._follow(var, value, op.layout)
+                self._move_transpose_past(var, value, op.layout)
             elif transposition(value):
                 self.transposes.cancel(var, value)
             elif op.sharing is Sharing.RESHAPE:
                 self.transposes.read_through(var, value)
 
-    def _anchor(self, var: Var, call: Call, attribute: str) -> None:
+    def _switch_layout(self, var: Var, call: Call, attribute: str) -> None:
         attrs, data = call.attributes, call.args[0]
         order = _order(attrs[attribute], self.layout)
         result = _order(attrs.get("out_layout") or attrs[attribute], self.layout)
@@ -156,7 +156,7 @@ class _Conversion:
             changes |= {"weight": self.transposes.get(weight, taps, var), "kernel_layout": self.kernel_layout}
         self._rewrite(var, call, changes, result)
 
-    def _follow(self, var: Var, call: Call, rule: LayoutRule) -> None:
+    def _move_transpose_past(self, var: Var, call: Call, rule: LayoutRule) -> None:
         operands = _transposed_operands(call)
         tensors = [tensor for operand in operands.values() for tensor in self._tensors(operand)]
         if any(rank_of(tensor) < 0 for tensor in tensors):
@@ -179,7 +179,7 @@ class _Conversion:
         producer = self.graph.producer(operand) if isinstance(operand, Var) else None
         value = producer.value if producer else operand
         if isinstance(value, Tuple):
-            self.transposes.spent.update(variables_in(operand))
+            self.transposes.maybe_dead.update(variables_in(operand))
             return value.fields
         return tuple(GetItem(operand, index, field) for index, field in enumerate(ty.fields))
 
@@ -188,9 +188,13 @@ class _Conversion:
         orders = [order for tensor in leaders if (order := self.transposes.held(tensor))]
         if wanted := self.wanted.get(var):
             fits = len(wanted) == max(map(rank_of, leaders), default=0)
-            if fits and simplest(wanted) and any(self.transposes.exists(t, wanted, var) for t in leaders):
+            if (
+                fits
+                and unless_identity(wanted)
+                and any(self.transposes.exists(t, wanted, var) for t in leaders)
+            ):
                 return wanted
-            return orders[0] if orders and simplest(wanted) else None
+            return orders[0] if orders and unless_identity(wanted) else None
         if not orders or _has_several_tensors(var.ty):
             return None
         added = sum(not self.transposes.is_free(tensor, orders[0], var) for tensor in set(tensors))
@@ -202,20 +206,20 @@ class _Conversion:
         attrs = tuple(map(changes.get, call.op.attribute_names, call.attrs))
         if (args, attrs) == (call.args, call.attrs):
             return
-        self.transposes.spent.update(variables_in(call))
+        self.transposes.maybe_dead.update(variables_in(call))
         self._add_twin(var, Call(call.op, args, attrs, span=call.span), held)
 
     def _add_twin(self, var: Var, value: Expr, held: Held) -> None:
-        held = simplest(held)
+        held = unless_identity(held)
         if held is None:
             self.graph.rebind(var, value, var.ty)
         elif ty := held_type(var.ty, held):
             self.twins[var] = self.graph.insert(value, var.name, before=var, annotation=ty), held
 
-    def _retire(self, original: Binding, spent: set[Var]) -> None:
+    def _remove_original(self, original: Binding, maybe_dead: set[Var]) -> None:
         graph, var = self.graph, original.var
         twin, held = self.twins[var]
-        spent.update(variables_in(original.value))
+        maybe_dead.update(variables_in(original.value))
         if graph.is_used(var) and isinstance(original.value, Tuple | Var):
             # It is cheaper to gather restored values than to take its twin apart.
             if not graph.is_used(twin):
@@ -227,7 +231,11 @@ class _Conversion:
         if graph.is_used(var):
             graph.rebind(var, restored(twin, held), var.ty)
             graph.replace(twin, Var(f"{var.name}_{self.layout.lower()}", twin.ty, twin.span))
-        elif var in self.transposes.spent and isinstance(original.value, Tuple) and not graph.is_used(twin):
+        elif (
+            var in self.transposes.maybe_dead
+            and isinstance(original.value, Tuple)
+            and not graph.is_used(twin)
+        ):
             graph.remove(var)
             graph.remove(twin)
         else:

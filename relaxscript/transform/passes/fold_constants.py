@@ -71,7 +71,7 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
         body.result for node in walk(function) if isinstance(node, If) for body in (node.then, node.otherwise)
     }
     known: dict[Var, Expr] = {}
-    spent: set[Var] = set()
+    maybe_dead: set[Var] = set()
     for binding in graph.bindings():
         var, value = binding.var, binding.value
         result = None if var in overwritten else _evaluate(module, binding, known, limit)
@@ -81,14 +81,14 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
         known[var] = result
         if isinstance(value, Call | GetItem | MatchCast):
             graph.rebind(var, result, var.ty)
-            spent.update(variables_in(value))
+            maybe_dead.update(variables_in(value))
             if var in ends and var.ty is result.ty:
                 graph.replace(var, result)
-                spent.add(var)
+                maybe_dead.add(var)
     for var in reversed(known):
-        if var in spent and not graph.is_used(var):
+        if var in maybe_dead and not graph.is_used(var):
             producer = graph.producer(var)
-            spent.update(variables_in(producer and producer.value))
+            maybe_dead.update(variables_in(producer and producer.value))
             graph.remove(var)
 
 

@@ -1,4 +1,7 @@
-"""Getting a tensor with its axes in another order, at the least cost."""
+"""Inserts the transposes that `convert-layout` needs, and reuses or cancels them where it can.
+
+A value is "held" in an order when another variable, its twin, has its elements transposed to that order.
+"""
 
 from collections.abc import Set
 from typing import Any
@@ -18,16 +21,16 @@ def rank_of(value: Expr) -> int:
     return ty.ndim if isinstance(ty, TensorType) else 0 if isinstance(ty, PrimType) else -1
 
 
-def simplest(held: Held) -> Held:
-    """None if nothing is out of order."""
+def unless_identity(held: Held) -> Held:
+    """`held`, or None if it is the identity order."""
     if isinstance(held, list):
-        fields = list(map(simplest, held))
+        fields = list(map(unless_identity, held))
         return fields if any(fields) else None
     return None if held is None or held == tuple(sorted(held)) else held
 
 
 def held_type(ty: Type, held: Held) -> Type | None:
-    """The type of a value when it is held so; None if the type says too little to transpose it."""
+    """The type of a value's twin; None if the type says too little to transpose it."""
     if held is None:
         return ty
     if isinstance(held, list):
@@ -39,7 +42,7 @@ def held_type(ty: Type, held: Held) -> Type | None:
 
 
 def restored(value: Expr, held: Held) -> Expr:
-    """The original of a value that is held so."""
+    """The expression that transposes a twin back to the original order."""
     if isinstance(held, list):
         assert isinstance(value.ty, TupleType)
         items = (GetItem(value, index, field) for index, field in enumerate(value.ty.fields))
@@ -82,7 +85,7 @@ class Transposes:
         # For a variable, the one that holds its value in another order.
         self.twins: dict[Expr, tuple[Var, Any]] = {}
         # Variables that may have lost their last use.
-        self.spent: set[Var] = set()
+        self.maybe_dead: set[Var] = set()
         self._made: dict[tuple[Expr, Order], Var] = {}
 
     def held(self, tensor: Expr) -> Order | None:
@@ -92,7 +95,7 @@ class Transposes:
     def exists(self, tensor: Expr, order: Order, at: Var) -> bool:
         """Whether some variable already holds the tensor in this order."""
         source, rest = self._source(tensor, order)
-        return not simplest(rest) or self._found(source, rest, at) is not None
+        return not unless_identity(rest) or self._found(source, rest, at) is not None
 
     def is_free(self, tensor: Expr, order: Order, at: Var) -> bool:
         """Whether `get` would move no elements when the function runs."""
@@ -105,7 +108,7 @@ class Transposes:
         if rank_of(tensor) == 0:
             return tensor
         source, rest = self._source(tensor, order)
-        if not simplest(rest):
+        if not unless_identity(rest):
             return source
         if found := self._found(source, rest, at):
             return found
@@ -119,7 +122,7 @@ class Transposes:
             value = permute_dims(expand_dims(source, missing) if missing else source, rest)
         name = f"{tensor.name}_t" if isinstance(tensor, Var) else ""
         self._made[source, rest] = var = self.graph.insert(value, name, before=at)
-        self.spent.add(var)
+        self.maybe_dead.add(var)
         return var
 
     def cancel(self, var: Var, call: Call) -> None:
@@ -128,9 +131,9 @@ class Transposes:
         assert operand and order
         source, rest = self._source(operand, order)
         if source is not operand:
-            self.graph.rebind(var, permute_dims(source, rest) if simplest(rest) else source, var.ty)
-            self.spent.update([operand] if isinstance(operand, Var) else [])
-        if simplest(rest):
+            self.graph.rebind(var, permute_dims(source, rest) if unless_identity(rest) else source, var.ty)
+            self.maybe_dead.update([operand] if isinstance(operand, Var) else [])
+        if unless_identity(rest):
             self._made.setdefault((source, rest), var)
 
     def read_through(self, var: Var, call: Call) -> None:
@@ -156,7 +159,7 @@ class Transposes:
 
     def _source(self, tensor: Expr, order: Order) -> tuple[Expr, Order]:
         """What to transpose, and how, to get the tensor in this order."""
-        while rank_of(tensor) == len(order) and simplest(order):
+        while rank_of(tensor) == len(order) and unless_identity(order):
             twin, held = self._twin(tensor)
             value = self._value(tensor)
             if held:
