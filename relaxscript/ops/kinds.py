@@ -23,6 +23,7 @@ from relaxscript.ir import (
     Tuple,
     TupleType,
     Type,
+    VDevice,
     const,
     dtypes,
     scalar,
@@ -193,3 +194,6 @@ Str = Annotated[str, Kind("a string", to_str)]
 DType = Annotated[str, Kind("a dtype", to_dtype)]
 Ints = Annotated[tuple[int, ...], Kind("an integer or a list of integers", sequence(to_int))]
 Types = Annotated[tuple[Type, ...], Kind("a type or a list of types", sequence(instance(Type)))]
+# In a script it is written as a name, such as "cuda:0", which the parser looks up in the module.
+VIRTUAL_DEVICE = Kind("a virtual device", instance(VDevice))
+VirtualDevice = Annotated[VDevice, VIRTUAL_DEVICE]

@@ -3,15 +3,14 @@
 from typing import Annotated
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import Opaque, TensorType, Type, VDevice
+from relaxscript.ir import Opaque, TensorType, Type
 from relaxscript.ir.arith import dims
 from relaxscript.ops import domains
-from relaxscript.ops.kinds import Bool, Int, Kind, Str, Tensor, choice, instance
+from relaxscript.ops.kinds import Bool, Int, Kind, Str, Tensor, VirtualDevice, choice, instance
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import known_dims, normal_axis, with_plain_shape
 from relaxscript.ops.traits import Folding, Sharing
 
-VirtualDevice = Annotated[VDevice, Kind("a virtual device", instance(VDevice))]
 Device = Annotated[Opaque, Kind("a device, such as R.device(1, 0)", instance(Opaque))]
 Reduction = Annotated[str, choice("sum", "prod", "min", "max", "avg")]
 

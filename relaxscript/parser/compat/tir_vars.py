@@ -30,7 +30,6 @@ from relaxscript.ir.traversal import rewrite, walk
 from relaxscript.ops import Op
 from relaxscript.ops.kinds import to_shape
 
-CALLS = frozenset(("call_tir", "call_tir_inplace", "call_tir_with_grad"))
 Order = tuple[int, ...]
 
 

@@ -196,7 +196,7 @@ class FunctionReader(RelaxEvaluator):
         )
 
     def _call_op(self, op: Op, args: list[Any], keywords: dict[str, Any], node: Any) -> Expr:
-        if op.name in tir_vars.CALLS and hasattr(self, "builder"):
+        if op.calls and op.calls.outputs and not op.calls_host and hasattr(self, "builder"):
             args, keywords = list(args), dict(keywords)
             if (scalars := tir_vars.take_scalars(op, args, keywords)) is not None:
                 operands, attrs = op.bind(args, keywords)
