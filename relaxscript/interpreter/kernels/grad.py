@@ -74,7 +74,7 @@ def nll_loss_backward(
     return run
 
 
-def _pool_backward(name: str) -> Callable[..., Callable[..., Array]]:
+def _pool_backward(name: str, averages: bool) -> Callable[..., Callable[..., Array]]:
     def plan(
         output_grad: TensorType,
         data: TensorType,
@@ -119,7 +119,7 @@ def _pool_backward(name: str) -> Callable[..., Callable[..., Array]]:
             np.put_along_axis(shares, best, gradient[:, :, None], 2)
             return shares.reshape(windowed)
 
-        share = to_mean if name == "avg_pool2d" else to_first_maximum
+        share = to_mean if averages else to_first_maximum
 
         def run(gradient: Array, x: Array) -> Array:
             result = np.zeros(shape, x.dtype)
@@ -134,8 +134,8 @@ def _pool_backward(name: str) -> Callable[..., Callable[..., Array]]:
     return plan
 
 
-for _name in "max_pool2d", "avg_pool2d":
-    planner(f"grad.{_name}_backward", widen=True)(_pool_backward(_name))
+planner("grad.max_pool2d_backward", widen=True)(_pool_backward("max_pool2d", averages=False))
+planner("grad.avg_pool2d_backward", widen=True)(_pool_backward("avg_pool2d", averages=True))
 
 
 @planner("grad.take_backward", widen=True)
