@@ -41,15 +41,16 @@ def _blocks(source: Source, statements: list[s.Statement], end: int) -> Iterator
 def _branches(source: Source, node: s.Statement | s.Else, end: int) -> Iterator[Block]:
     """The block of a compound statement, and then those of its `elif` and `else`."""
     while True:
-        keyword, *rest = islice(lex(source.text, node.start), 2)
-        named = keyword.text in ("def", "class") and rest[0].type == "NAME"
+        header = [*islice(lex(source.text, node.start), 2)]
+        named = [token.type for token in header] in (["_DEF", "NAME"], ["_CLASS", "NAME"])
         otherwise = node.otherwise if isinstance(node, s.If) else None
         stop = line_start(source, otherwise.start) if otherwise else end
         body = getattr(node, "body", [])
         # A function whose header does not parse still belongs in the outline.
         if body or named:
             children = list(_blocks(source, body, stop))
-            yield Block(node, keyword.text, rest[0] if named else None, start_of(node), stop, body, children)
+            name = header[1] if named else None
+            yield Block(node, header[0].text, name, start_of(node), stop, body, children)
         if otherwise is None:
             return
         node = otherwise.body[0] if otherwise.start == otherwise.end else otherwise

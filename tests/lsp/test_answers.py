@@ -2,8 +2,11 @@
 
 import pytest
 from lsprotocol import types
+from pygls.workspace import PositionCodec
 
-from relaxscript import ops
+from relaxscript import Diagnostic, ops
+from relaxscript.lsp.analyses import _published
+from relaxscript.lsp.snapshot import Snapshot
 
 SCRIPT = """\
 n = TypeVar("n")
@@ -205,3 +208,15 @@ def test_outline(editor, text):
     ]
     main = editor.under(module.children[0].range)
     assert main.startswith("@R.function\n    def main") and main.endswith("return (result, chosen)")
+
+
+@pytest.mark.parametrize("text", ["def \\\n", "def", "class", "@"])
+def test_an_unfinished_header_is_a_syntax_error(editor, text):
+    assert [found.code for found in editor.open(text).diagnostics()][:1] == ["syntax"]
+    assert not editor.ask("documentSymbol")
+
+
+def test_each_severity_is_published():
+    snapshot = Snapshot("untitled:a.rx", "", PositionCodec())
+    found = [Diagnostic("code", "message", severity=severity) for severity in ("error", "warning", "note")]
+    assert [_published(snapshot, one).severity.name for one in found] == ["Error", "Warning", "Information"]
