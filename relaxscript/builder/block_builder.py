@@ -46,12 +46,12 @@ class BlockBuilder:
     def __init__(self, module: Module | None = None) -> None:
         self._base = module or Module({})
         self._functions = dict(self._base.functions)
-        self._typer = Typer()
         self._drafts: list[_Draft] = []
 
     def normalize(self, expr: Any) -> Expr:
         """The expression with its type inferred, as `.ty`. It binds nothing, and needs no function."""
-        return self._typer.typed(to_expr(expr))
+        typer = self._drafts[-1].builder.typer if self._drafts else Typer()
+        return typer.typed(to_expr(expr))
 
     @contextmanager
     def function(
@@ -68,7 +68,8 @@ class BlockBuilder:
         if not all(isinstance(param, Var) for param in listed) or len(set(listed)) < len(listed):
             raise fault("bad-argument", f"expected distinct variables as the parameters of `{name}`")
         stored = attributes(dict(attrs or {}))
-        draft = _Draft(FunctionBuilder(self._typer))
+        # Functions may share a variable that is a size in only one of them, so each has its own typer.
+        draft = _Draft(FunctionBuilder(Typer()))
         draft.builder.declare(listed)
         self._drafts.append(draft)
         try:

@@ -33,6 +33,7 @@ def offset_of(buffer: Buffer) -> PrimExpr:
 
 
 def region_part(start: PrimExpr, extent: PrimExpr) -> PrimExpr | Range:
+    """One dimension of a region: a range, or just the index if the extent is one."""
     return start if is_constant(extent, 1) else Range(start, extent)
 
 
@@ -41,5 +42,5 @@ def extent_of(part: PrimExpr | Range) -> PrimExpr:
 
 
 def kind_of(expr: PrimExpr) -> str:
-    """As `dtypes.info` has it, or "void" for a call without a result."""
+    """The kind of its dtype, such as "int" or "float", or "void" for a call without a result."""
     return "void" if expr.dtype == "void" else dtypes.info(expr.dtype).kind

@@ -1,7 +1,7 @@
 """Scalar expressions: the one language of dimensions, scalar operands and TIR.
 
 `apply` and the Python operators build what TVM builds from the same text: operands are brought to
-one dtype, and constants and identities fold. Deeper algebra is in `dims`.
+one dtype, and constants and identities fold. Simplification and proofs are in `arith`.
 """
 
 from __future__ import annotations
@@ -133,7 +133,7 @@ def make(op: str, args: tuple[Any, ...], dtype: str) -> PrimOp:
 
 
 def measure(args: tuple[Any, ...]) -> tuple[int, int]:
-    """The size and the depth of a node with these parts, which must be within the limits."""
+    """The size and the depth of a node with these operands. Past a limit, it raises an error."""
     size, depth = 1, 0
     for arg in args:
         size += getattr(arg, "size", 1)
@@ -181,7 +181,7 @@ def as_dim(value: Any) -> Dim:
 
 
 def cast(value: Operand, dtype: str) -> PrimExpr:
-    """The value as `dtype`. A literal is converted on the spot, and a scalar is spread over lanes."""
+    """The value as `dtype`. A literal is folded, and a scalar is broadcast to a vector dtype."""
     expr = convert(value)
     if expr.dtype == dtype:
         return expr
@@ -197,7 +197,7 @@ def unify(a: Operand, b: Operand) -> tuple[PrimExpr, PrimExpr]:
     """Both operands in their common dtype. A Python number is at least int32 or float32."""
     if (type(a) is PrimOp and a.dtype == "void") or (type(b) is PrimOp and b.dtype == "void"):
         raise fault("type-mismatch", "expected a value as an operand, found a call that gives none")
-    x, y = _beside(a, b), _beside(b, a)
+    x, y = _as_operand(a, b), _as_operand(b, a)
     if x.dtype == y.dtype:
         return x, y
     p, q = dtypes.info(x.dtype), dtypes.info(y.dtype)
@@ -208,7 +208,8 @@ def unify(a: Operand, b: Operand) -> tuple[PrimExpr, PrimExpr]:
     return cast(x, dtype), cast(y, dtype)
 
 
-def _beside(value: Operand, other: Operand) -> PrimExpr:
+def _as_operand(value: Operand, other: Operand) -> PrimExpr:
+    """A Python int takes the other operand's dtype if that has 32 bits or more."""
     if isinstance(value, PrimExpr):
         return value
     if isinstance(other, PrimExpr) and type(value) is int and dtypes.is_integer(other.dtype):

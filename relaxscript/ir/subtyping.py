@@ -1,4 +1,4 @@
-"""How types relate: which is the more general, which contradict, and what two have in common."""
+"""Subtyping: whether one type fits another, their least upper bound, and substitution in types."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from enum import IntEnum
@@ -12,12 +12,12 @@ from relaxscript.ir.types import ANY, Dim, FuncType, ShapeType, TensorType, Tupl
 
 
 class Fit(IntEnum):
-    """Whether a value of one type is one of another. The worst fit of the parts is the whole's."""
+    """Whether a value of the found type also has the expected type. The worst part decides."""
 
     NEVER = 0
-    # The type that was found leaves out something that is asked for.
+    # The found type leaves unknown something that is expected, such as the rank or the dtype.
     VAGUE = 1
-    # It says as much, but some dimensions cannot be proved equal.
+    # The found type is as detailed, but some dimensions cannot be proved equal.
     UNPROVEN = 2
     ALWAYS = 3
 
@@ -44,7 +44,7 @@ def fit(expected: Type, found: Type) -> Fit:
             return min(fit(expected.ret, found.ret), Fit.ALWAYS if expected.params is None else Fit.VAGUE)
         values = match_variables(found.params, expected.params)
         params = [substitute(param, values) for param in found.params]
-        # Parameters may be wider, as is sound, or narrower, as TVM has it.
+        # Wider parameters are sound. TVM accepts narrower ones instead, so both are allowed.
         takes = max(_fit_each(params, expected.params), _fit_each(expected.params, params))
         return min(takes, fit(expected.ret, substitute(found.ret, values)))
     return Fit.NEVER
@@ -120,7 +120,7 @@ def defined_variables(ty: Type) -> list[SymVar]:
 
 
 def match_variables(patterns: Sequence[Type], found: Sequence[Type]) -> dict[Var, Any]:
-    """What each variable that stands alone in `patterns` is in `found`; its first place decides."""
+    """Binds each variable that is a whole dimension in `patterns` to its first counterpart in `found`."""
     values: dict[Var, Any] = {}
     pending = list(zip(patterns, found, strict=False))[::-1]
     while pending:

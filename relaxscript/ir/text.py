@@ -26,7 +26,7 @@ from relaxscript.ir.types import (
 
 _FLOAT32_MAX = 3.4028234663852886e38
 _LARGEST_SINGLE = 3.4028234663852886e38
-# Python's, from the loosest binding.
+# Python's operator precedence; a higher number binds tighter.
 PRECEDENCE = {
     "or": 1, "and": 2, "not": 3, **dict.fromkeys(scalar.COMPARISONS, 4),
     "|": 5, "^": 6, "&": 7, "<<": 8, ">>": 8, "+": 9, "-": 9,
@@ -69,7 +69,7 @@ def parenthesise(items: Iterable[str]) -> str:
 
 
 def describe(value: Any) -> str:
-    """What a message calls a value that was found in place of another."""
+    """A short description of any value, for the "found ..." part of an error."""
     if isinstance(value, Var):
         return f"`{value.name}` of type {value.ty}"
     if isinstance(value, Expr):
@@ -120,7 +120,7 @@ class Names:
         return "I.StringType()" if isinstance(ty, StringType) else "R.Any"
 
     def inner_type(self, ty: Type) -> str:
-        """A type that is not a whole annotation, where TVM would take `T.int64` for a variable."""
+        """A type nested in another or in an attribute. There TVM would read `T.int64` as a variable."""
         return f'R.Prim("{ty.dtype}")' if isinstance(ty, PrimType) else self.type(ty)
 
     def _tensor(self, ty: TensorType) -> str:
@@ -138,7 +138,11 @@ class Names:
         return f"R.Tensor({', '.join(parts)})" if parts else "R.Tensor"
 
     def scalar(self, expr: PrimExpr, bare: str | None = "int32", context: int = 0) -> str:
-        """`bare` is the dtype that a plain integer would get here; `context` the precedence around."""
+        """The text of a scalar expression.
+
+        `bare` is the dtype that a plain integer literal would get at this place, and `context` is the
+        precedence of the enclosing operator.
+        """
         if isinstance(expr, Var):
             return self.name(expr)
         if isinstance(expr, IntImm):
@@ -179,7 +183,7 @@ class Names:
             and (op in scalar.DIVISIONS and _is_zero(b) or constants == 2 or scalar.fold(op, a, b))
         ):
             return f"T.{UNFOLDED[op]}({self.scalar(a)}, {self.scalar(b)})"
-        # Beside a non-literal, a plain integer takes that one's dtype.
+        # A plain integer takes the dtype of the other operand, unless that is a literal too.
         bare = "int64" if a.dtype == "int64" else "int32"
         if op not in PRECEDENCE:
             return f"T.{op}({self.scalar(a, bare)}, {self.scalar(b, bare)})"

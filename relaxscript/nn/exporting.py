@@ -7,6 +7,7 @@ from typing import Any
 from relaxscript import ir
 from relaxscript.diagnostics import fault, suggest
 from relaxscript.ir import ANY, GetItem, ShapeType, SymVar, TupleType, Type, Var, subtyping
+from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
 from relaxscript.nn import spec
 from relaxscript.nn.effects import Effect
@@ -69,9 +70,9 @@ class _Method:
             with builder.dataflow():
                 self._receive(states, effect_mode, state_inputs)
                 self._receive(weights, param_mode, weight_inputs)
-                result = self._result(
-                    method(**{var.name: self._value(var, specs[var.name]) for var in inputs})
-                )
+                arguments = {var.name: self._value(var, specs[var.name]) for var in inputs}
+                with dims.assuming(dict.fromkeys(trace.sizes.values(), dims.SIZE)):
+                    result = self._result(method(**arguments))
                 if states and effect_mode != "none":
                     result = result, tuple(trace.variables[effect] for effect, _ in states)
                 output = builder.emit_output(result, trace.name("gv"))

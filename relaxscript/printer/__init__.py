@@ -1,4 +1,4 @@
-"""Text out: the canonical script of a module or of any node."""
+"""Prints a module, or any other node, as canonical text."""
 
 from collections.abc import Container
 from typing import Any
@@ -17,6 +17,8 @@ from relaxscript.ir import (
     Type,
     VDevice,
 )
+from relaxscript.ir.arith import dims
+from relaxscript.ir.sizes import sizes_of
 from relaxscript.printer.constants import ConstantTable
 from relaxscript.printer.names import RESERVED
 from relaxscript.printer.relax import RelaxWriter
@@ -26,7 +28,10 @@ __all__ = ["script"]
 
 
 def script(node: Node, *, types: bool = True) -> str:
-    """Without `types`, a binding keeps its annotation only where inference would not give it back."""
+    """The canonical text of a node.
+
+    With `types=False`, a binding is annotated only if its type differs from the inferred one.
+    """
     if isinstance(node, Module):
         return _module(node, types, ConstantTable())
     if isinstance(node, Function) or type(node).__name__ == "PrimFunc":
@@ -48,7 +53,7 @@ def script(node: Node, *, types: bool = True) -> str:
 
 def _module(module: Module, types: bool, constants: ConstantTable, undeclarable: Container[str] = ()) -> str:
     layout = module.layout
-    # At the top level, a function called `float` or `range` would hide the one that the text needs.
+    # Outside a class, a function named `float` or `range` would shadow the builtin that the text calls.
     needs_class = module.attrs or module.global_infos or not RESERVED.isdisjoint(module.functions)
     if layout.class_name is None and (needs_class or not module.functions):
         layout = Layout("Module", layout.header, footer=layout.footer)
@@ -65,7 +70,7 @@ def _module(module: Module, types: bool, constants: ConstantTable, undeclarable:
         infos = {**module.global_infos, "vdevice": tuple(document.devices)}
         return _module(Module(module.functions, module.attrs, infos, layout), types, ConstantTable())
     if constants.saw_omitted and constants.stored and not constants.inline_all:
-        # A metadata block would give the omitted constants values that are not theirs.
+        # References to omitted constants would resolve to entries of the new block, so write none.
         return _module(module, types, ConstantTable(inline_all=True))
     if not undeclarable and not document.declared.isdisjoint(document.type_variables):
         return _module(module, types, ConstantTable(constants.inline_all), document.type_variables)
@@ -85,7 +90,8 @@ def _module(module: Module, types: bool, constants: ConstantTable, undeclarable:
 def _function(document: Document, indent: str, name: str, function: Any, layout: Layout) -> None:
     writer = RelaxWriter(document, indent)
     if isinstance(function, Function):
-        writer.global_function(function, name)
+        with dims.assuming(sizes_of(function)):
+            writer.global_function(function, name)
     elif isinstance(function, ExternFunc):
         writer.line(f"{name} = {writer.expr(function)}", layout.comments.get(f"={name}"))
     else:

@@ -33,7 +33,7 @@ class ConstantTable:
         return f'metadata = tvm.ir.load_json("""{encode(self.stored)}""")'
 
     def _inline(self, constant: Constant) -> str | None:
-        """None if it is large, or if numbers in lists cannot give its very shape and bits."""
+        """The `R.const(...)` text, or None if it is large or a literal would lose its shape or bits."""
         dtype = str(constant.ty.dtype)
         shape: Any = constant.ty.shape
         if 0 in shape[:-1] or not (self.inline_all or math.prod(n or 1 for n in shape) <= _INLINE_ELEMENTS):
@@ -69,7 +69,7 @@ def _shortest(value: Any, dtype: str) -> Any:
     if isinstance(value, list):
         return [_shortest(item, dtype) for item in value]
     if math.isnan(value):
-        return math.copysign(math.nan, value)  # Text cannot hold a payload.
+        return math.copysign(math.nan, value)  # A literal cannot carry a NaN's payload.
     if dtype == "float64" or not math.isfinite(value):
         return value
     exact = const(value, dtype).data

@@ -14,7 +14,7 @@ from relaxscript.printer.lexer import RelaxScriptLexer
 
 
 class ScriptStyle(Style):  # type: ignore[misc]
-    """Middle tones on no background of their own, which can be read in a light theme and a dark one."""
+    """Mid-tone colours and no background, so that the text is readable in both light and dark themes."""
 
     styles = {
         Comment: "italic #808080",
@@ -46,6 +46,6 @@ def show(text: str) -> None:
 
 
 def _in_jupyter() -> bool:
-    """IPython is already imported wherever it is running; in a terminal its shell has no kernel."""
+    """Whether this is a notebook. IPython is loaded if it is running, and has no kernel in a terminal."""
     ipython: Any = sys.modules.get("IPython")
     return hasattr(ipython and ipython.get_ipython(), "kernel")

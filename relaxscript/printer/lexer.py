@@ -19,7 +19,7 @@ class RelaxScriptLexer(RegexLexer):  # type: ignore[misc]
     aliases = ["relaxscript"]
     filenames = ["*.rx"]
     mimetypes = ["text/x-relaxscript"]
-    # Rexx claims `*.rx` too. This decides by a file's name alone, and `analyse_text` when there is text.
+    # Rexx also claims `*.rx`. Pygments picks by priority if it has only a name, else by `analyse_text`.
     priority = 1
 
     tokens = {

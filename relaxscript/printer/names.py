@@ -1,4 +1,4 @@
-"""Gives each variable of a function a distinct, legal name, as close to its own as can be."""
+"""Gives each variable of a function a distinct, legal name, changing its own name only if it must."""
 
 import keyword
 import re
@@ -24,14 +24,14 @@ class Namer(Names):
     def __init__(self, reserved: Container[str] = ()) -> None:
         self.names: dict[Variable, str] = {}
         self.reserved = reserved
-        # Names that a variable which needs declaring may not have.
+        # Names that a declaration such as `n = T.int64()` must avoid.
         self.undeclarable: Container[str] = ()
         self.taken = set(RESERVED)
-        # Scalar variables that were met before any definition, and so need declaring.
+        # Scalar variables that are used without a definition, and so need such a declaration.
         self.undeclared: list[SymVar] = []
-        # The last suffix tried for each name, and what it was before the innermost block.
+        # The last numeric suffix tried for each name, and the values to restore when the block ends.
         self._suffixes: dict[tuple[str, bool], int] = {}
-        self._earlier: dict[tuple[str, bool], int] = {}
+        self._saved_suffixes: dict[tuple[str, bool], int] = {}
         self._in_block: list[str] = []
         self._released: set[str] = set()
         self._types: dict[Type, str] = {}
@@ -45,7 +45,7 @@ class Namer(Names):
     def name(self, var: Variable) -> str:
         name = self.names.get(var)
         if name is None:
-            name = self.names[var] = self._unused(var.name, everywhere=True)
+            name = self.names[var] = self._unused(var.name, function_wide=True)
             if isinstance(var, SymVar):
                 self.undeclared.append(var)
         return name
@@ -59,24 +59,25 @@ class Namer(Names):
     @contextmanager
     def block(self) -> Iterator[None]:
         outer, self._in_block = self._in_block, []
-        earlier, self._earlier = self._earlier, {}
+        saved, self._saved_suffixes = self._saved_suffixes, {}
         yield
         self.taken.difference_update(self._in_block)
         self._released.update(self._in_block)
-        self._suffixes |= self._earlier
-        self._in_block, self._earlier = outer, earlier
+        self._suffixes |= self._saved_suffixes
+        self._in_block, self._saved_suffixes = outer, saved
 
-    def _unused(self, wanted: str, everywhere: bool = False) -> str:
+    def _unused(self, wanted: str, function_wide: bool = False) -> str:
+        """A free name like `wanted`. A function-wide one also avoids the names of blocks that have ended."""
         name = base = wanted if wanted.isidentifier() and wanted.isascii() else legal_name(wanted)
         while (
             name in self.taken
             or name in self.reserved
-            or (everywhere and (name in self._released or name in self.undeclarable))
+            or (function_wide and (name in self._released or name in self.undeclarable))
         ):
-            suffix = self._suffixes.get((base, everywhere), 0)
-            if not everywhere:
-                self._earlier.setdefault((base, everywhere), suffix)
-            self._suffixes[base, everywhere] = suffix + 1
+            suffix = self._suffixes.get((base, function_wide), 0)
+            if not function_wide:
+                self._saved_suffixes.setdefault((base, function_wide), suffix)
+            self._suffixes[base, function_wide] = suffix + 1
             name = f"{base}_{suffix + 1}"
         self.taken.add(name)
         return name

@@ -13,7 +13,7 @@ INDENT = "    "
 
 
 class Document:
-    """What one printed text shares among its functions."""
+    """The lines of one script, and the state that the writers of its functions share."""
 
     def __init__(
         self, layout: Layout, devices: Sequence[VDevice], types: bool, constants: ConstantTable
@@ -24,7 +24,7 @@ class Document:
         self.constants = constants
         self.lines: list[str] = []
         self.type_variables: dict[str, None] = {}
-        # What bodies declare as `n = T.int64()`, which TVM refuses for the name of a TypeVar.
+        # The names that bodies declare, as in `n = T.int64()`. TVM refuses that if `n` is also a TypeVar.
         self.declared: set[str] = set()
         self.undeclarable: Container[str] = ()
         # Names that no variable may hide.
@@ -60,7 +60,7 @@ class Writer(Namer):
         returns: str | None,
         comments: Mapping[str | int, Comments],
     ) -> None:
-        """The decorator and the `def`, with a parameter to a line if that is long. Indents the body."""
+        """The decorator and the `def`, with one parameter per line if the line is long. Indents the body."""
         self.line(decorator, comments.get("decorator"))
         tail = f") -> {returns}:" if returns else "):"
         whole = f"def {name}({', '.join(params)}{tail}"
@@ -79,7 +79,7 @@ class Writer(Namer):
         self.deeper()
 
     def vdevice(self, device: VDevice) -> str:
-        """A device is named by its place among the module's devices of its kind."""
+        """`kind:index:scope`, where the index counts the module's devices of that kind."""
         same_kind = [other for other in self.document.devices if other.kind == device.kind]
         fields = [(other.target, other.vdevice_id, other.memory_scope) for other in (*same_kind, device)]
         index = same_kind.index(device) if device in same_kind else fields.index(fields[-1])
@@ -88,7 +88,7 @@ class Writer(Namer):
         return f"{device.kind}:{index}:{device.memory_scope}"
 
     def value(self, value: Any) -> str:
-        """An attribute's value. Sequences are lists, but for those of types."""
+        """An attribute's value. A sequence is written as a list, or as a tuple if it holds types."""
         if isinstance(value, str):
             return quote(value)
         if isinstance(value, list):
