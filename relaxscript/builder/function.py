@@ -94,7 +94,7 @@ class FunctionBuilder:
         sizes = {var for param in params for var in subtyping.defined_variables(param.ty)}
         for var in self.defined_by(params):
             if type(var) is SymVar and var not in self.visible:
-                var.mark(is_size=var in sizes)
+                self.typer.declare(var, is_size=var in sizes)
         self._define(self.defined_by(params))
         for param in params:
             for var in self._unseen(param.ty):
@@ -135,8 +135,10 @@ class FunctionBuilder:
         value = self._flattened(value)
         ty = value.ty
         if type(value) is MatchCast:
-            fresh = (var for var in subtyping.defined_variables(ty) if var not in self.visible)
-            self._define(var.mark(is_size=True) for var in fresh)
+            fresh = [var for var in subtyping.defined_variables(ty) if var not in self.visible]
+            for var in fresh:
+                self.typer.declare(var, is_size=True)
+            self._define(fresh)
             self._require_visible(ty)
         if annotation is not None:
             self._check_annotation(annotation, value)
@@ -398,7 +400,7 @@ class FunctionBuilder:
         else_comments: Comments | None = None,
     ) -> If:
         types = [self._erased(body.result.ty, self.visible) for body in (then, otherwise)]
-        return If(condition, then, otherwise, subtyping.join(*types), span, else_comments)
+        return If(condition, then, otherwise, self.typer.join(*types), span, else_comments)
 
     def _erased(self, ty: Type, known: set[Var]) -> Type:
         """The type as it is seen from outside a body that has ended, where these dimensions are known."""

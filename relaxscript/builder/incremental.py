@@ -4,6 +4,7 @@ The editor knows which variables are in scope at each place, and passes them as 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from relaxscript.builder.function import FunctionBuilder
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Span
 from relaxscript.ir import Binding, Body, Comments, Expr, Function, If, SymVar, Tuple, Type, Var, subtyping
+from relaxscript.ir.arith import dims
+from relaxscript.ir.sizes import sizes_of
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.ops.calling import is_impure
 
@@ -25,6 +28,7 @@ class Rebuilder(FunctionBuilder):
 
     def bind(self, var: Var, value: Expr, comments: Comments | None) -> None:
         self._kept = var
+        self.typer.declare(var, is_size=False)
         self.emit(value, var.name, None if isinstance(value, Function) else var.ty, var.span, comments)
 
     def local_function(self, var: Var) -> "Rebuilder":
@@ -39,8 +43,13 @@ class Rebuilder(FunctionBuilder):
 class IncrementalBuilder:
     """Each method raises `Error` if the part is ill-formed. Inferred types are cached between calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, function: Function) -> None:
         self._typer = Typer()
+        self._typer.sizes.update(sizes_of(function))
+
+    def assuming_sizes(self) -> AbstractContextManager[None]:
+        """A context in which dimensions compare as they do in the function."""
+        return dims.assuming(self._typer.sizes)
 
     def typed(self, value: Expr, span: Span | None) -> Expr:
         """The expression with the types of its calls inferred anew."""

@@ -26,6 +26,8 @@ from relaxscript.ir import (
     Var,
     subtyping,
 )
+from relaxscript.ir.arith import dims
+from relaxscript.ir.arith.intervals import Interval
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.text import describe
 from relaxscript.ops import Op
@@ -40,6 +42,16 @@ class Typer:
         # What some variables are known to hold, for the ops that look through a binding.
         self.stand_ins: dict[Expr | None, Expr | None] = {}
         self._fits: dict[tuple[Type, Type], Fit] = {}
+        # The variables that take their values from shapes, with the range that type rules may assume.
+        self.sizes: dict[Var, Interval] = {}
+
+    def declare(self, var: Var, is_size: bool) -> None:
+        """Record whether a scalar variable takes its value from a shape, and so is never negative."""
+        if is_size:
+            self.sizes[var] = dims.SIZE
+        elif self.sizes.pop(var, None):  # Cached answers may rest on the old assumption.
+            self._inferred.clear()
+            self._fits.clear()
 
     def typed(self, expr: Expr, span: Span | None = None) -> Expr:
         """The expression with the types of all the calls in it inferred. What it shares stays shared."""
@@ -81,7 +93,8 @@ class Typer:
             key = (op, attrs, *map(_what_rules_see, seen))
             ty = self._inferred.get(key)
             if ty is None:
-                ty = self._inferred[key] = op.infer(seen, attrs)
+                with dims.assuming(self.sizes):
+                    ty = self._inferred[key] = op.infer(seen, attrs)
         except Error:
             # A rule may need the shape or the value that the dump left out.
             if not any(map(_is_omitted, operands)):
@@ -116,7 +129,7 @@ class Typer:
         # What a local function's type mentions and does not define, it has captured.
         known = values.keys() | (() if isinstance(callee, GlobalVar) else set(ty.variables) - own)
         for index, (param, arg) in enumerate(zip(ty.params, args, strict=True)):
-            wanted = subtyping.substitute(subtyping.erase(param, known), values)
+            wanted = self._substituted(subtyping.erase(param, known), values)
             fit = min(
                 self.fit(wanted, arg.ty), Fit.VAGUE if self.fit(param, arg.ty) is Fit.VAGUE else Fit.ALWAYS
             )
@@ -125,7 +138,7 @@ class Typer:
                 message = f"argument {index + 1} of {name}: expected {wanted}, found {arg.ty}"
                 raise fault("type-mismatch", message, labels=labels, help=hint, blame=[str(index)])
         # As in TVM, the result keeps only the dimensions that the arguments decide.
-        return Apply(callee, args, subtyping.substitute(subtyping.erase(ty.ret, values), values), span)
+        return Apply(callee, args, self._substituted(subtyping.erase(ty.ret, values), values), span)
 
     def get_item(self, source: Expr, index: int, span: Span | None) -> GetItem:
         ty = source.ty
@@ -154,8 +167,19 @@ class Typer:
             return Fit.ALWAYS
         key = expected, found
         if key not in self._fits:
-            self._fits[key] = subtyping.fit(expected, found)
+            with dims.assuming(self.sizes):
+                self._fits[key] = subtyping.fit(expected, found)
         return self._fits[key]
+
+    def join(self, a: Type, b: Type) -> Type:
+        with dims.assuming(self.sizes):
+            return subtyping.join(a, b)
+
+    def _substituted(self, ty: Type, values: dict[Var, Any]) -> Type:
+        if not ty.variables:
+            return ty
+        with dims.assuming(self.sizes):
+            return subtyping.substitute(ty, values)
 
 
 def _what_rules_see(operand: Any) -> Any:

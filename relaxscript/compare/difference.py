@@ -10,9 +10,9 @@ from relaxscript.ir.text import quote
 
 
 class Difference(NamedTuple):
-    # The way down to it: `functions["main"].body.blocks[0].bindings[2].value.attrs["axis"]`.
+    # Its path from the root: `functions["main"].body.blocks[0].bindings[2].value.attrs["axis"]`.
     path: str
-    # What each side has there, and the nearest place in its source.
+    # The text of each side at that path, and the nearest span in its source.
     left: str
     right: str
     left_span: Span | None
@@ -34,7 +34,7 @@ def difference(a: Any, b: Any) -> Difference | None:
     path = first_difference(a, b)
     if path is None:
         return None
-    steps = _sharpened([Step("", a, b), *reversed(path)])
+    steps = _blame_cause([Step("", a, b), *reversed(path)])
     # A whole type or constant says more than the field of it that differs.
     shown = next((step for step in steps if isinstance(step.left, Type | Constant)), steps[-1])
     if len(steps) > 1 and isinstance(steps[-2].left, PrimOp) and shown is steps[-1]:
@@ -45,11 +45,14 @@ def difference(a: Any, b: Any) -> Difference | None:
     left, right = _text(shown.left), _text(shown.right)
     if left == right:
         right = f"another {right}" if isinstance(shown.left, Variable) else f"{right}, with other contents"
-    return Difference("".join(words).lstrip("."), left, right, _place(steps, 1), _place(steps, 2))
+    return Difference("".join(words).lstrip("."), left, right, _span_of(steps, 1), _span_of(steps, 2))
 
 
-def _sharpened(steps: list[Step]) -> list[Step]:
-    """Name attributes, and blame a binding's op or attribute rather than the type that follows from it."""
+def _blame_cause(steps: list[Step]) -> list[Step]:
+    """The path, redirected to a call's op or attribute if that explains why the binding's type differs.
+
+    An attribute is given by its name instead of its position.
+    """
     for index, (_, a, b) in enumerate(steps[:-1]):
         if (
             isinstance(a, Binding)
@@ -60,14 +63,15 @@ def _sharpened(steps: list[Step]) -> list[Step]:
                 x, y = getattr(a.value, field), getattr(b.value, field)
                 if (inner := first_difference(x, y)) is not None:
                     rest = [Step("value", a.value, b.value), Step(field, x, y), *reversed(inner)]
-                    return _sharpened(steps[: index + 1] + rest)
+                    return _blame_cause(steps[: index + 1] + rest)
         if isinstance(a, Call) and steps[index + 1].key == "attrs" and len(steps) > index + 2:
             position, x, y = steps[index + 2]
             return [*steps[: index + 2], Step(a.op.attribute_names[int(position)], x, y)]
     return steps
 
 
-def _place(steps: list[Step], side: int) -> Span | None:
+def _span_of(steps: list[Step], side: int) -> Span | None:
+    """The innermost span along the path. `side` is 1 for the left and 2 for the right."""
     span = None
     for index, step in enumerate(steps):
         item: Any = step[side]
@@ -76,17 +80,17 @@ def _place(steps: list[Step], side: int) -> Span | None:
         defines = (
             index > 1 and (step.key == "var" or steps[index - 1].key == "params") or item is not step[side]
         )
-        # A variable's or a callee's own span is its definition, not this use.
+        # The span of a variable or a callee is its definition, so search the enclosing span for this use.
         if hasattr(item, "name") and not defines and not hasattr(item, "private"):
-            span = _within(span, rf"(?<![\w.]){'R.' * (step.key == 'op')}{re.escape(item.name)}\b")
+            span = _narrow_span(span, rf"(?<![\w.]){'R.' * (step.key == 'op')}{re.escape(item.name)}\b")
         elif index and steps[index - 1].key == "attrs" and isinstance(step.key, str):
-            span = _within(span, rf"\b{re.escape(step.key)}\s*=\s*(\[[^]]*\]|\([^)]*\)|[^,)]*)")
+            span = _narrow_span(span, rf"\b{re.escape(step.key)}\s*=\s*(\[[^]]*\]|\([^)]*\)|[^,)]*)")
         else:
             span = getattr(item, "span", None) or span
     return span
 
 
-def _within(span: Span | None, pattern: str) -> Span | None:
+def _narrow_span(span: Span | None, pattern: str) -> Span | None:
     found = span and re.search(pattern, span.text)
     return Span(span.source, span.start + found.start(), span.start + found.end()) if span and found else span
 

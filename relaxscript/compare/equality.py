@@ -22,6 +22,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.arith import dims
 from relaxscript.ir.node import roles
+from relaxscript.ir.sizes import sizes_of
 from relaxscript.ir.traversal import rewrite, variables_in, walk
 
 
@@ -39,12 +40,12 @@ class Absent:
 
 
 ABSENT = Absent()
-# Innermost step first, as it is built while returning. It is empty if the roots themselves differ.
+# The steps from the first difference up to the roots. It is empty if the roots themselves differ.
 Path = list[Step]
 
 
 def lone_private_name(module: Module) -> str | None:
-    """The name of a module's only function, if that is private and so the name does not count."""
+    """The name of a module's only function, if it is private. Such a name does not count in equality."""
     if len(module.functions) != 1:
         return None
     ((name, function),) = module.functions.items()
@@ -69,9 +70,16 @@ def named_by_symbol(module: Module) -> Module:
 
 
 def first_difference(left: Any, right: Any) -> Path | None:
+    """The path to the first difference, or None if the two are structurally equal."""
     if isinstance(left, Module) and isinstance(right, Module):
         return _modules(named_by_symbol(left), named_by_symbol(right))
-    return Matcher().same(left, right)
+    return _compare(left, right)
+
+
+def _compare(left: Any, right: Any, renamed: dict[str, str] | None = None) -> Path | None:
+    # Dimensions are compared in the variables of the right side.
+    with dims.assuming(sizes_of(right)):
+        return Matcher(renamed).same(left, right)
 
 
 def _modules(left: Module, right: Module) -> Path | None:
@@ -79,11 +87,11 @@ def _modules(left: Module, right: Module) -> Path | None:
     renamed = {a: b} if a and b else {}
     for name in {**left.functions, **({} if renamed else right.functions)}:
         x, y = left.functions.get(name, ABSENT), right.functions.get(renamed.get(name, name), ABSENT)
-        if (path := Matcher(renamed).same(x, y)) is not None:
+        if (path := _compare(x, y, renamed)) is not None:
             return [*path, Step(name, x, y), Step("functions", left.functions, right.functions)]
     for field in ("attrs", "global_infos"):
         x, y = getattr(left, field), getattr(right, field)
-        if (path := Matcher().same(x, y)) is not None:
+        if (path := _compare(x, y)) is not None:
             return [*path, Step(field, x, y)]
     return None
 
@@ -95,12 +103,12 @@ class Matcher:
         self.renamed = renamed or {}
         self.forward: dict[Any, Any] = {}
         self.backward: dict[Any, Any] = {}
-        # Variables that were paired at a use: dimensions, which have no binder.
+        # The variables that were paired at their first use, such as dimensions, which have no binder.
         self.unbound: set[Variable] = set()
         self.equal_types: set[tuple[Type, Type]] = set()
 
     def same(self, a: Any, b: Any) -> Path | None:
-        """None if the two are equal."""
+        """The path to the first difference, or None if the two are equal."""
         kind = type(a)
         if kind is not type(b):
             return []
@@ -108,11 +116,11 @@ class Matcher:
         if how is _NODE or how is _SEQUENCE:
             left, right = (a, b) if how is _SEQUENCE else (parts(a), parts(b))
             forward, index = self.forward, -1
-            # Most parts are leaves, which are settled here without a call.
+            # Most parts are leaves. Comparing those inline saves a call each.
             for x, y in zip(left, right):  # noqa: B905 (a keyword doubles the cost of zip)
                 index += 1
                 inner = type(x)
-                if x is y and inner in _ATOMS:
+                if x is y and inner in _LEAF_TYPES:
                     continue
                 if binders and index in binders:
                     path = self.bind(x, y)
@@ -125,7 +133,7 @@ class Matcher:
                 if path is not None:
                     path.append(Step(names[index] if names else index, x, y))
                     return path
-            return None if len(left) == len(right) else [_surplus(a, b)]
+            return None if len(left) == len(right) else [_first_extra_item(a, b)]
         if how is _VARIABLE:
             return None if self.forward.get(a) is b else self._pair_free(a, b)
         if how is _PLAIN:
@@ -157,13 +165,13 @@ class Matcher:
             for index, (x, y) in enumerate(zip(a, b, strict=False)):
                 if (path := self.bind(x, y)) is not None:
                     return [*path, Step(index, x, y)]
-            return None if len(a) == len(b) else [_surplus(a, b)]
+            return None if len(a) == len(b) else [_first_extra_item(a, b)]
         if self.unbound and (a in self.unbound or self.backward.get(b) in self.unbound):
             return self.same(a, b)
         return self._pair(a, b)
 
     def _pair(self, a: Variable, b: Variable) -> Path | None:
-        if b in self.backward:  # It is defined again, so its earlier partner no longer stands for it.
+        if b in self.backward:  # `b` is being redefined, so its earlier partner no longer matches it.
             self.forward[self.backward[b]] = None
         self.forward[a], self.backward[b] = b, a
         _, parts, names, _ = _KINDS[type(a)]
@@ -180,7 +188,7 @@ class Matcher:
         return self._pair(a, b)
 
     def _pair_dimensions(self, left: list[Any], right: list[Any]) -> None:
-        """Pair the variables that stand alone first, as `n * 2` may come before `n`."""
+        """First pair the variables that are whole dimensions, since `n * 2` may come before `n`."""
         if any(isinstance(ty, Type) and ty.variables for ty in left):
             for a, b in subtyping.match_variables(left, right).items():
                 if type(a) is type(b) is SymVar and a.ty is b.ty:
@@ -209,18 +217,18 @@ class Matcher:
         return dims.equal(dims.substitute(a, partners), b)
 
 
-def _surplus(a: tuple[Any, ...], b: tuple[Any, ...]) -> Step:
+def _first_extra_item(a: tuple[Any, ...], b: tuple[Any, ...]) -> Step:
     index = min(len(a), len(b))
     return Step(index, *(side[index] if len(side) > index else ABSENT for side in (a, b)))
 
 
 _NODE, _VARIABLE, _TYPE, _SEQUENCE, _PLAIN, _SPECIAL = range(6)
-_ATOMS = frozenset((str, int, bool, type(None)))
+_LEAF_TYPES = frozenset((str, int, bool, type(None)))
 _VARIABLES: set[type] = set()
 
 
 class _Kinds(dict[type, tuple[int, Any, tuple[str, ...], frozenset[int]]]):
-    """For each class: how to compare it, what fetches its parts, their names, and which are binders."""
+    """A cache by class of: how to compare it, a getter of its fields, their names, the binders' indices."""
 
     def __missing__(self, kind: type) -> tuple[int, Any, tuple[str, ...], frozenset[int]]:
         bases = {tuple: _SEQUENCE, list: _SEQUENCE, float: _SPECIAL, dict: _SPECIAL, GlobalVar: _SPECIAL}

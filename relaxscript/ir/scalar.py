@@ -60,14 +60,10 @@ class PrimExpr(Expr):
 
 
 class SymVar(Var, PrimExpr):
-    """A scalar variable: a symbolic dimension, a loop index, or a scalar parameter or binding.
+    """A scalar variable: a symbolic dimension, a loop index, or a scalar parameter or binding."""
 
-    `is_size` says that it takes its value from a shape, and so is never negative.
-    """
-
-    __slots__ = ("dtype", "is_size")
+    __slots__ = ("dtype",)
     dtype: str
-    is_size: bool
 
     def __init__(
         self,
@@ -80,18 +76,6 @@ class SymVar(Var, PrimExpr):
         ty = ty or (dtype if isinstance(dtype, PrimType) else _prim_type(dtype))
         Var.__init__(self, name, ty, span)
         object.__setattr__(self, "dtype", ty.dtype)
-        self.mark(is_size=False)
-
-    def mark(self, is_size: bool) -> SymVar:
-        """For the builder: a variable is declared before the place that gives it a value is known."""
-        object.__setattr__(self, "is_size", is_size)
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SymVar, (self.name, self.dtype, self.span), (self.is_size,)
-
-    def __setstate__(self, state: tuple[bool]) -> None:
-        self.mark(*state)
 
 
 PrimType.variable_class = SymVar

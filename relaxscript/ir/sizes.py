@@ -18,9 +18,9 @@ def sizes_of(function: Any) -> dict[Var, Interval]:
     sizes: set[Var] = set()
     # These have a value before any shape mentions them, and it may be negative.
     scalars: set[Var] = set()
-    pending = [function] if isinstance(function, Function) else []
+    pending: list[Function | If] = [function] if isinstance(function, Function) else []
     while pending:
-        owner: Any = pending.pop()
+        owner = pending.pop()
         if isinstance(owner, Function):
             own = {var for param in owner.params for var in defined_variables(param.ty)}
             sizes |= own

@@ -94,7 +94,7 @@ class RelaxWriter(Writer):
             mentioned.update(param.ty.variables)
 
     def dim(self, dim: Dim) -> str:
-        # Python evaluates a signature, and a TypeVar has no arithmetic.
+        # Python evaluates a signature and a TypeVar has no arithmetic, so a formula there is quoted.
         return quote(super().dim(dim)) if self._quote_dims and type(dim) is PrimOp else super().dim(dim)
 
     def _return(self, body: Body) -> None:
@@ -127,7 +127,7 @@ class RelaxWriter(Writer):
         return self.line(f"{name or self.define(var)}{annotation} = {text}", binding.comments)
 
     def _is_outdated(self, value: Expr) -> bool:
-        """Whether it was typed by a signature that the printed function has since narrowed."""
+        """Whether it refers to a function whose type was narrowed after this value was typed."""
         if type(value) is Call:
             return False
         functions = self.document.functions
@@ -171,7 +171,7 @@ class RelaxWriter(Writer):
         self.shallower()
 
     def expr(self, expr: Expr, bound: bool = False) -> str:
-        """`bound` says that it stands after `=`, where a plain number would be read as a tensor."""
+        """The text of a value. With `bound` it follows `=`, where a plain number would mean a tensor."""
         if type(expr) is Var:
             return self.name(expr)
         if type(expr) is Call:
@@ -205,7 +205,7 @@ class RelaxWriter(Writer):
         return super().node(expr)
 
     def _argument(self, expr: Expr) -> str:
-        """An argument in a place where TVM converts no plain number."""
+        """An argument at a place where TVM does not accept a plain Python number."""
         return f"R.prim_value({self.expr(expr)})" if isinstance(expr, IntImm) else self.expr(expr)
 
     def node(self, node: Node) -> str:
@@ -275,7 +275,7 @@ def _final_binding(body: Body) -> Binding | None:
 
 
 def _only_inferable(ty: Type, inferred: Type) -> bool:
-    """TVM 0.27 infers a string inside a tuple, but cannot read its type there."""
+    """Whether to leave out the annotation: TVM 0.27 cannot read a string type inside a tuple type."""
     if type(ty) is not TupleType or ty is not inferred:
         return False
     return any(type(item) is StringType or _only_inferable(item, item) for item in ty.fields)
@@ -286,7 +286,7 @@ def _same(a: Type, b: Type) -> bool:
 
 
 def _is_plain(a: Type, b: Type) -> bool:
-    """A shape variable and the dimensions that it is known to hold fit each other, yet are two types."""
+    """False if a shape variable is involved: that fits the dimensions it holds, but is another type."""
     return a is b or all(type(var) is SymVar for var in (*a.variables, *b.variables))
 
 

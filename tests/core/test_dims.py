@@ -65,7 +65,8 @@ def test_forty_squarings_are_refused(step):
     assert found.span.source.lines[found.line - 1] == f" {step}"
 
 
-size, other_size = (SymVar(name).mark(is_size=True) for name in ("size", "other_size"))
+size, other_size = SymVar("size"), SymVar("other_size")
+SIZES = {size: dims.SIZE, other_size: dims.SIZE}
 
 
 @pytest.mark.parametrize(
@@ -86,8 +87,9 @@ size, other_size = (SymVar(name).mark(is_size=True) for name in ("size", "other_
     ],
 )
 def test_ranges_and_cases(a, b, gap):
-    assert dims.difference(a, b) == gap
-    assert dims.difference(b, a) == (gap and -gap)
+    with dims.assuming(SIZES):
+        assert dims.difference(a, b) == gap
+        assert dims.difference(b, a) == (gap and -gap)
 
 
 LEAVES = st.sampled_from([n, size, other_size]) | st.integers(-3, 5)
@@ -96,7 +98,8 @@ LEAVES = st.sampled_from([n, size, other_size]) | st.integers(-3, 5)
 @examples(200)
 @given(*[st.recursive(LEAVES, combine, max_leaves=5)] * 2)
 def test_what_is_proved_holds(a, b):
-    gap, simple, non_negative = dims.difference(a, b), dims.simplify(a), dims.non_negative(a)
+    with dims.assuming(SIZES):
+        gap, simple, non_negative = dims.difference(a, b), dims.simplify(a), dims.non_negative(a)
     for numbers in itertools.product((-7, 0, 30), (0, 1, 2, 5, 31), (0, 3), (-3, 2)):
         values = dict(zip((n, size, other_size, m), numbers, strict=True))
         value = dims.evaluate(a, values)

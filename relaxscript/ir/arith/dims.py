@@ -24,16 +24,7 @@ from relaxscript.ir.types import Dim
 
 # The range of a size. It stays clear of the int64 extremes, which exporters write for "to the end".
 SIZE: Interval = 0, 2**56
-MATH = arith.evaluation.MATH
-
-
-class _Marked(dict[Any, Interval]):
-    def get(self, var: Any, default: Any = None) -> Any:
-        return SIZE if getattr(var, "is_size", False) else None
-
-
-_MARKED = Assumptions(_Marked(), True)
-_assumed: ContextVar[Assumptions] = ContextVar("assumed", default=_MARKED)
+_assumed: ContextVar[Assumptions] = ContextVar("assumed", default=NO_OVERFLOW)
 
 
 @contextmanager

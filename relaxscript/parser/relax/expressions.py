@@ -23,7 +23,7 @@ from relaxscript.ir import (
     VDevice,
     scalar,
 )
-from relaxscript.ir.arith import dims
+from relaxscript.ir.arith.evaluation import MATH
 from relaxscript.ir.text import describe
 from relaxscript.ops import Helper, Op, operators
 from relaxscript.ops.kinds import expected, to_expr
@@ -56,7 +56,7 @@ class RelaxEvaluator(Evaluator):
 
     def builtin(self, name: str) -> Any:
         found = WORDS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_word(name))
-        if found is None and name[2:] in dims.MATH and name.startswith("T."):
+        if found is None and name[2:] in MATH and name.startswith("T."):
             from relaxscript.parser.tir.scalars import WORDS as KERNEL_WORDS
 
             return KERNEL_WORDS[name]

@@ -32,9 +32,15 @@ class Checker:
                 self._name_statements(step)
                 self.substitute(step, self.renamed(step.state.operands))
                 try:
-                    self.steps.set(step, self._checked(step))
+                    with self.builder.assuming_sizes():
+                        self.steps.set(step, self._checked(step))
                 except Error as error:
                     raise error.at(getattr(step.state.value, "span", None) or step.span) from None
+
+    def unless_inferred(self, annotation: Type, value: Expr) -> Type | None:
+        """The annotation, or None if it says only what is inferred."""
+        with self.builder.assuming_sizes():
+            return None if same_type(annotation, value.ty) else annotation
 
     def _name_statements(self, user: Step) -> None:
         """A call that stood as a statement needs a name once its value is used."""

@@ -35,7 +35,7 @@ from relaxscript.transform.graph.checking import Checker
 from relaxscript.transform.graph.loading import Loader
 from relaxscript.transform.graph.replay import Replay
 from relaxscript.transform.graph.steps import GONE, Kind, Site, State, Step, Steps, Value
-from relaxscript.transform.graph.substitution import same_type, substitute
+from relaxscript.transform.graph.substitution import substitute
 
 # A binding, or its variable.
 Place = Var | Binding
@@ -53,10 +53,11 @@ class Graph:
         if not isinstance(function, Function):
             message = f"expected a Relax function, found {type(function).__name__}"
             raise fault("bad-argument", message, help='pick one from a module, as in module["main"]')
-        self._steps, builder = Steps(), IncrementalBuilder()
+        self._steps, builder = Steps(), IncrementalBuilder(function)
         self._checker, self._replay = Checker(self._steps, builder), Replay(self._steps, builder)
         loader = Loader(self._steps)
-        self._root = loader.region(function.body, None, function)
+        with builder.assuming_sizes():
+            self._root = loader.region(function.body, None, function)
         loader.pin_outputs()
         for state in (step.state for step in loader.added):
             if state.var and state.value and state.var.ty is ANY:
@@ -192,7 +193,9 @@ class Graph:
                 loader = Loader(self._steps, step.previous)
                 regions = loader.regions(self._require_unused(last.value), step)
                 self._steps.dirty |= dict.fromkeys(loader.added)
-            stated = _unless_inferred(annotation, last.value) if annotation else step.state.annotation
+            stated = (
+                self._checker.unless_inferred(annotation, last.value) if annotation else step.state.annotation
+            )
             state = step.state._replace(value=last.value, regions=regions)
             self._change(step, state._replace(annotation=None if regions else stated))
         return self[var]
@@ -218,7 +221,11 @@ class Graph:
             expr = self._expr(new, value.var)
             if isinstance(expr, Var) and expr not in self._steps.values and (step := value.step):
                 state = step.state
-                stated = None if state.regions or not state.value else _unless_inferred(expr.ty, state.value)
+                stated = (
+                    None
+                    if state.regions or not state.value
+                    else self._checker.unless_inferred(expr.ty, state.value)
+                )
                 self._change(step, state._replace(var=expr, annotation=stated))
                 return
             leaf = self._leaf(expr, self._earliest(expr, definer))
@@ -377,7 +384,3 @@ def _removed(*comments: Comments | None) -> State:
     """A removed step. Its comments go above the next line: beside it, they would seem to be about it."""
     lines = tuple(line for part in comments if part for line in (*part.above, part.beside) if line)
     return State(Kind.GONE, comments=Comments(lines) if lines else None)
-
-
-def _unless_inferred(annotation: Type, value: Expr) -> Type | None:
-    return None if same_type(annotation, value.ty) else annotation
