@@ -25,6 +25,8 @@ WORDS = scalars.WORDS | builtins.WORDS
 # Their arguments are regions, where a slice is a range rather than a vector.
 _TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
 _MATCH_BUFFER = WORDS["T.match_buffer"]
+# `call` reads it from its syntax, since it binds a name in its first argument.
+_LET = WORDS["T.Let"] = Builtin("T.Let", lambda reader, expr, where: None)
 _SCALAR_METHODS = {"astype": WORDS["T.cast"], "equal": WORDS["T.EQ"]}
 _LOGICAL = ("and", "or")
 
@@ -68,10 +70,35 @@ class KernelEvaluator(Evaluator):
         if callee is _MATCH_BUFFER and node.items and type(node.items[0]) is s.Subscript:
             args, keywords = self.arguments(node.items[1:])
             return self.invoke(callee, self._regions(node.items[:1]) + args, keywords, node)
+        if callee is _LET:
+            return self._let_in(node)
         args, keywords = self.arguments(node.items)
         if isinstance(callee, GlobalVar) and not keywords:
             return self._call_kernel(callee, args)
         return self.invoke(callee, args, keywords, node)
+
+    def _let_in(self, node: s.Call) -> tir.LetIn:
+        """`T.Let(body, where={var: value})`. In a loop's range, dumps declare `var` a line too late."""
+        items = [item.value if type(item) is s.Keyword else item for item in node.items]
+        if items and type(node.items[0]) is s.Keyword and node.items[0].name.text == "where":
+            items.reverse()
+        entries = items[1].items if len(items) == 2 and type(items[1]) is s.Display else []
+        pair = entries[0].parts if len(entries) == 1 and type(entries[0]) is s.Slice else ()
+        key, written = pair if len(pair) == 2 else (None, None)
+        if type(key) is not Token or written is None:
+            raise fault("bad-argument", "T.Let takes an expression and `where={variable: value}`")
+        value = scalar.convert(self.value(written))
+        with self.scope.nested():
+            if not self.is_defined(key.text):
+                name, span = self.target_name(key), self.span(key)
+                is_pointer = value.dtype == "handle"
+                self.define(key, tir.Pointer(name, span=span) if is_pointer else SymVar(name, value.dtype, span))
+            var, body = self.value(key), scalar.convert(self.value(items[0]))
+        if not isinstance(var, SymVar | tir.Pointer):
+            raise fault("bad-argument", f"expected a variable to bind, found {describe(var)}", self.span(key))
+        if value.dtype != var.dtype:
+            raise fault("dtype-mismatch", f"`{var.name}` is {var.dtype}, but its value is {value.dtype}")
+        return tir.LetIn(value, var, body, *scalar.measure((value, body)))
 
     def _call_kernel(self, callee: GlobalVar, args: list[Any]) -> PrimOp:
         definition = self.context.definitions[callee.name]
@@ -137,7 +164,7 @@ class KernelEvaluator(Evaluator):
 
     def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
         if isinstance(left, PrimExpr):
-            if op in _LOGICAL:
+            if op in _LOGICAL or (op in scalar.COMPARISONS and isinstance(right, int | float)):
                 return _as_written(op, left, right)
             if op in scalar.BINARY and isinstance(right, PrimExpr):
                 return scalar.apply(op, left, right)
@@ -151,13 +178,6 @@ class KernelEvaluator(Evaluator):
         if op == "not" and isinstance(operand, PrimExpr):
             return WORDS["T.Not"].function(self, operand)
         return arithmetic.unary(op, operand)
-
-    def _entry(self, item: s.Expression) -> tuple[Any, Any]:
-        """`T.Let` has a dict whose key is a variable."""
-        key, value = item.parts if type(item) is s.Slice and len(item.parts) == 2 else (None, None)
-        if type(key) is Token and value and isinstance(var := self.value(key), SymVar | tir.Pointer):
-            return var, self.value(value)
-        return super()._entry(item)
 
     def lambda_(self, node: s.Lambda) -> Deferred:
         return Deferred(node)
@@ -188,11 +208,21 @@ def _as_region(value: Any) -> tir.Region:
     return buffers.region(value.buffer, value.indices)
 
 
+def _like(value: Any, other: Any) -> Any:
+    """A Python number as a literal of the other operand's dtype, if it fits there."""
+    if not isinstance(value, int | float) or not isinstance(other, PrimExpr):
+        return value
+    kind = buffers.kind_of(other)
+    if kind in ("handle", "void"):
+        return value
+    element = dtypes.info(other.dtype).element
+    fits = kind == "float" or (isinstance(value, int) and value in dtypes.integer_range(element))
+    return scalar.literal(value, element) if fits else value
+
+
 def _as_written(op: str, left: Any, right: Any) -> PrimExpr:
-    """TVM neither folds these nor turns them around, and a number on the left takes the right's dtype."""
-    kind = None if isinstance(left, PrimExpr) else kind_of(right)
-    if (isinstance(left, int) and kind != "handle") or (isinstance(left, float) and kind == "float"):
-        left = scalar.literal(left, dtypes.info(right.dtype).element)
+    """TVM neither folds these nor turns them around, and a number takes the other operand's dtype."""
+    left, right = _like(left, right), _like(right, left)
     a, b = scalar.unify(left, right)
     if op in _LOGICAL and kind_of(a) != "bool":
         raise fault("dtype-mismatch", f"`{op}` expects bool operands, found {a.dtype}")

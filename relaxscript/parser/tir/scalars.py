@@ -127,17 +127,6 @@ def _static_assert(reader: Evaluator, x: Any, message: Any = "") -> None:
 word(WORDS, "T.llvm_lookup_intrinsic_id")(lambda reader, name: text(name, "a name"))
 
 
-@word(WORDS, "T.Let")
-def _let_in(reader: Evaluator, expr: Any, where: Any) -> tir.LetIn:
-    pairs = list(where.items()) if isinstance(where, dict) else []
-    if len(pairs) != 1 or isinstance(pairs[0][0], str):
-        raise expected("`where={variable: value}`", where)
-    var, value, body = pairs[0][0], scalar.convert(pairs[0][1]), scalar.convert(expr)
-    if value.dtype != var.dtype:
-        raise fault("dtype-mismatch", f"`{var.name}` is {var.dtype}, but its value is {value.dtype}")
-    return tir.LetIn(value, var, body, *scalar.measure((value, body)))
-
-
 @word(WORDS, "T.comm_reducer")
 def _reducer(reader: Evaluator, combiner: Any, identity: Any) -> tir.Reducer:
     if not isinstance(combiner, Deferred) or not isinstance(identity, tuple | list):
