@@ -18,10 +18,10 @@ from relaxscript.parser.scalar_builtins import DTypeWord, dtype_word
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.tree import Token
-from relaxscript.parser.tir import builtins, scalars
+from relaxscript.parser.tir import builtins, memory, scalars
 from relaxscript.parser.tir.values import Deferred, LetType, LocalArray
 
-WORDS = scalars.WORDS | builtins.WORDS
+WORDS = scalars.WORDS | memory.WORDS | builtins.WORDS
 # Their arguments are regions, where a slice is a range rather than a vector.
 _TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
 _MATCH_BUFFER = WORDS["T.match_buffer"]
@@ -48,8 +48,8 @@ class KernelEvaluator(Evaluator):
         if isinstance(base, tir.Buffer):
             if name in _BUFFER_FIELDS:
                 return _BUFFER_FIELDS[name](base)
-            if name in builtins.METHODS:
-                return _bound(builtins.METHODS[name], base)
+            if name in memory.METHODS:
+                return _bound(memory.METHODS[name], base)
         elif isinstance(base, tir.Load) and name in ("source", "buffer"):
             return base.buffer
         elif isinstance(base, tir.Pointer) and name == "ty":
@@ -92,7 +92,9 @@ class KernelEvaluator(Evaluator):
             if not self.is_defined(key.text):
                 name, span = self.target_name(key), self.span(key)
                 is_pointer = value.dtype == "handle"
-                self.define(key, tir.Pointer(name, span=span) if is_pointer else SymVar(name, value.dtype, span))
+                self.define(
+                    key, tir.Pointer(name, span=span) if is_pointer else SymVar(name, value.dtype, span)
+                )
             var, body = self.value(key), scalar.convert(self.value(items[0]))
         if not isinstance(var, SymVar | tir.Pointer):
             raise fault("bad-argument", f"expected a variable to bind, found {describe(var)}", self.span(key))
@@ -212,7 +214,7 @@ def _like(value: Any, other: Any) -> Any:
     """A Python number as a literal of the other operand's dtype, if it fits there."""
     if not isinstance(value, int | float) or not isinstance(other, PrimExpr):
         return value
-    kind = buffers.kind_of(other)
+    kind = kind_of(other)
     if kind in ("handle", "void"):
         return value
     element = dtypes.info(other.dtype).element

@@ -20,7 +20,7 @@ from relaxscript.parser.scalar_builtins import as_dtype
 from relaxscript.parser.scope import MetaValue, Poisoned
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
-from relaxscript.parser.tir import builtins
+from relaxscript.parser.tir import builtins, memory
 from relaxscript.parser.tir.scalars import scalar_dtype
 from relaxscript.parser.tir.signature import SignatureReader
 from relaxscript.parser.tir.values import BufferType, LetType, LocalArray, Loops
@@ -221,7 +221,7 @@ class KernelReader(SignatureReader):
         written = self.value(node.annotation)
         self.expect_names(node.target)
         if isinstance(written, LocalArray):
-            self.define(node.target, builtins.allocation(self, written.shape, written.dtype, scope="local"))
+            self.define(node.target, memory.allocation(self, written.shape, written.dtype, scope="local"))
         elif isinstance(written, LetType) or scalar_dtype(written) == "handle":
             raise fault("syntax", f"expected `=` and a value for `{node.target.text}`, which is bound once")
         else:
