@@ -72,6 +72,6 @@ def with_lanes(name: str, lanes: int) -> str:
 
 def integer_range(name: str) -> range:
     kind, bits, _, _ = info(name)
-    if kind == "bool":
+    if kind == "bool" or bits == 1:
         return range(2)
     return range(-(2 ** (bits - 1)), 2 ** (bits - 1)) if kind == "int" else range(2**bits)

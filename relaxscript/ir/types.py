@@ -15,7 +15,7 @@ from relaxscript import limits
 from relaxscript.diagnostics import fault
 from relaxscript.ir import dtypes
 from relaxscript.ir.node import Expr, Node, Trivia, Var, node
-from relaxscript.ir.targets import chosen_options
+from relaxscript.ir.targets import chosen_options, without_flags
 
 if TYPE_CHECKING:
     from relaxscript.ir.scalar import PrimExpr
@@ -46,6 +46,7 @@ class VDevice(Node):
     options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "target", without_flags(self.target))
         object.__setattr__(self, "options", chosen_options(self.target))
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import FloatImm, IntImm, Opaque, PrimExpr, SymVar, dtypes, scalar
-from relaxscript.ir.attributes import attribute_value
+from relaxscript.ir.attributes import target_value
 from relaxscript.ir.text import UNFOLDED, describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser import arithmetic
@@ -141,9 +141,9 @@ def _abs(reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
     return scalar.select(scalar.apply(">=", value, 0), value, 0 - value, "Select")
 
 
-@word(WORDS, "T.target")
+@word(WORDS, "T.target", "tvm.target.Target")
 def _target(reader: Evaluator, target: Any, host: Any = None) -> Opaque:
-    return Opaque("T.target", attribute_value((target,) if host is None else (target, host)))
+    return target_value(target, host)
 
 
 def _check_alike(name: str, a: Any, b: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from relaxscript import limits
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, tir
 from relaxscript.ir.arith.indices import same, stop_of
+from relaxscript.ir.arith.loop_bounds import with_one_constant
 from relaxscript.ir.buffers import offset_of, owner_of, strides_of
 from relaxscript.ir.text import parenthesise, quote
 from relaxscript.ir.traversal import variables_in, walk
@@ -116,7 +117,8 @@ class KernelWriter(ScalarWriter):
         if store.predicate is None:
             self.line(f"{target} = {self.scalar(store.value)}", store.comments)
         else:
-            self.line(f"{self.name(store.buffer)}.vstore({self.vector_arguments(store)})", store.comments)
+            operands = store.buffer, store.value, *store.indices, store.predicate
+            self.line(f"T.masked_store({self.arguments(operands)})", store.comments)
         return target
 
     def _for(self, loop: tir.For) -> None:
@@ -130,7 +132,9 @@ class KernelWriter(ScalarWriter):
             ):
                 break
             nest.append(inner)
-        over = f"T.grid({self.scalars(each.extent for each in nest)})" if len(nest) > 1 else self._range(loop)
+        # A reader simplifies the extent of a `range`, but not those of a grid.
+        is_grid = len(nest) > 1 or (with_one_constant(loop.extent) is not loop.extent and _is_simple(loop))
+        over = f"T.grid({self.scalars(each.extent for each in nest)})" if is_grid else self._range(loop)
         with self.block():
             self.line(f"for {', '.join([self.define(each.var) for each in nest])} in {over}:", loop.comments)
             self._loops |= {each.var: each for each in nest}

@@ -37,7 +37,8 @@ class ScalarWriter(Writer):
             text = self.access(expr.buffer, expr.indices)
             self.loads.append((expr, text))
             if expr.predicate is not None:
-                return f"{self.name(expr.buffer)}.vload({self.vector_arguments(expr)})"
+                operands = expr.dtype, expr.buffer, *expr.indices, expr.predicate
+                return f"T.masked_load({self.arguments(operands)})"
             return text
         return super().scalar(expr, bare, context)
 
@@ -50,10 +51,6 @@ class ScalarWriter(Writer):
             return f"{self.names.get(buffer) or self.name(buffer)}[{self.scalars(indices) or '()'}]"
         plain = is_constant(indices[0], 0) and indices[0].dtype == "int32"
         return self.names[buffer] if plain else f"{self.name(buffer)}[{self.scalars(indices)}]"
-
-    def vector_arguments(self, access: tir.Load | tir.Store) -> str:
-        value = f", {self.scalar(access.value)}" if isinstance(access, tir.Store) else ""
-        return f"[{self.scalars(access.indices)}]{value}, predicate={self.argument(access.predicate)}"
 
     def function(self, expr: PrimExpr) -> str:
         if isinstance(expr, tir.Pointer):
@@ -132,6 +129,8 @@ class ScalarWriter(Writer):
             if storage.scope != "global":
                 parts.append(f"scope={quote(storage.scope)}")
             parts += [f"{hint}={hints[hint]}" for hint in ("align", "offset_factor") if hint in hints]
+            if "buffer_type" in hints:
+                parts.append(f"buffer_type={quote(hints['buffer_type'])}")
             if hints.get("layout") == "none":
                 parts.append("layout=None")
         return ", ".join(parts)

@@ -1,37 +1,9 @@
 """Forms that TVM prints, some of which it cannot read back itself."""
 
-from textwrap import dedent, indent
-
 import pytest
+from support.kernel_text import assert_same, canonical, error, in_block, kernel
 
 import relaxscript as rx
-from relaxscript.testing.round_trip import proven_text
-
-
-def kernel(body, params='A: T.Buffer((8,), "float32"), B: T.Buffer((2,), "float32")', flags=""):
-    return f"@T.prim_func{flags}\ndef f({params}):\n" + indent(dedent(body).strip("\n"), "    ") + "\n"
-
-
-def in_block(body):
-    return kernel(
-        'for i in range(1):\n    with T.sblock("b"):\n' + indent(body, " " * 8), flags="(s_tir=True)"
-    )
-
-
-def canonical(text):
-    return proven_text(rx.parse(text))
-
-
-def assert_same(a, b):
-    rx.assert_structural_equal(rx.parse(a), rx.parse(b))
-    assert canonical(a) and canonical(b)
-
-
-def error(text):
-    with pytest.raises(rx.Error) as caught:
-        canonical(text)
-    [found] = caught.value.diagnostics
-    return found
 
 
 @pytest.mark.parametrize("header", ["T.reads(A[0:n[0]])", 'T.sblock_attr({"size": n[0]})'])
@@ -97,3 +69,73 @@ def test_text_that_would_be_indented_past_the_limit_is_refused():
     found = error(kernel(f"with {blocks}:\n    B[0] = 0", flags="(s_tir=True)"))
     assert (found.code, found.line) == ("limit", 2)
     assert "indentation" in found.message
+
+
+def with_target(target):
+    return f'T.func_attr({{"target": {target}}})\nB[0] = 0'
+
+
+LLVM = '{"keys": ["cpu"], "kind": "llvm", "mtriple": "x86_64-conda-linux-gnu", "tag": ""}'
+
+
+@pytest.mark.parametrize(
+    ("typed", "dumped"),
+    [
+        (with_target('T.target("llvm")'), with_target(f"T.target({LLVM})")),
+        (
+            with_target('T.target("c", host="llvm")'),
+            with_target(f'T.target({{"host": {LLVM}, "keys": ["cpu"], "kind": "c", "tag": ""}})'),
+        ),
+        ('T.call_extern("g", dtype="")', 'T.call_extern("void", "g")'),
+        ('T.call_extern("handle", "g")', 'T.call_extern(T.handle().ty, "g")'),
+        ('T.call_intrin("int32", "tirx.tvm_storage_sync", "shared")', 'T.tvm_storage_sync("shared")'),
+        ('T.call_llvm_intrin("int8", "llvm.ctpop.i8", 1)', 'T.call_llvm_intrin("int8", "llvm.ctpop", 1)'),
+        (
+            "B[T.ramp(0, 1, 4 * T.vscale())] = A[0 : 4 * T.vscale()]",
+            "B[0 : T.vscale() * 4] = A[0 : T.vscale() * 4]",
+        ),
+        ("j = T.int32()\nT.bind(1, var=j)\nB[j] = 0", "j: T.let[T.int32] = 1\nB[j] = 0"),
+        ("for i in range(T.ceildiv(n, 8)):\n    B[i] = 0", "for i in range((n + 7) // 8):\n    B[i] = 0"),
+        ("B[0] = T.int8(n) == 4", "B[0] = T.int8(n) == T.int8(4)"),
+        ("B[0] = T.float16(n) < 0.5", "B[0] = T.float16(n) < T.float16(0.5)"),
+        (
+            "x = T.int32()\nfor i in range(T.Let(x + x, where={x: n})):\n    B[i] = 0",
+            "for i in range(T.Let(x + x, where={x: n})):\n    x = T.int32()\n    B[i] = 0",
+        ),
+    ],
+)
+def test_a_script_equals_its_dump(typed, dumped):
+    params = "A: T.Buffer((8,)), B: T.Buffer((2,)), n: T.int32"
+    assert_same(kernel(typed, params), kernel(dumped, params))
+
+
+def test_targets_with_other_options_differ():
+    a, b = (rx.parse(kernel(with_target(f'T.target("cuda", host="{host}")'))) for host in ("llvm", "c"))
+    assert not rx.structural_equal(a, b)
+
+
+def test_the_extent_of_a_grid_stays_as_written():
+    assert "T.grid(2 * n)" in canonical(kernel("for i in T.grid(2 * n):\n    T.evaluate(i)", "n: T.int32"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "dumped"),
+    [
+        ("B[0] = A[0] + 1", "B = A + 1"),
+        ("x = A[0]\nB[0] = x", "x: T.int32 = A\nB = x"),
+        ("C = A\nC[0] = 3", "A = 3"),
+        ('T.call_extern("int32", "g", A.data, A[0])', 'T.call_extern("int32", "g", A.source.data, A)'),
+        ('T.call_packed("g", A)\nA[0] = 1', 'T.call_packed("g", A)\nA = 1'),
+        (
+            'C = T.decl_buffer((1,), "int32", data=A.data)\nC[0] = 2',
+            'C = T.decl_scalar(T.int32, data=A.source.data, elem_offset=0, scope="global")\nC = 2',
+        ),
+    ],
+)
+def test_buffers_of_one_element_are_dumped_as_scalars(typed, dumped):
+    params = 'A: T.Buffer((1,), "int32"), B: T.Buffer((1,), "int32")'
+    assert_same(kernel(typed, params), kernel(dumped, params))
+
+
+def test_a_signed_bit_can_be_one():
+    assert "T.int1(1)" in canonical(kernel('T.call_llvm_intrin("int32", "llvm.ctlz", 4, T.int1(1))'))

@@ -38,6 +38,7 @@ def new_buffer(
     align: int = 0,
     offset_factor: int = 0,
     layout: str = "",
+    buffer_type: str = "",
     span: Span | None = None,
 ) -> Buffer:
     """With an `offset_factor` and no `elem_offset`, the offset is a new variable.
@@ -57,6 +58,8 @@ def new_buffer(
     elif offset is not None and is_constant(offset, 0) and offset.dtype == index_dtype(sizes):
         offset = None
     hints: dict[str, Any] = {"layout": layout} if layout else {}
+    if buffer_type:
+        hints["buffer_type"] = buffer_type
     if align > 0 and align != _DEFAULT_ALIGNMENT:
         hints["align"] = align
     if offset_factor > 1:
@@ -121,8 +124,16 @@ def vector_dtype(element: PrimExpr, lanes: PrimExpr) -> str:
     return dtypes.with_lanes(element.dtype, -counts[0] if scalable else counts[0])
 
 
+def lane_count(lanes: Any) -> PrimExpr:
+    """A vector's length. A scalable one is always spelled `T.vscale() * 4`, as TVM stores it."""
+    count = scalar.cast(lanes, "int32")
+    if isinstance(count, PrimOp) and count.op == "*" and isinstance(count.args[0], IntImm):
+        return scalar.make("*", count.args[::-1], "int32")
+    return count
+
+
 def ramp(base: Any, stride: Any, lanes: Any) -> PrimOp:
-    first, count = integer(base, "a ramp's base", vector=True), scalar.cast(lanes, "int32")
+    first, count = integer(base, "a ramp's base", vector=True), lane_count(lanes)
     step = scalar.cast(integer(stride, "a ramp's stride"), first.dtype)
     return scalar.make("Ramp", (first, step, count), vector_dtype(first, count))
 

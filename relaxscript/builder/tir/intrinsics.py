@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import FloatImm, IntImm, Opaque, PrimExpr, dtypes, scalar
 from relaxscript.ir.buffers import data_of, index_dtype, offset_of, strides_of
 from relaxscript.ir.text import describe
-from relaxscript.ir.tir import Buffer
+from relaxscript.ir.tir import Buffer, Pointer
+from relaxscript.ir.traversal import walk
 
 
 class Intrinsic(NamedTuple):
@@ -21,69 +23,99 @@ class Intrinsic(NamedTuple):
     named: bool = False
 
 
-def _family(names: str, *record: Any, prefix: str = "") -> dict[str, Intrinsic]:
+def family(names: str, *record: Any, prefix: str = "") -> dict[str, Intrinsic]:
     return dict.fromkeys((prefix + name for name in names.split()), Intrinsic(*record))
 
 
 INTRINSICS = {
-    **_family("exp exp2 exp10 log log2 log10 log1p sqrt rsqrt erf sigmoid popcount", 0, 1),
-    **_family("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh", 0, 1),
-    **_family("likely tvm_thread_invariant", 0, 1),
-    **_family("atan2 hypot copysign nextafter ldexp fmod pow selector", 0, 2),
-    **_family("fma", 0, 3),
-    **_family("isnan isnullptr assume ignore_loop_partition", "bool", 1),
-    **_family("filter", "bool", 2),
-    **_family("clz", "int32", 1),
-    **_family("vscale undef", "int32", 0),
-    **_family("q_multiply_shift tvm_struct_set", "int32", 4),
-    **_family("q_multiply_shift_per_axis", "int32", 7),
-    **_family("call_packed call_cpacked call_packed_lowered call_cpacked_lowered call_ffi_kernel", "int32"),
-    **_family("anylist_resetitem anylist_setitem_call_packed anylist_setitem_call_cpacked", "int32"),
-    **_family("dp4a TVMBackendFreeWorkspace tensormap_encode_tiled", "int32"),
-    **_family("address_of lookup_param", "handle", 1),
-    **_family("handle_add_byte_offset tvm_stack_alloca anylist_getitem", "handle", 2),
-    **_family("ptr_byte_offset", "handle", 3),
-    **_family("tvm_access_ptr TVMBackendAllocWorkspace", "handle", 5),
-    **_family("tvm_stack_make_array", "handle", 6),
-    **_family("tvm_stack_make_shape", "handle"),
-    **_family("type_annotation", 0, 1, True),
-    **_family("reinterpret vectorlow vectorhigh", 0, 2, True),
-    **_family("vectorcombine get_active_lane_mask", 0, 3, True),
-    **_family("tvm_struct_get", 3, 4, True),
-    **_family("call_extern call_pure_extern call_intrin masked_load", 0, None, True),
-    **_family("call_llvm_intrin call_llvm_pure_intrin", 0, None, True),
-    **_family("tvm_warp_shuffle tvm_warp_shuffle_up tvm_warp_shuffle_down tvm_warp_shuffle_xor", 1, 5),
-    **_family("tvm_warp_activemask cuda.__activemask", "uint32", 0),
-    **_family("tvm_load_matrix_sync tvm_store_matrix_sync tvm_mma_sync tvm_bmma_sync", "void", 8),
-    **_family("tvm_fill_fragment", "void", 6),
-    **_family("tvm_storage_sync tvm_thread_allreduce tvm_tuple masked_store print_buffer", "void"),
-    **_family("tvm_throw_last_error tvm_kernel_replace_point tvm_global_barrier_kinit", "void", 0),
-    **_family("thread_return break_loop continue_loop", "void", 0),
-    **_family("start_profile_intrinsic end_profile_intrinsic ret", "void", 1),
-    **_family("fill load store multiply_accumulate", "void", prefix="cooperative_tensor_"),
-    **_family("sync up_sync down_sync xor_sync", 1, 4, prefix="cuda.__shfl_"),
-    **_family("atomic_add atomic_cas", 1, prefix="cuda."),
-    **_family("mma_fill mma_store mma_fill_legacy mma_store_legacy printf", "void", prefix="cuda."),
-    **_family("cta_sync warp_sync cluster_sync grid_sync thread_fence func_call", "void", prefix="cuda."),
-    **_family("mma ldmatrix", "void", prefix="ptx_legacy."),
-    **_family("simd_shuffle simd_shuffle_up simd_shuffle_down", 0, 2, prefix="metal."),
-    **_family("load store multiply_accumulate", "void", prefix="metal.simdgroup_"),
-    **_family("metal.make_filled_simdgroup_matrix", "void"),
-    **_family("shuffle shuffle_up shuffle_down", 0, 2, prefix="webgpu.subgroup_"),
-    # Of earlier releases. Their successors take other arguments, so these keep their names.
-    **_family("mma_fill mma_store ptx_mma ptx_mma_sp ptx_ldmatrix ptx_ldg32", 0, None, True),
-    **_family("ptx_cp_async ptx_cp_async_bulk", 0, None, True),
-    **_family("commit_group wait_group cp_async_barrier init_barrier_thread_count", "void", prefix="ptx_"),
-    **_family("arrive_barrier arrive_barrier_expect_tx wait_barrier", "void", prefix="ptx_"),
-    **_family("create_barriers tvm_check_return", "void"),
+    **family("exp exp2 exp10 log log2 log10 log1p sqrt rsqrt erf sigmoid popcount", 0, 1),
+    **family("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh", 0, 1),
+    **family("likely tvm_thread_invariant", 0, 1),
+    **family("atan2 hypot copysign nextafter ldexp fmod pow selector", 0, 2),
+    **family("fma", 0, 3),
+    **family("isnan isnullptr assume ignore_loop_partition", "bool", 1),
+    **family("filter", "bool", 2),
+    **family("clz", "int32", 1),
+    **family("vscale undef", "int32", 0),
+    **family("q_multiply_shift tvm_struct_set", "int32", 4),
+    **family("q_multiply_shift_per_axis", "int32", 7),
+    **family("call_packed call_cpacked call_packed_lowered call_cpacked_lowered call_ffi_kernel", "int32"),
+    **family("anylist_resetitem anylist_setitem_call_packed anylist_setitem_call_cpacked", "int32"),
+    **family("dp4a TVMBackendFreeWorkspace tensormap_encode_tiled", "int32"),
+    **family("address_of lookup_param", "handle", 1),
+    **family("handle_add_byte_offset tvm_stack_alloca anylist_getitem", "handle", 2),
+    **family("ptr_byte_offset", "handle", 3),
+    **family("tvm_access_ptr TVMBackendAllocWorkspace", "handle", 5),
+    **family("tvm_stack_make_array", "handle", 6),
+    **family("tvm_stack_make_shape", "handle"),
+    **family("type_annotation", 0, 1, True),
+    **family("reinterpret vectorlow vectorhigh", 0, 2, True),
+    **family("vectorcombine get_active_lane_mask", 0, 3, True),
+    **family("tvm_struct_get", 3, 4, True),
+    **family("call_extern call_pure_extern call_intrin", 0, None, True),
+    **family("call_llvm_intrin call_llvm_pure_intrin", 0, None, True),
+    **family("tvm_warp_shuffle tvm_warp_shuffle_up tvm_warp_shuffle_down tvm_warp_shuffle_xor", 1, 5),
+    **family("tvm_warp_activemask cuda.__activemask", "uint32", 0),
+    **family("tvm_load_matrix_sync tvm_store_matrix_sync tvm_mma_sync tvm_bmma_sync", "void", 8),
+    **family("tvm_fill_fragment", "void", 6),
+    **family("tvm_storage_sync tvm_thread_allreduce tvm_tuple print_buffer", "void"),
+    **family("tvm_throw_last_error tvm_kernel_replace_point tvm_global_barrier_kinit", "void", 0),
+    **family("thread_return break_loop continue_loop", "void", 0),
+    **family("start_profile_intrinsic end_profile_intrinsic ret", "void", 1),
+    **family("fill load store multiply_accumulate", "void", prefix="cooperative_tensor_"),
+    **family("sync up_sync down_sync xor_sync", 1, 4, prefix="cuda.__shfl_"),
+    **family("atomic_add atomic_cas", 1, prefix="cuda."),
+    **family("mma_fill mma_store mma_fill_legacy mma_store_legacy printf", "void", prefix="cuda."),
+    **family("cta_sync warp_sync cluster_sync grid_sync thread_fence func_call", "void", prefix="cuda."),
+    **family("mma ldmatrix", "void", prefix="ptx_legacy."),
+    **family("simd_shuffle simd_shuffle_up simd_shuffle_down", 0, 2, prefix="metal."),
+    **family("load store multiply_accumulate", "void", prefix="metal.simdgroup_"),
+    **family("metal.make_filled_simdgroup_matrix", "void"),
+    **family("shuffle shuffle_up shuffle_down", 0, 2, prefix="webgpu.subgroup_"),
+    **family("s_tir.cp_async_raw", "void", 6),
+    **family("s_tir.ldg32", 0, 4),
 }
+# Dumps print these as `T.name(...)`, but TVM reads them only as `T.call_intrin(dtype, "tirx.name", ...)`.
+UNEXPORTED = {
+    **family("prefetch texture2d_store", "void"),
+    **family("tvm_static_handle nd_mem_alloc_with_scope", "handle"),
+    **family("tvm_context_id tvm_call_trace_packed tvm_call_trace_packed_lowered", "int32"),
+    **family("dma_copy dma_wait dma_start_group dma_end_group", "int32"),
+    **family("TVMBackendAnyListSetPackedArg TVMBackendAnyListMoveFromPackedReturn", "int32"),
+    **family("ctpop", 0),
+    **family("atomic_add call_spirv_pure_glsl450", 1),
+}
+# A dump leaves out the dtype that these take first. It is that of the pointer at this position.
+_TYPED_BY_POINTER = {
+    "cuda.mma_fill": 1, "cuda.mma_fill_legacy": 1, "cuda.mma_store": 2, "cuda.mma_store_legacy": 2,
+    "ptx_legacy.ldmatrix": 3,
+}  # fmt: skip
+# The suffix of an overloaded LLVM intrinsic, as in "llvm.ctpop.v8i8", only repeats the operands' types.
+_OVERLOADED = re.compile(r"(llvm\.\w+)(\.(nxv\d+|v\d+)?(i|f|bf|p)\d+)+")
 
 
 def intrinsic(name: str, *args: Any, **keywords: Any) -> PrimExpr:
     """A call of one of `INTRINSICS`. Keywords are kept as a last argument, which is a dict."""
-    result, count, named = INTRINSICS[name]
+    return call(name, INTRINSICS[name], args, keywords)
+
+
+def unexported(name: str, *args: Any, dtype: Any = None) -> PrimExpr:
+    """A call of one of `UNEXPORTED`."""
+    result = UNEXPORTED[name].result
+    if isinstance(result, int):
+        if len(args) <= result:
+            raise fault("bad-argument", f"T.{name} takes more arguments, found {len(args)}")
+        result = scalar.convert(args[result]).dtype
+    return intrinsic("call_intrin", result if dtype is None else dtype, f"tirx.{name}", *args)
+
+
+def call(name: str, record: Intrinsic, args: tuple[Any, ...], keywords: dict[str, Any]) -> PrimExpr:
+    """A call of the intrinsic that the record describes."""
+    result, count, named = record
     dtype = keywords.pop("dtype", None)
-    if named and dtype is not None:
+    if name in _TYPED_BY_POINTER and not (args and isinstance(args[0], str)):
+        args = (dtype or _element_dtype(args[_TYPED_BY_POINTER[name] :][:1]), *args)
+    elif named and dtype is not None:
         args = (*args, dtype) if result else (dtype, *args)
     if len(args) != count and (count is not None or (isinstance(result, int) and len(args) <= result)):
         wanted = f"{count} argument{'' if count == 1 else 's'}" if count is not None else "more arguments"
@@ -91,6 +123,8 @@ def intrinsic(name: str, *args: Any, **keywords: Any) -> PrimExpr:
     if keywords and count is not None:
         raise fault("bad-argument", f"T.{name} takes no keyword `{min(keywords)}`")
     values = tuple(map(_argument, args))
+    if named and result == 0 and name != "type_annotation":
+        values = (_dtype_argument(values[0]), *values[1:])
     if name in _ADAPTERS:
         adapted = _ADAPTERS[name](*values)
         if isinstance(adapted, PrimExpr):
@@ -119,6 +153,45 @@ def _named_dtype(value: Any) -> str:
     return dtypes.canonical(value) or "void"
 
 
+def _dtype_argument(value: Any) -> Any:
+    """One spelling for each dtype: a pointer's is its type, and that of no value is "void"."""
+    dtype = _named_dtype(value)
+    return value if isinstance(value, Opaque) else Opaque("T.handle") if dtype == "handle" else dtype
+
+
+def _element_dtype(pointers: tuple[Any, ...]) -> str:
+    """What the first of these points to."""
+    for item in walk(pointers):
+        if isinstance(item, Buffer):
+            return item.dtype
+        if isinstance(item, Pointer) and item.element:
+            return item.element
+    raise fault("bad-argument", "expected a dtype as the first argument, or a pointer whose dtype is known")
+
+
+def _by_name(dtype: Any, op: Any = None, *args: Any) -> Any:
+    """`T.call_intrin` of an intrinsic that has a name of its own is a call of that."""
+    if not isinstance(op, str):
+        raise fault("bad-argument", f"expected an intrinsic's name in quotes, found {describe(op)}")
+    name = op.removeprefix("tirx.").removeprefix("tir.")
+    record = INTRINSICS.get(name)
+    if record and not record.named and name != op and name not in _TYPED_BY_POINTER:
+        known = intrinsic(name, *args)
+        if known.dtype in (_named_dtype(dtype), "void"):
+            return known
+    return dtype, op if name == op else f"tirx.{name}", *args
+
+
+def _llvm(*args: Any) -> tuple[Any, ...]:
+    overloaded = len(args) > 1 and isinstance(args[1], str) and _OVERLOADED.fullmatch(args[1])
+    return (args[0], overloaded[1], *args[2:]) if overloaded else args
+
+
+def _mma(*args: Any) -> tuple[Any, ...]:
+    """Without the result's dtype, which older releases put before the shape."""
+    return args[1:] if args and isinstance(args[0], str) and dtypes.lookup(args[0]) else args
+
+
 def _pow(x: Any, y: Any) -> tuple[PrimExpr, PrimExpr]:
     base, exponent = scalar.unify(x, y)
     if not dtypes.is_float(base.dtype):
@@ -138,7 +211,7 @@ def _isnan(x: Any) -> Any:
 def _reinterpret(target: Any, x: Any) -> Any:
     value, dtype = scalar.convert(x), _named_dtype(target)
     if dtype == "handle":
-        return Opaque("T.handle") if isinstance(target, str) else target, value
+        return target, value
     old, new = dtypes.info(value.dtype), dtypes.info(dtype)
     if old.bits * old.lanes != new.bits * new.lanes and "float4_e2m1fn" not in (old.element, new.element):
         raise fault("dtype-mismatch", f"T.reinterpret cannot read {value.dtype} as {dtype}: the sizes differ")
@@ -184,6 +257,10 @@ def _as_array(buffer: Buffer) -> PrimExpr:
 # Each gives the arguments to keep, or the expression that replaces the call.
 _ADAPTERS: dict[str, Callable[..., Any]] = {
     "pow": _pow,
+    "call_intrin": _by_name,
+    "call_llvm_intrin": _llvm,
+    "call_llvm_pure_intrin": _llvm,
+    "ptx_legacy.mma": _mma,
     "isnan": _isnan,
     "likely": lambda condition: condition if isinstance(condition, IntImm) else (condition,),
     "reinterpret": _reinterpret,
@@ -255,5 +332,5 @@ def shuffle(vectors: Any, indices: Any) -> PrimExpr:
 
 
 def broadcast(value: Any, lanes: Any) -> PrimExpr:
-    element, count = scalar.convert(value), scalar.cast(lanes, "int32")
+    element, count = scalar.convert(value), buffers.lane_count(lanes)
     return scalar.make("Broadcast", (element, count), buffers.vector_dtype(element, count))

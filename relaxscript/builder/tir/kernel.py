@@ -86,6 +86,7 @@ class KernelBuilder:
         self._domains: dict[PrimExpr, tuple[PrimExpr, PrimExpr]] = {}
         # Variables that have a name but, so far, nothing that gives them a value.
         self._unbound: set[Variable] = set()
+        self._superseded: set[tir.Buffer] = set()
 
     def parameter(self, param: _Parameter) -> _Parameter:
         self.params.append(param)
@@ -125,7 +126,7 @@ class KernelBuilder:
         frames = self._frames
         while len(frames) > depth:
             frame = frames.pop()
-            if statement := frame.close(tuple(frame.statements) or (tir.Evaluate(_NOTHING),)):
+            if statement := frame.close(self._body(frame)):
                 frames[-1].statements.append(statement)
 
     def add(self, statement: tir.Stmt) -> None:
@@ -380,6 +381,20 @@ class KernelBuilder:
                 return self._frames[-2].statements.append(statement)
         return self.add(statement)
 
+    def supersede(self, described: tir.Buffer) -> None:
+        """An allocation replaces this buffer, so its description goes unless something else mentions it."""
+        self._superseded.add(described)
+
+    def _body(self, frame: _Frame) -> tir.Body:
+        body = frame.statements
+        for position in reversed(range(len(body) if self._superseded else 0)):
+            statement = body[position]
+            if isinstance(statement, tir.Describe) and statement.buffer in self._superseded:
+                needed = statement.comments or statement.buffer in walk(body[position + 1 :])
+                if not needed:
+                    del body[position]
+        return tuple(body) or (tir.Evaluate(_NOTHING),)
+
     def _bind_sizes(self, buffer: tir.Buffer) -> None:
         if self._unbound:
             self._unbound.difference_update(variables_in((buffer.shape, buffer.storage)))
@@ -387,7 +402,7 @@ class KernelBuilder:
     def finish(self, name: str, **fields: Any) -> tir.PrimFunc:
         """The kernel. `fields` are the other fields of `PrimFunc`."""
         self._close(1)
-        body = tuple(self._frames[0].statements) or (tir.Evaluate(_NOTHING),)
+        body = self._body(self._frames[0])
         if self._as_root and len(body) == 1 and not self._root.allocations:
             body = (self._as_root,)
         elif self.has_blocks or self._root.allocations:

@@ -12,8 +12,9 @@ from relaxscript.atomic import replacing
 from relaxscript.cli import batch, files
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.terminal import count
-from relaxscript.diagnostics import fault
+from relaxscript.diagnostics import Diagnostic, fault
 from relaxscript.escaping import printable
+from relaxscript.parser.compat.retired import inexpressible
 from relaxscript.testing.round_trip import proven_text
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -24,6 +25,8 @@ class _Formatted(NamedTuple):
     text: str
     # The text with the old file's line ends and byte order mark.
     new: bytes
+    # What TVM 0.27 would not read in the text.
+    warnings: list[Diagnostic]
 
 
 @click.command("fmt")
@@ -55,7 +58,7 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
             elif not errors:
                 terminal.say("Reformatted " if write else "Would reformat ", files.name_of(path))
             changed += not errors
-        status = max(status, report.complain(errors))
+        status = max(status, report.complain([*errors, *(result.warnings if result else ())]))
         failed += bool(errors)
     if write or check or diff:
         verb = "reformatted" if write else "would be reformatted"
@@ -69,7 +72,8 @@ def _format(path: str, types: bool) -> _Formatted:
     analysis = files.load(path, old)
     text = proven_text(analysis.module, analysis.source, types=types)
     new = line_ends.restored(text, old.decode()).encode()
-    return _Formatted(old, text, BOM_UTF8 + new if old.startswith(BOM_UTF8) else new)
+    new = BOM_UTF8 + new if old.startswith(BOM_UTF8) else new
+    return _Formatted(old, text, new, inexpressible(analysis.module))
 
 
 def _replace(path: str, formatted: _Formatted) -> None:

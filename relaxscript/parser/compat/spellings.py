@@ -50,6 +50,8 @@ KERNEL_NAMES = {
         "bitwise_not": "BitwiseNot", "shift_left": "LShift", "shift_right": "RShift",
         "call_packed": "tvm_call_packed", "call_packed_lowered": "tvm_call_packed_lowered",
         "call_cpacked": "tvm_call_cpacked", "call_cpacked_lowered": "tvm_call_cpacked_lowered",
+        "cuda.mma_fill_legacy": "mma_fill", "cuda.mma_store_legacy": "mma_store",
+        "ptx_legacy.mma": "ptx_mma", "ptx_legacy.ldmatrix": "ptx_ldmatrix",
         "float16": "f16", "float32": "f32", "float64": "f64", "bfloat16": "bf16",
         **{f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
         **{f"metal.{name}": name for name in ("make_filled_simdgroup_matrix", "simdgroup_load")},

@@ -11,20 +11,26 @@ from relaxscript.ir import FuncType, GlobalVar, Opaque, PrimExpr, PrimOp, SymVar
 from relaxscript.ir.buffers import data_of, kind_of, offset_of, strides_of
 from relaxscript.ir.text import describe
 from relaxscript.parser import arithmetic
-from relaxscript.parser.compat import spellings
+from relaxscript.parser.compat import kernel_builtins, spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.metadata import Metadata
+from relaxscript.parser.relax.functions import callee_name
 from relaxscript.parser.scalar_builtins import DTypeWord, dtype_word
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.lalr import phrase_items
 from relaxscript.parser.syntax.tree import Token
 from relaxscript.parser.tir import builtins, memory, scalars
 from relaxscript.parser.tir.values import Deferred, LetType, LocalArray
 
-WORDS = scalars.WORDS | memory.WORDS | builtins.WORDS
+WORDS = scalars.WORDS | memory.WORDS | builtins.WORDS | kernel_builtins.WORDS
 # Their arguments are regions, where a slice is a range rather than a vector.
 _TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
-_MATCH_BUFFER = WORDS["T.match_buffer"]
+_TAKE_A_REGION_FIRST = (WORDS["T.match_buffer"], WORDS["T.realize"])
+# Among their arguments, a parameter of one element is the buffer and not its element.
+_TAKE_BUFFERS = frozenset(
+    WORDS[f"T.{name}"] for name in ("call_packed", "call_cpacked", "attr", "BufferLoad", "buffer_store")
+)
 # `call` reads it from its syntax, since it binds a name in its first argument.
 _LET = WORDS["T.Let"] = Builtin("T.Let", lambda reader, expr, where: None)
 _SCALAR_METHODS = {"astype": WORDS["T.cast"], "equal": WORDS["T.EQ"]}
@@ -33,6 +39,8 @@ _LOGICAL = ("and", "or")
 
 class KernelEvaluator(Evaluator):
     builtins = WORDS
+    # Dumps write a parameter of one element as `A` for `A[0]`. These are the loads that such names stand for.
+    scalar_parameters: frozenset[tir.Load] = frozenset()
 
     def builtin(self, name: str) -> Any:
         name = spellings.KERNEL_NAMES.get(name, name)
@@ -67,20 +75,40 @@ class KernelEvaluator(Evaluator):
         callee = self.value(node.callee)
         if type(callee) is Builtin and callee in _TAKE_REGIONS:
             return self.invoke(callee, self._regions(node.items), {}, node)
-        if callee is _MATCH_BUFFER and node.items and type(node.items[0]) is s.Subscript:
+        if callee in _TAKE_A_REGION_FIRST and node.items and type(node.items[0]) is s.Subscript:
             args, keywords = self.arguments(node.items[1:])
             return self.invoke(callee, self._regions(node.items[:1]) + args, keywords, node)
         if callee is _LET:
             return self._let_in(node)
         args, keywords = self.arguments(node.items)
+        if self.scalar_parameters:
+            args = self._with_buffers(callee, args)
         if isinstance(callee, GlobalVar) and not keywords:
             return self._call_kernel(callee, args)
         return self.invoke(callee, args, keywords, node)
 
+    def _with_buffers(self, callee: Any, args: list[Any]) -> list[Any]:
+        """The arguments, with each of `scalar_parameters` as its buffer where the callee takes a buffer."""
+        if isinstance(callee, GlobalVar):
+            params = self.context.definitions[callee.name].parameters
+            written = [dtype_word(callee_name(self, param.annotation) or "") for param in params]
+            by_value = {index for index, word in enumerate(written) if word and word.dtype != "handle"}
+        elif isinstance(callee, Builtin) and callee in _TAKE_BUFFERS:
+            by_value = set()
+        else:
+            return args
+        return [arg if index in by_value else self.as_buffer(arg) for index, arg in enumerate(args)]
+
+    def as_buffer(self, value: Any) -> Any:
+        return value.buffer if type(value) is tir.Load and value in self.scalar_parameters else value
+
     def _let_in(self, node: s.Call) -> tir.LetIn:
         """`T.Let(body, where={var: value})`. In a loop's range, dumps declare `var` a line too late."""
-        items = [item.value if type(item) is s.Keyword else item for item in node.items]
-        if items and type(node.items[0]) is s.Keyword and node.items[0].name.text == "where":
+        given = list(node.items)
+        if given and type(last := given[-1]) is Token and last.type == "SETTINGS":
+            given[-1:] = phrase_items(self.source, last)
+        items = [item.value if type(item) is s.Keyword else item for item in given]
+        if given and type(given[0]) is s.Keyword and given[0].name.text == "where":
             items.reverse()
         entries = items[1].items if len(items) == 2 and type(items[1]) is s.Display else []
         pair = entries[0].parts if len(entries) == 1 and type(entries[0]) is s.Slice else ()
@@ -156,6 +184,8 @@ class KernelEvaluator(Evaluator):
             return LetType(index)
         if type(base) is DTypeWord:
             return LocalArray(index if isinstance(index, tuple) else (index,), base.dtype)
+        if base is WORDS["T.handle"]:
+            return self.invoke(base, list(index) if isinstance(index, tuple) else [index], {}, node)
         if base is WORDS["T.Buffer"]:
             return self.invoke(base, list(index) if _names_dtype(index) else [index], {}, node)
         if isinstance(base, Metadata):

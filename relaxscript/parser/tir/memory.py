@@ -48,12 +48,11 @@ def buffer_type(
     layout: Any = "default",
     byte_offset: Any = None,
     buffer_type: Any = "",
-    axis_separators: Any = None,
 ) -> BufferType:
-    if layout not in ("default", None) or buffer_type not in ("", "default") or axis_separators:
-        raise fault(
-            "unsupported", "buffers with tile layouts, axis separators or broadcasting are not supported"
-        )
+    if layout not in ("default", None):
+        raise fault("unsupported", "buffers with tile layouts are not supported")
+    if buffer_type not in ("", "default", "auto"):
+        raise expected('"default" or "auto" for `buffer_type`', buffer_type)
     element = as_dtype(dtype)
     if byte_offset is not None:
         elem_offset = buffers.integer(byte_offset, "`byte_offset`") * 8 // dtypes.info(element).bits
@@ -66,6 +65,7 @@ def buffer_type(
         "align": _number(align, "align"),
         "offset_factor": _number(offset_factor, "offset_factor"),
         "layout": "" if layout else "none",
+        "buffer_type": "auto" if buffer_type == "auto" else "",
     }
     return BufferType(listed(shape), element, data, options)
 
@@ -131,18 +131,12 @@ word(WORDS, "T.local_scalar")(partial(_scalar, scope="local"))
 word(WORDS, "T.shared_scalar")(partial(_scalar, scope="shared"))
 
 
-@word(WORDS, "T.allocate")
-def _allocate(
-    reader: KernelReader,
-    extents: Any,
-    dtype: Any,
-    scope: Any = "global",
-    condition: Any = True,
-    annotations: Any = None,
-) -> PrimExpr:
-    if getattr(condition, "value", condition) not in (True, None):
-        raise fault("unsupported", "an allocation under a `condition` is not supported")
-    return data_of(allocation(reader, extents, dtype, scope=scope, annotations=annotations))
+@word(WORDS, "T.decl_scalar")
+def _declared_scalar(
+    reader: KernelReader, dtype: Any, data: Any, scope: Any, elem_offset: Any = None, byte_offset: Any = None
+) -> tir.Load:
+    options = {"data": data, "scope": scope, "elem_offset": elem_offset, "byte_offset": byte_offset}
+    return buffers.load(_decl_buffer(reader, 1, dtype, **options), [0])
 
 
 @word(WORDS, "T.decl_buffer")
@@ -214,6 +208,26 @@ def _vload(
 def _vstore(reader: KernelReader, buffer: tir.Buffer, begin: Any, value: Any, predicate: Any = None) -> None:
     target = _vload(reader, buffer, begin, scalar.convert(value).dtype, predicate)
     reader.builder.store(buffer, target.indices, value, target.predicate, reader.place())
+
+
+@word(WORDS, "T.masked_load")
+def _masked_load(reader: KernelReader, dtype: Any, buffer: Any, *indices_and_mask: Any) -> tir.Load:
+    load = _masked(buffer, indices_and_mask)
+    if as_dtype(dtype) != load.dtype:
+        raise fault("dtype-mismatch", f"these indices of `{buffer.name}` give {load.dtype}, not {dtype}")
+    return load
+
+
+@word(WORDS, "T.masked_store")
+def _masked_store(reader: KernelReader, buffer: Any, value: Any, *indices_and_mask: Any) -> None:
+    target = _masked(buffer, indices_and_mask)
+    reader.builder.store(buffer, target.indices, value, target.predicate, reader.place())
+
+
+def _masked(buffer: Any, indices_and_mask: tuple[Any, ...]) -> tir.Load:
+    if not isinstance(buffer, tir.Buffer) or not indices_and_mask:
+        raise fault("bad-argument", "a masked access takes a buffer, its indices and a mask")
+    return buffers.load(buffer, indices_and_mask[:-1], scalar.convert(indices_and_mask[-1]))
 
 
 @word(WORDS, "T.buffer_store")

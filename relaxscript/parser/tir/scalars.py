@@ -13,22 +13,26 @@ from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser import arithmetic, scalar_builtins
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
 from relaxscript.parser.tir.values import Deferred
 
 WORDS: dict[str, Builtin] = dict(scalar_builtins.WORDS)
+# CUDA's description of a tensor, which a kernel only ever points to.
+_TENSOR_MAP = "tensormap"
 
 
 class HandleWord(DTypeWord):
     """`T.handle`: a type, or with a call a new pointer, which also serves as its type."""
 
     def _make(self, reader: Evaluator, dtype: Any = None, storage_scope: Any = "global") -> tir.Pointer:
-        element = None if dtype in (None, "", "void") else as_dtype(dtype)
+        element = None if dtype in (None, "", "void") else dtype if dtype == _TENSOR_MAP else as_dtype(dtype)
         return tir.Pointer("", element, text(storage_scope, "a scope") or "global")
 
 
 WORDS["T.handle"] = HandleWord("handle")
+word(WORDS, "T.TensorMap")(lambda reader: tir.Pointer("", _TENSOR_MAP))
 
 
 def text(value: Any, what: str) -> str:
@@ -45,8 +49,29 @@ def _intrinsic(name: str, reader: Evaluator, /, *args: Any, **keywords: Any) -> 
     return intrinsics.intrinsic(name, *map(_dtype_text, args), **keywords)
 
 
+def _unexported(name: str, reader: Evaluator, /, *args: Any, dtype: Any = None) -> PrimExpr:
+    return intrinsics.unexported(name, *args, dtype=_dtype_text(dtype))
+
+
+@word(WORDS, "T.Call")
+def _call_node(reader: Evaluator, *parts: Any, ret_ty: Any = "void") -> PrimExpr:
+    """`T.Call(op, args, ret_ty=dtype)`, which up to 0.25 was `T.Call(dtype, op, args)`."""
+    if len(parts) not in (2, 3) or not isinstance(parts[-1], tuple | list):
+        raise fault("bad-argument", "T.Call takes an intrinsic's name and a list of arguments")
+    return _intrinsic("call_intrin", reader, parts[0] if len(parts) == 3 else ret_ty, parts[-2], *parts[-1])
+
+
+@word(WORDS, "T.large_uint_imm")
+def _large_literal(reader: Evaluator, low: Any, high: Any, dtype: Any = None) -> PrimExpr:
+    """A uint64 past the range of int64, as its two halves."""
+    halves = [scalar.cast(half, "uint32") for half in (low, high)]
+    if not (isinstance(halves[0], IntImm) and isinstance(halves[1], IntImm)):
+        raise fault("bad-argument", "T.large_uint_imm takes two constants")
+    return IntImm(halves[0].value + (halves[1].value << 32), "uint64")
+
+
 def _dtype_text(value: Any) -> Any:
-    return value.dtype if isinstance(value, DTypeWord) else value
+    return value.dtype if isinstance(value, DTypeWord) else spellings.dtype_name(value)
 
 
 def _extreme(which: str, reader: Evaluator, dtype: Any) -> PrimExpr:
@@ -62,6 +87,8 @@ def _without_dtype(
 
 for _name in intrinsics.INTRINSICS:
     word(WORDS, f"T.{_name}")(partial(_intrinsic, _name))
+for _name in intrinsics.UNEXPORTED:
+    word(WORDS, f"T.{_name}")(partial(_unexported, _name))
 for _name in ("min_value", "max_value", "infinity"):
     word(WORDS, f"T.{_name}")(partial(_extreme, _name))
 word(WORDS, "T.isinf")(lambda reader, x: intrinsics.isinf(x))
@@ -123,6 +150,7 @@ def _static_assert(reader: Evaluator, x: Any, message: Any = "") -> None:
         raise fault("assertion-failed", text(message, "a message") or "this assertion does not hold")
 
 
+word(WORDS, "I.Op.get")(lambda reader, name: text(name, "a name"))
 # The numbers differ between versions of LLVM, and the calls take the name as well.
 word(WORDS, "T.llvm_lookup_intrinsic_id")(lambda reader, name: text(name, "a name"))
 

@@ -10,6 +10,7 @@ from typing import Any
 from relaxscript.builder.tir import KernelBuilder, buffers
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.ir import SymVar, dtypes, tir
+from relaxscript.ir.arith.indices import is_constant
 from relaxscript.ir.buffers import index_dtype
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
@@ -33,6 +34,8 @@ class SignatureReader(KernelEvaluator):
         super().__init__(context, comments)
         self.definition = definition
         self.builder = KernelBuilder()
+        # The buffers that `A = T.Buffer(...)` described without memory, each with the name that it was given.
+        self.described: dict[tir.Buffer, s.Expression] = {}
         # The names that the current statement assigns and that nothing has taken yet, last first.
         self.targets: list[s.Expression] = []
         # The dimension variables that the signature has mentioned, until a declaration claims each.
@@ -97,7 +100,20 @@ class SignatureReader(KernelEvaluator):
             dtype = scalar_dtype(written)
             like = written if isinstance(written, tir.Pointer) else tir.Pointer("")
             value = self._variable(like if dtype == "handle" else SymVar("", dtype))[0]
-        self.define(param.name, self.builder.parameter(value))
+        self.builder.parameter(value)
+        if isinstance(value, tir.Buffer) and self._is_written_as_scalar(value):
+            value = buffers.load(value, [0])
+            self.scalar_parameters |= {value}
+        self.define(param.name, value)
+
+    def _is_written_as_scalar(self, buffer: tir.Buffer) -> bool:
+        """Whether this has one element, and the body never indexes it or takes a member but `source`."""
+        if self.era.s_tir or self.era.binds_names or len(buffer.shape) != 1:
+            return False
+        if not is_constant(buffer.shape[0], 1):
+            return False
+        body = self.source.text[self.definition.end : s.block_end(self.definition)]
+        return not re.search(rf"(?<![\w.]){re.escape(buffer.name)}\s*(\[|\.(?!source\b))", body)
 
     def expect_names(self, target: s.Expression | None) -> None:
         """The variables that are made next take their names from this target."""

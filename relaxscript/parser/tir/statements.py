@@ -104,7 +104,7 @@ class KernelReader(SignatureReader):
         elif not keyword and node.value:
             self.targets = []
             value = self.value(node.value)
-            opened = isinstance(value, SymVar) and callee_name(self, node.value) in builtins.SCOPED
+            opened = isinstance(value, SymVar) and self._opens_scope(node.value)
             if not (value is None or opened or isinstance(value, tir.Buffer)):
                 self.evaluate(value)
         elif keyword == "return" and node.value:
@@ -118,6 +118,11 @@ class KernelReader(SignatureReader):
             raise fault("syntax", "a kernel's `return` needs a value")
         elif keyword != "pass":
             self._unsupported(node)
+
+    def _opens_scope(self, node: s.Expression) -> bool:
+        """Whether this is a call that may follow `with`."""
+        name = callee_name(self, node) or ""
+        return type(node) is s.Call and spellings.KERNEL_NAMES.get(name, name) in builtins.SCOPED
 
     def evaluate(self, value: Any) -> None:
         """Beside other statements, `T.evaluate(0)` is nothing at all."""
@@ -156,11 +161,7 @@ class KernelReader(SignatureReader):
             for item in node.items:
                 self.expect_names(item.name)
                 value = self.value(item.value)
-                name = callee_name(self, item.value) or ""
-                if (
-                    spellings.KERNEL_NAMES.get(name, name) not in builtins.SCOPED
-                    or type(item.value) is not s.Call
-                ):
+                if not self._opens_scope(item.value):
                     message = "expected T.sblock(...), T.init(), T.attr(...) or T.launch_thread(...)"
                     raise fault("misplaced", message, self.span(item.value))
                 if item.name:
@@ -247,7 +248,7 @@ class KernelReader(SignatureReader):
         return None
 
     def _bind(self, target: s.Expression, value: Any) -> None:
-        """`target = value`, which names, declares, stores or binds according to the value."""
+        """`target = value`: an alias, a declaration, a store or a binding, as the value decides."""
         if isinstance(value, SymVar | tir.Pointer | tir.Buffer | tir.Load) and self._is_new(value):
             return self.define(target, value)
         name = self.target_name(target)
@@ -255,7 +256,12 @@ class KernelReader(SignatureReader):
         if isinstance(value, SymVar | tir.Pointer) and not value.name:
             value = self.declare_variable(value)
         elif isinstance(value, BufferType):
+            has_memory = value.data is not None
             value = self.declare_buffer(value)
+            if not has_memory:
+                self.described[value] = target
+        elif not self.is_defined(name) and self.as_buffer(value) is not value:
+            value = value.buffer
         elif isinstance(value, MetaValue):
             value = value.value
         elif isinstance(value, PrimExpr | int | float) and not self._is_new(owner_of(value)):

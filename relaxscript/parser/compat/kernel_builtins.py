@@ -1,0 +1,91 @@
+"""Builtins of older kernels that TVM 0.27 lacks, each read as the statements that do the same today."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from relaxscript.builder.tir import buffers, intrinsics
+from relaxscript.diagnostics import fault
+from relaxscript.ir import IntImm, PrimExpr, scalar, tir
+from relaxscript.ir.buffers import data_of, offset_of, strides_of
+from relaxscript.ops.kinds import expected
+from relaxscript.parser.compat import retired
+from relaxscript.parser.evaluator import Builtin
+from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.tir import memory
+
+if TYPE_CHECKING:
+    from relaxscript.parser.tir.statements import KernelReader
+
+WORDS: dict[str, Builtin] = {}
+
+
+@word(WORDS, "T.allocate")
+def _allocate(
+    reader: KernelReader,
+    extents: Any,
+    dtype: Any,
+    scope: Any = "global",
+    condition: Any = True,
+    annotations: Any = None,
+) -> PrimExpr:
+    """The condition only said when the memory is needed, so allocating it always means the same."""
+    return data_of(memory.allocation(reader, extents, dtype, scope=scope, annotations=annotations))
+
+
+@word(WORDS, "T.allocate_const")
+def _allocate_constant(
+    reader: KernelReader, data: Any, dtype: Any, extents: Any, annotations: Any = None
+) -> PrimExpr:
+    """A flat allocation, and a store for each element."""
+    if not isinstance(data, tuple | list):
+        raise expected("a list of numbers", data)
+    count: Any = 1
+    for extent in memory.listed(extents):
+        count = scalar.apply("*", count, buffers.integer(extent, "an extent"))
+    if scalar.convert(count).dtype not in buffers.INDEX_DTYPES or getattr(count, "value", count) != len(data):
+        raise fault("shape-mismatch", f"the extents hold {count} elements, but the list has {len(data)}")
+    buffer = memory.allocation(reader, len(data), dtype, annotations=annotations)
+    literal, span = DTypeWord(as_dtype(dtype)).function, reader.place()[0]
+    for index, element in enumerate(data):
+        reader.builder.store(buffer, [IntImm(index, "int32")], literal(reader, element), None, (span, None))
+    return data_of(buffer)
+
+
+@word(WORDS, "T.realize")
+def _realize(reader: KernelReader, region: Any, storage_scope: Any = "", condition: Any = True) -> None:
+    """Allocates a buffer that `T.Buffer` described. It is indexed as a whole, so all of it is allocated."""
+    if not isinstance(region, tir.Region):
+        raise expected("a region such as `A[0:4]`", region)
+    described = region.buffer
+    if described not in reader.described:
+        return  # A parameter or a view has its memory already.
+    reader.builder.supersede(described)
+    reader.targets = [reader.described[described]]
+    buffer = memory.allocation(
+        reader,
+        described.shape,
+        described.dtype,
+        strides=strides_of(described),
+        elem_offset=offset_of(described),
+        scope=storage_scope or described.scope,
+    )
+    reader.define(reader.described[described], buffer)
+
+
+@word(WORDS, "T.prefetch")
+def _prefetch(reader: KernelReader, target: Any, *args: Any, dtype: Any = None) -> PrimExpr:
+    """The name was both a statement about a region of a buffer and an intrinsic on an address."""
+    if isinstance(target, tir.Buffer):
+        return intrinsics.call("prefetch", retired.INTRINSICS["prefetch"], (target, *args), {})
+    return intrinsics.unexported("prefetch", target, *args, dtype=dtype)
+
+
+def _retired_word(name: str) -> Builtin:
+    record = retired.INTRINSICS[name]
+    return Builtin(
+        f"T.{name}", lambda reader, *args, **keywords: intrinsics.call(name, record, args, keywords)
+    )
+
+
+WORDS |= {f"T.{name}": _retired_word(name) for name in retired.INTRINSICS if f"T.{name}" not in WORDS}
