@@ -199,6 +199,9 @@ class Nests:
         name = self.name("L")
         self.write(depth, f'{name} = T.alloc_buffer((3,), "{self.dtype}", scope="local")')
         self.locals.append(name)
+        if self.chance(0.8):
+            self.write(depth, f"for {name}_i in range({self.random.choice([2, 3, 3, 3])}):")
+            self.write(depth + 1, f"{name}[{name}_i] = T.{self.dtype}(0)")
         self.write(depth, f"{name}[0] = {self.value(1)}")
         self.body(depth)
         self.write(depth, f"{self.access('AB')} = {name}[0] + {name}[1]")
@@ -206,6 +209,8 @@ class Nests:
     def repeat(self, depth):
         name = self.name("W")
         self.write(depth, f'{name} = T.alloc_buffer((1,), "int32", scope="local")')
+        if self.chance(0.95):
+            self.write(depth, f"{name}[0] = 0")
         self.write(depth, f"while {name}[0] < P[{self.variable()}] % 4:")
         self.write(depth + 1, f"{name}[0] = {name}[0] + 1")
         self.body(depth + 1, may_jump=True)

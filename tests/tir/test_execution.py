@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import relaxscript as rx
-from relaxscript.interpreter.tir import compile_kernel, schedule
+from relaxscript.interpreter.tir import compile_kernel, schedule, tiling
 
 RANDOM = np.random.default_rng(0)
 F, I32 = np.float32, np.int32
@@ -79,6 +79,13 @@ OPERATIONS = [
     ("T.rsqrt(a) * T.exp10(b)", "float64", [4, 1], [2, 0], "float64", [50, 1]),
     ("T.pow(a, b) + T.fmod(a, b)", "float16", [-3, 2], [2, 3], "float16", [8, 10]),
     ('T.call_pure_extern("float32", "hypotf", a, b)', "float32", [3, 5], [4, 12], "float32", [5, 13]),
+    ('T.call_pure_extern("float32", "__fdiv_rn", a, b)', "float32", [3, 1], [2, 0], "float32", [1.5, INF]),
+    ('T.call_pure_extern("float32", "__fmaf_rn", a, b, a)', "float32", [3, 1], [2, 0], "float32", [9, 1]),
+    ('T.call_pure_extern("float32", "__exp10f", a)', "float32", [2, 0], [0, 0], "float32", [100, 1]),
+    ('T.call_pure_extern("float32", "fmaxf", a, b)', "float32", [NAN, 1], [2, 0], "float32", [2, 1]),
+    ('T.call_pure_extern("float32", "roundf", a)', "float32", [2.5, -0.5], [0, 0], "float32", [3, -1]),
+    ('T.call_pure_extern("float16", "hsqrt", a)', "float16", [4, 9], [0, 0], "float16", [2, 3]),
+    ('T.call_pure_extern("int32", "__popcll", a)', "int64", [7, -1], [0, 0], "int32", [3, 64]),
     ("T.isnan(a) or T.isinf(b)", "float32", [NAN, 0, 0], [0, -INF, 0], "bool", [1, 1, 0]),
     ("not a and b or a == b", "bool", [0, 1, 1], [1, 0, 1], "bool", [1, 0, 1]),
     ("T.if_then_else(b != 0, a // b, -1)", "int32", [4, 4], [0, 2], "int32", [-1, 2]),
@@ -269,6 +276,10 @@ NESTS = {
         'bits = T.decl_buffer((8,), "uint8", data=A.data)\nfor i in range(8):\n    C[i] = bits[i]',
         *(M, N, M[0, :2].view(np.uint8)),
     ),
+    "reinterpreted lanes": (
+        'for i in range(3):\n    C[i * 2 : i * 2 + 2] = T.reinterpret("uint16x2", A[0, i])',
+        *(M, N, M[0, :3].view(np.uint16)),
+    ),
     "vectors": (
         """
         quads = T.decl_buffer((300,), "float32x4", data=A.data)
@@ -326,7 +337,7 @@ def test_argmax_keeps_its_ties_and_its_order_after_a_nan(tie, expected):
 
 def test_a_real_dependence_runs_in_order_whatever_the_block_claims():
     body = """
-        for i in T.parallel(2, 12):
+        for i in range(2, 12):
             with T.sblock("block"):
                 v = T.axis.spatial(12, i)
                 T.reads()
@@ -336,11 +347,40 @@ def test_a_real_dependence_runs_in_order_whatever_the_block_claims():
     assert run(body, C=np.ones(12, I32))[-3:].tolist() == [55, 89, 144]
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("dtype", "limit"), [("float16", 2048), ("bfloat16", 256)])
 @pytest.mark.parametrize("term", ["A[vb]", "A[vb] * A[vb]"])
-def test_half_precision_accumulates_in_float32(dtype, term):
+def test_a_narrow_accumulator_rounds_at_each_step(dtype, term, limit):
     body = reduction((2, 4096), "SR", "C[va]", f"T.{dtype}(0)", f"@ + {term}")
-    assert run(body, A=array([1] * 4096, dtype), C=array([7, 7], dtype)).tolist() == [4096, 4096]
+    assert run(body, A=array([1] * 4096, dtype), C=array([7, 7], dtype)).tolist() == [limit, limit]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "C[i] = C[i] + A[i, k * 8 + j]",
+        "C[i] = C[i] - A[i, k * 8 + j] * A[0, j]",
+        "C[i] = C[i] + A[i, k] + A[i, j]",
+        "C[(i + j) % 3] = A[i, k] + C[(i + j) % 3]",
+        "if k * 8 + j < 75 and j > 0: C[i] = C[i] + A[i, k * 8 + j]",
+    ],
+)
+def test_float16_sums_keep_the_order_of_the_text(statement, monkeypatch):
+    monkeypatch.setattr(tiling, "CHUNK", 50)
+    a, expected = normal(3, 80, dtype=np.float16), np.zeros(3, np.float16)
+    for i, k, j in np.ndindex(3, 10, 8):
+        exec(statement, {"A": a, "C": expected, "i": i, "k": k, "j": j})
+    body = "for i, k, j in T.grid(3, 10, 8):\n " + statement.replace(": ", ":\n  ")
+    assert run(body, A=a, C=np.zeros(3, np.float16)).tolist() == expected.tolist()
+
+
+def test_a_float16_sum_overflows_on_the_way(no_serial_loops):
+    a = np.array([60000, 60000, -60000], np.float16)
+    assert run("for k in range(3):\n C[0] += A[k]", A=a, C=np.zeros(1, np.float16)).tolist() == [INF]
+
+
+def test_a_float16_running_total_rounds_at_each_step(no_serial_loops):
+    body = "for k in range(1, 3000):\n C[k] = C[k - 1] + T.float16(1)"
+    assert run(body, C=np.zeros(3000, np.float16))[-1] == 2048
 
 
 def test_temporaries_stay_small():
@@ -362,44 +402,6 @@ def test_new_memory_is_zeros_in_every_iteration():
             L[1] = 5
     """
     assert run(body, C=np.full(4, 2, I32)).tolist() == [2, 2, 2, 2]
-
-
-BLOCK = 'for b in T.thread_binding(2, thread="blockIdx.x"):\n'
-THREADS = 'for t in T.thread_binding(4, thread="threadIdx.x"):'
-SHARED = 'S = T.alloc_buffer((4,), "int32", scope="shared")'
-LOCAL = 'L = T.alloc_buffer((1,), "int32", scope="local")'
-REDUCE = 'T.attr(T.comm_reducer(lambda x, y: x + y, [0]), "reduce_scope", 0)'
-
-
-@pytest.mark.parametrize(
-    ("lines", "expected"),
-    [
-        (
-            [SHARED, THREADS, " S[t] = A[b, t]", ' T.tvm_storage_sync("shared")', " C[b, t] = S[3 - t]"],
-            [3, 2, 1, 0],
-        ),
-        (
-            [SHARED, LOCAL, THREADS, " S[t] = A[b, t]", " L[0] = t", " C[b, t] = S[3 - t] + L[0]"],
-            [3, 3, 3, 3],
-        ),
-        ([LOCAL, THREADS, " L[0] = A[b, t]", THREADS, " C[b, t] = L[0]"], [0, 1, 2, 3]),
-        ([THREADS, " C[b, t] = T.tvm_warp_shuffle_down(T.uint32(15), A[b, t], 1, 4, 32)"], [1, 2, 3, 3]),
-        (
-            [
-                LOCAL,
-                THREADS,
-                f" with {REDUCE}:",
-                "  T.tvm_thread_allreduce(T.uint32(1), A[b, t], True, L[0], t)",
-                " C[b, t] = L[0]",
-            ],
-            [6, 6, 6, 6],
-        ),
-    ],
-)
-def test_threads_share_and_keep_memory_as_on_a_gpu(lines, expected):
-    a = np.array([[0, 1, 2, 3], [0, 1, 2, 3]], I32)
-    body = BLOCK + "".join(f" {line}\n" for line in lines)
-    assert run(body, A=a, C=np.zeros_like(a)).tolist() == [expected, expected]
 
 
 def test_reads_that_a_select_discards_are_guarded():

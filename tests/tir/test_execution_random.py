@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 import pytest
-from support.in_order import Inexact, Undefined, run_in_order
+from support.in_order import Fault, Inexact, UndefinedUse, run_in_order
 from support.loop_nests import RANKS, SIZE, Nests
 
 import relaxscript as rx
@@ -42,9 +42,9 @@ def check(seed):
     expected, found = arguments(seed, nests.dtype), arguments(seed, nests.dtype)
     try:
         run_in_order(module["main"], *expected)
-    except Inexact:
+    except (Inexact, UndefinedUse):
         return False
-    except Undefined:
+    except Fault:
         # Of two faults, either may come first.
         with pytest.raises(rx.Error, match="index-out-of-range|division-by-zero"):
             rx.run(module, "main", *found)

@@ -1,7 +1,7 @@
 """Runs a T.prim_func on NumPy, as whole-array operations. docs/running-kernels.md describes how.
 
-For each set of extents, `lowering` makes flat `statements` over `terms`, `schedule` decides from
-`dependence` which loops run at once, and `pieces`, `stores` and `evaluation` make the closures that do.
+For each set of sizes, `lowering` turns the body into flat `statements` over `terms`, `schedule` decides
+which loops become array axes, and `tiling`, `stores` and `evaluation` make the closures that call NumPy.
 """
 
 from collections.abc import Callable

@@ -1,16 +1,15 @@
-"""Argmax and argmin: two stores that depend on each other, said again as three plain reductions."""
+"""Argmax and argmin: two stores that depend on each other, rewritten as three plain reductions."""
 
 from dataclasses import replace
 
 from relaxscript.interpreter.tir.algebra import apply, number, variable
-from relaxscript.interpreter.tir.statements import Allocate, Statement, Store
-from relaxscript.interpreter.tir.stores import is_injective
+from relaxscript.interpreter.tir.statements import Allocate, Statement, Store, is_injective
 from relaxscript.interpreter.tir.terms import Load, Loop, Memory, Op, Term
 from relaxscript.ir import dtypes
 
 
 def as_reductions(group: list[Statement], depth: int) -> list[Statement] | None:
-    """Statements that do what the group's loops from `depth` on do, if that is to find an extreme's place.
+    """Equivalent reductions, if the group's loops from `depth` inwards compute an argmax or argmin.
 
     Comparisons with NaN make the order matter. Then the group itself runs, in loops marked serial.
     """
@@ -48,7 +47,7 @@ def as_reductions(group: list[Statement], depth: int) -> list[Statement] | None:
                 steps = _steps(place, best, x, position, beats, extreme, tie)
                 if dtypes.is_float(x.dtype):
                     return _unless_nan(group, depth, summed, (x, best), steps)
-                return [replace(first, action=step).apart(inner) for step in steps]
+                return [replace(first, action=step).in_new_loops(inner) for step in steps]
     return None
 
 
@@ -84,7 +83,7 @@ def _unless_nan(
     in_order = {old: variable(new) for old, (new,) in loops.items()}
     return [
         Statement(Allocate(memory, 1), model.loops[:depth], (), model.span),
-        replace(model, action=Store(found, apply("bitwise_or", found, either))).apart(inner),
-        *(replace(model, action=step, guards=clean).apart(inner) for step in steps),
+        replace(model, action=Store(found, apply("bitwise_or", found, either))).in_new_loops(inner),
+        *(replace(model, action=step, guards=clean).in_new_loops(inner) for step in steps),
         *(replace(s, guards=(found, *s.guards)).with_loops(loops, in_order) for s in group),
     ]

@@ -1,4 +1,4 @@
-"""Buffers and pointers, as ways to name the elements of a memory."""
+"""Buffers and pointers: how the indices in the text become addresses in a memory."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,9 +22,7 @@ class Pointer(NamedTuple):
 
     def element(self, offset: Term, dtype: str, name: str) -> Index:
         start = apply("//", self.offset, number(itemsize(dtype)))
-        return Index(
-            total([start, offset], [1, 1]), self.size // itemsize(dtype), 1, f"the memory of `{name}`"
-        )
+        return Index(total([start, offset], [1, 1]), self.size // itemsize(dtype), 1, name)
 
 
 class View(NamedTuple):
@@ -37,12 +35,12 @@ class View(NamedTuple):
     data: Pointer
     # From `data` to the first element, in elements.
     offset: Term
-    # The indices into the memory that the view's own stand for, unless they are just those.
+    # Maps the view's indices to indices into its memory. None if they are the same.
     behind: Callable[[Sequence[Term]], tuple[Index, ...]] | None
 
     def indices(self, values: Sequence[Term]) -> tuple[Index, ...]:
         own = tuple(
-            Index(cast(value, "int64"), extent, 0 if self.behind else stride, f"axis {axis} of `{self.name}`")
+            Index(cast(value, "int64"), extent, 0 if self.behind else stride, self.name, axis)
             for axis, (value, extent, stride) in enumerate(zip(values, self.shape, self.strides, strict=True))
         )
         return own + self.behind(values) if self.behind else own
@@ -88,7 +86,7 @@ def declare(
 
 
 def match(name: str, shape: tuple[int, ...], source: View, starts: list[Term]) -> View:
-    """A view of the part of another that starts at these indices, less some leading dimensions."""
+    """`T.match_buffer`: a view of the region that starts at these indices. It may drop leading axes."""
     dropped = len(starts) - len(shape)
 
     def behind(values: Sequence[Term]) -> tuple[Index, ...]:

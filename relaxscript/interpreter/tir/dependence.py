@@ -1,11 +1,11 @@
-"""Which iterations of a loop must keep their order. Only the accesses decide, and doubt means they must."""
+"""Dependence analysis: which iterations of a loop must keep their order. In doubt, they all must."""
 
 from collections.abc import Iterator, Sequence
 from math import gcd
 from typing import Any
 
-from relaxscript.interpreter.tir.statements import Allocate, Call, Return, Statement, Store
-from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, never_overlap
+from relaxscript.interpreter.tir.statements import Allocate, Call, Return, Statement, Store, common_loops
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, never_overlap
 from relaxscript.ir.arith.linear import variables_of
 
 # A body with more pairs of statements to compare than this is taken to have a dependence.
@@ -16,12 +16,12 @@ def private_memories(group: Sequence[Statement]) -> dict[Memory, int]:
     return {s.action.memory: s.action.size for s in group if isinstance(s.action, Allocate)}
 
 
-def _is_opaque(group: Sequence[Statement]) -> bool:
+def has_call_or_return(group: Sequence[Statement]) -> bool:
     return any(isinstance(statement.action, Call | Return) for statement in group)
 
 
 def _related_pairs(group: Sequence[Statement], private: Any) -> set[tuple[int, int]] | None:
-    """The positions, in order, of each two statements of which one writes what the other uses."""
+    """The positions of each pair of statements where one writes a memory that the other uses."""
     users: dict[Memory, list[int]] = {}
     for position, statement in enumerate(group):
         for memory in statement.memories.difference(private):
@@ -38,16 +38,16 @@ def _related_pairs(group: Sequence[Statement], private: Any) -> set[tuple[int, i
 def is_parallel(group: Sequence[Statement], depth: int) -> bool:
     """Whether the iterations of the statements' common loop at this depth are independent."""
     private = private_memories(group)
-    pairs = None if _is_opaque(group) else _related_pairs(group, private)
+    pairs = None if has_call_or_return(group) else _related_pairs(group, private)
     return pairs is not None and not any(
         _precedes(group[a], group[b], depth, private) for pair in pairs for a, b in {pair, pair[::-1]}
     )
 
 
 def distribute(group: list[Statement], depth: int) -> Iterator[list[Statement]]:
-    """A loop's body in parts, each of which can run through all iterations before the next starts."""
+    """Loop distribution: parts of the body, each of which may finish all iterations before the next."""
     private = private_memories(group)
-    pairs = None if len(group) == 1 or _is_opaque(group) else _related_pairs(group, private)
+    pairs = None if len(group) == 1 or has_call_or_return(group) else _related_pairs(group, private)
     if pairs is None:
         yield group
         return
@@ -60,7 +60,7 @@ def distribute(group: list[Statement], depth: int) -> Iterator[list[Statement]]:
             partner[first_use.setdefault(shared, position)] = position
     for early, late in sorted(pairs, reverse=True):
         a, b = group[early], group[late]
-        common = sum(x is y for x, y in zip(a.loops, b.loops, strict=False))
+        common = len(common_loops(a.loops, b.loops))
         if partner[early] < late and any(_precedes(b, a, level, private) for level in range(depth, common)):
             partner[early] = late
     start = end = 0
@@ -73,31 +73,37 @@ def distribute(group: list[Statement], depth: int) -> Iterator[list[Statement]]:
 
 def _precedes(a: Statement, b: Statement, depth: int, private: Any) -> bool:
     """Whether `a` may touch an element that `b` does in a later iteration, and one of them writes it."""
+    # Threads run together, so an iteration may depend on an earlier one of any thread.
+    equal = frozenset(loop for loop in a.loops[:depth] if loop.role is not Role.THREAD)
+    return any(
+        x.memory is y.memory and x.memory not in private and may_meet(a, x, b, y, a.loops[depth], equal)
+        for x, y in _conflicts(a, b)
+    )
+
+
+def may_meet(a: Statement, x: Load, b: Statement, y: Load, loop: Loop, equal: frozenset[Loop]) -> bool:
+    """Whether `x` of `a` may be the same element as `y` of `b` in a later iteration of `loop`.
+
+    The loops in `equal` have the same value in both statements, and all others may have any.
+    """
     if a.box is None or b.box is None:
         return False
-    loop = a.loops[depth]
     (first_a, last_a), (first_b, last_b) = (box.get(loop) or loop.bounds for box in (a.box, b.box))
     distance = max(1, first_b - last_a), last_b - first_a
     if distance[0] > distance[1]:
         return False
-    outer = frozenset(a.loops[:depth])
 
     def may_equal(x: Linear, y: Linear) -> bool:
         terms = [(y.factors.get(loop, 0), *distance)]
         for atom in x.factors.keys() | y.factors.keys():
             k, m = x.factors.get(atom, 0), y.factors.get(atom, 0)
-            if atom is loop or variables_of(atom) <= outer:
+            if atom is loop or variables_of(atom) <= equal:
                 terms.append((m - k, *_ends(atom, a)))
             else:
                 terms += [(-k, *_ends(atom, a)), (m, *_ends(atom, b))]
         return _may_vanish(terms, y.constant - x.constant)
 
-    return any(
-        x.memory is y.memory
-        and x.memory not in private
-        and all(may_equal(*pair) for pair in _addresses(x, y))
-        for x, y in _conflicts(a, b)
-    )
+    return all(may_equal(*pair) for pair in _addresses(x, y))
 
 
 def _ends(atom: Any, statement: Statement) -> tuple[int, int]:
@@ -128,9 +134,9 @@ def _addresses(x: Load, y: Load) -> Iterator[tuple[Linear, Linear]]:
 
 
 def _may_vanish(terms: list[tuple[int, int, int]], constant: int) -> bool:
-    """Whether `constant` plus each (factor, first, last)'s factor times a value in its range may be zero.
+    """Whether `constant` plus the sum of the terms may be zero. A term is a factor and its variable's range.
 
-    It cannot if the small terms never add up to a multiple of what divides all the large ones.
+    This is the GCD test with bounds: the small terms must reach a multiple of what divides the large ones.
     """
     low = high = constant + sum(k * first for k, first, last in terms if first == last)
     terms = sorted((term for term in terms if term[0] and term[1] != term[2]), key=lambda term: abs(term[0]))

@@ -8,7 +8,7 @@ from typing import Any
 
 from relaxscript.builder.tir.intrinsics import INTRINSICS
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter.tir import operations
+from relaxscript.interpreter.tir import c_library, operations
 from relaxscript.interpreter.tir.algebra import (
     FALSE,
     TRUE,
@@ -31,7 +31,7 @@ from relaxscript.interpreter.tir.statements import (
     flatten,
 )
 from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize
-from relaxscript.interpreter.tir.threads import Threads
+from relaxscript.interpreter.tir.threads import thread_number, threads_of
 from relaxscript.ir import FloatImm, GlobalVar, IntImm, PrimExpr, PrimOp, dtypes, tir
 
 _HINTS = ("likely", "tvm_thread_invariant", "ignore_loop_partition")
@@ -65,7 +65,6 @@ class Expressions(ABC):
         self.loops: tuple[Loop, ...] = ()
         self.guards: tuple[Term, ...] = ()
         self.span: Span | None = None
-        self.threads = Threads()
 
     @abstractmethod
     def call_kernel(self, name: str, args: Sequence[Any]) -> Term: ...
@@ -103,18 +102,21 @@ class Expressions(ABC):
 
     def cell(self, dtype: str, temporary: bool = False) -> Load:
         """A new scalar variable, which starts as zero."""
-        memory = Memory(dtype, temporary)
+        memory = Memory(dtype, temporary, scope="local")
         self.emit(Allocate(memory, 1))
         return Load(memory, (), dtype, self.span)
 
-    def allocated(self, dtype: str, size: int, scope: str) -> Pointer:
-        memory = Memory(dtype)
+    def allocated(self, dtype: str, size: int, scope: str, name: str, movable: bool = False) -> Pointer:
+        """New memory, which is undefined. `scope` is as the text gives it."""
+        if scope.startswith("global") and threads_of(self.loops):
+            scope = "local"
+        scope = next((known for known in ("global", "shared", "warp") if scope.startswith(known)), "local")
+        memory = Memory(dtype, scope=scope, name=name, span=self.span, movable=movable)
         self.emit(Allocate(memory, size))
-        self.threads.scopes[memory] = scope
         return Pointer(memory, size * itemsize(dtype))
 
     def kept(self, term: Term) -> Term:
-        """What the term is now, whatever is written later."""
+        """The term's value at this point, saved in a temporary if later stores could change it."""
         if term.safe and term.size <= INLINE_SIZE:
             return term
         cell = self.cell(term.dtype, temporary=True)
@@ -122,7 +124,9 @@ class Expressions(ABC):
         return cell
 
     def kept_vector(self, dtype: str, value: Callable[[Linear], Term]) -> Callable[[Linear], Load]:
-        memory, lanes, span = Memory(element_of(dtype), temporary=True), lanes_of(dtype), self.span
+        """Save a vector in a temporary, and give the function that loads each lane of it."""
+        memory = Memory(element_of(dtype), temporary=True, scope="local")
+        lanes, span = lanes_of(dtype), self.span
         self.emit(Allocate(memory, lanes))
 
         def at(lane: Linear) -> Load:
@@ -203,19 +207,26 @@ class Expressions(ABC):
         if name == "isnullptr":
             return TRUE if isinstance(args[0], tir.Pointer) and not self.bound.get(args[0]) else FALSE
         if name in _EXTERNS and args and isinstance(args[0], str):
-            # The functions of C's maths library, such as `expf`.
-            name = next(filter(operations.is_in_c_library, (args[0], args[0].removesuffix("f"))), "")
+            name = c_library.operation_named(args[0]) or ""
             if not name:
                 raise fault("cannot-run", f"T.{expr.op} cannot run the C function {args[0]!r}")
             args = args[1:]
         if operations.is_known(name) and expr.dtype != "handle":
             if name == "reinterpret" and lanes_of(args[0].dtype) != lanes_of(expr.dtype):
-                raise fault("cannot-run", f"T.reinterpret cannot run from {args[0].dtype} to {expr.dtype}")
+                return self._repacked(args[0], expr.dtype, lane)
             operands, dtype = [self.term(arg, lane) for arg in args], element_of(expr.dtype)
             if name == "Cast":
                 return cast(operands[0], dtype)
             return apply(name, *operands, dtype=dtype, span=self.span)
         return self._vector(expr, lane)
+
+    def _repacked(self, value: PrimExpr, dtype: str, lane: Linear) -> Term:
+        """A lane of the value's bytes, read as a dtype with another number of lanes."""
+        old, new = dtypes.info(value.dtype), dtypes.info(dtype)
+        if min(old.bits, new.bits) < 8 or old.bits * old.lanes != new.bits * new.lanes:
+            raise fault("cannot-run", f"T.reinterpret cannot run from {value.dtype} to {dtype}")
+        memory = self.kept_vector(value.dtype, partial(self.term, value))(ZERO).memory
+        return Load(memory, (Index(lane, new.lanes, 1),), new.element, self.span)
 
     def _vector(self, expr: PrimOp, lane: Linear) -> Term:
         name, args = expr.op, _operands(expr)
@@ -250,10 +261,11 @@ class Expressions(ABC):
         return _choose([self.term(*source) for source in sources], lane)  # type: ignore[arg-type]
 
     def _from_other_thread(self, name: str, value: Term, which: Term, width: Term) -> Term:
-        """A thread whose partner is outside its part of the warp keeps its own value."""
-        self.threads.synchronise(self.loops)
-        me, count = self.threads.numbering(self.loops)
-        memory = self.allocated(value.dtype, count, "shared").memory
+        """A warp shuffle. A thread whose partner is outside its part of the warp keeps its own value."""
+        me = thread_number(self.loops)
+        count = me.bounds[1] + 1
+        memory = Memory(value.dtype, scope="shared")
+        self.emit(Allocate(memory, count))
         self.emit(Store(Load(memory, (Index(me, count, 1),), value.dtype, self.span), value))
         which, width = cast(which, "int64"), cast(width, "int64")
         own = apply("%", me, width, span=self.span)
@@ -283,7 +295,7 @@ class Expressions(ABC):
         elif (
             expr.op == "TVMBackendAllocWorkspace" and (size := value_of(self.term(expr.args[2]))) is not None
         ):
-            found = self.allocated("uint8", int(size), "global")
+            found = self.allocated("uint8", int(size), "global", "workspace")
         elif expr.op in ("handle_add_byte_offset", "ptr_byte_offset"):
             found = self.pointer(expr.args[0]).moved(self.term(expr.args[1]), "uint8")
         elif expr.op == "tvm_access_ptr":

@@ -1,7 +1,7 @@
-"""Computing a scratch buffer's elements in the one statement that uses them.
+"""Inlining a scratch buffer into the one statement that reads it.
 
-A chain of elementwise nests then passes over memory once. And where TVM lowers an op to a gather of every
-row and a `Select` of those whose index was in range, the `Select` comes to guard the gather.
+A chain of elementwise nests then passes over memory once. It also matters for ops that TVM lowers to a
+gather of every row and then a `Select` of the rows in range: once inlined, the `Select` guards the gather.
 """
 
 from collections import Counter
@@ -14,16 +14,16 @@ from relaxscript.interpreter.tir.statements import (
     Statement,
     Store,
     cannot_fail,
+    is_injective,
     is_inside,
 )
-from relaxscript.interpreter.tir.stores import is_injective
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Op, Term
 
 
 def fuse(statements: list[Statement]) -> list[Statement]:
     users = Counter(memory for statement in statements for memory in statement.memories)
     sharing = Counter(statement.loops[:1] for statement in statements)
-    # Those that an allocation, a writer and a reader use, and nothing else.
+    # A scratch buffer has three users: its allocation, one writer and one reader.
     scratch = {m for s in statements if isinstance(s.action, Allocate) for m in s.written if users[m] == 3}
     producers: dict[Memory, tuple[int, Statement]] = {}
     last_write: dict[Memory, int] = {}
@@ -82,7 +82,7 @@ def _always_read(term: Term) -> Iterator[Memory]:
 
 
 def _iteration(target: Load, load: Load) -> dict[Loop, Linear]:
-    """The iteration that wrote what is loaded, if the target is the whole buffer, a loop to each axis."""
+    """The producer's iteration that wrote the loaded element. Empty unless each axis has its own loop."""
     if load.dtype != target.dtype or [i[1:3] for i in load.indices] != [i[1:3] for i in target.indices]:
         return {}
     found: dict[Loop, Linear] = {}

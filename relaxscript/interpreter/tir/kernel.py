@@ -136,12 +136,12 @@ class Kernel:
         key = self._key(args, attrgetter("shape", "dtype")), tuple(places.items())
         if key in self._plans:
             return self._plans[key]
-        lowering = Lowering(self._callee)
+        lowering = Lowering(self._callee, False)
         try:
             with np.errstate(all="ignore"):
                 memories = arguments.bind(lowering, self._function, args, self._planned, places)
                 lowering.body(self._function.body)
-                statements = simplify(lowering.threads.arrange(lowering.statements))
+                statements = simplify(lowering.statements, False)
                 step = schedule.plan(statements)
         except RecursionError:
             raise fault(

@@ -1,7 +1,7 @@
 """From the body of a kernel, once its arguments are known, to a flat list of statements."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,17 @@ from relaxscript.interpreter.tir.expressions import (
     lanes_of,
     masked_operands,
 )
-from relaxscript.interpreter.tir.statements import Fail, Return, Store
-from relaxscript.interpreter.tir.stores import is_injective
-from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Term
+from relaxscript.interpreter.tir.statements import (
+    Allocate,
+    Barrier,
+    Fail,
+    Return,
+    Statement,
+    Store,
+    is_injective,
+)
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term
+from relaxscript.interpreter.tir.threads import Launch, role_of, threads_of
 from relaxscript.ir import PrimExpr, PrimOp, SymVar, tir
 
 # What stands for the extent of a loop that data decides, until it is known.
@@ -32,8 +40,10 @@ _WITHOUT_EFFECT = (
 
 
 class Lowering(Calls):
-    def __init__(self, callees: Callees) -> None:
+    def __init__(self, callees: Callees, explicit_barriers: bool) -> None:
         super().__init__(callees)
+        self._explicit_barriers = explicit_barriers
+        self._launch: Launch | None = None
         self._jumps: dict[str, Load] = {}
         self._reducer: tir.Reducer | None = None
 
@@ -62,6 +72,8 @@ class Lowering(Calls):
                 node.value.dtype,
                 lambda lane: apply("Select", enabled(lane), computed(lane), number(0, dtype)),
             )
+            # A warp runs one load and then one store, on which TVM's scans rely.
+            self._barrier("warp")
         with self.each_lane(node.value.dtype) as lane, self.inside(enabled(lane)):
             term = cast(value(lane), dtype)
             self.emit(Store(self.element(node.buffer, node.indices, lane), term))
@@ -85,33 +97,71 @@ class Lowering(Calls):
             self._require(apply(">", step, ZERO), "bad-argument", "expected a loop step above 0")
             count = apply("//", apply("+", count, apply("-", step, number(1))), apply("max", step, number(1)))
         start = self.kept(cast(self.term(node.start), "int64"))
-        with self._iterations(count, node.thread, node.body) as index:
+        with self._iterations(count, node) as index:
             moved = index if node.step is None else apply("*", index, step)
             self.bound[node.var] = cast(buffers.total([start, moved], [1, 1]), node.var.dtype)
             self.body(node.body)
 
-    def _launch(self, node: tir.Launch) -> None:
-        with self._iterations(cast(self.term(node.extent), "int64"), node.thread, node.body) as index:
+    def _launch_thread(self, node: tir.Launch) -> None:
+        with self._iterations(cast(self.term(node.extent), "int64"), node) as index:
             self.bound[node.var] = cast(index, node.var.dtype)
             self.body(node.body)
 
     @contextmanager
-    def _iterations(self, count: Term, thread: str | None, body: tir.Body) -> Iterator[Term]:
+    def _iterations(self, count: Term, node: tir.For | tir.Launch) -> Iterator[Term]:
+        """Inside a loop that runs `count` times. It gives the number of the iteration."""
+        with self._launching() if role_of(node.thread) and not self._launch else ExitStack():
+            loop, count = self._new_loop(count, node)
+            with self._jumping(node.body, loop, apply("<", variable(loop), count)):
+                yield variable(loop)
+
+    @contextmanager
+    def _launching(self) -> Iterator[None]:
+        launch = self._launch = Launch(len(self.statements), self.loops, self.guards)
+        try:
+            yield
+        finally:
+            self._launch = None
+            self.statements[launch.start :] = launch.hoist(self.statements[launch.start :])
+
+    def _new_loop(self, count: Term, node: tir.For | tir.Launch) -> tuple[Loop, Term]:
+        """A loop, and the term that its variable stays below."""
+        launch, role, tag = self._launch, role_of(node.thread), node.thread or ""
+        extent = None
         if isinstance(count, Linear) and not any(loop.count for loop in count.loops):
-            loop = Loop(max(count.bounds[1], 1))
-            self.threads.launch(loop, thread)
-        else:
-            cell = self.cell("int64")
-            self.emit(Store(cell, count))
-            loop, count = Loop(_ANY_EXTENT, count=cell.memory), cell
-        with self._jumping(body, loop, apply("<", variable(loop), count)):
-            yield variable(loop)
+            extent = max(count.bounds[1], 1)
+        if launch and role and extent:
+            return launch.bind(tag, extent), count
+        if launch and role is Role.BLOCK and self._is_known_to_host(count, launch):
+            cell = Load(Memory("int64"), (), "int64", self.span)
+            self.statements[launch.start : launch.start] = [
+                Statement(action, launch.host_loops, launch.host_guards, self.span)
+                for action in (Allocate(cell.memory, 1), Store(cell, count))
+            ]
+            launch.start += 2
+            return launch.bind(tag, _ANY_EXTENT, cell.memory), cell
+        unordered = role or (isinstance(node, tir.For) and node.kind in ("parallel", "vectorized"))
+        # `break` needs an order.
+        role = Role.PARALLEL if unordered and "break" not in _jumps_in(node.body) else None
+        if extent:
+            return Loop(extent, role=role, name=node.var.name), count
+        cell = self.cell("int64")
+        self.emit(Store(cell, count))
+        return Loop(_ANY_EXTENT, count=cell.memory, role=role, name=node.var.name), cell
+
+    def _is_known_to_host(self, term: Term, launch: Launch) -> bool:
+        written = (statement.written for statement in self.statements[launch.start :])
+        return term.loops.issubset(launch.host_loops) and all(map(term.memories.isdisjoint, written))
 
     @contextmanager
     def _jumping(self, body: tir.Body, loop: Loop, guard: Term) -> Iterator[None]:
-        """Inside a loop, where `break` and `continue` each set a flag that guards every statement."""
+        """Inside a loop, where `break`, `continue` and a thread's `return` set flags that guard it."""
         kinds, outer = _jumps_in(body), self._jumps
         self._jumps = {"break": self.cell("bool")} if "break" in kinds else {}
+        if "return" in outer:
+            self._jumps["return"] = outer["return"]
+        elif loop.role is Role.THREAD and any(isinstance(node, tir.Return) for node in tir.statements(body)):
+            self._jumps["return"] = self.cell("bool")
         try:
             with self.inside(guard, loop=loop):
                 if "continue" in kinds:
@@ -144,18 +194,38 @@ class Lowering(Calls):
                 self.body(body)
 
     def _block(self, node: tir.Block) -> None:
-        with self.inside(TRUE if node.where is None else self.kept(cast(self.term(node.where), "bool"))):
+        # Without `T.init()`, a block is what is left for each thread once TVM has lowered the reduction.
+        with (
+            self._across_threads([axis.value for axis in node.axes if axis.kind == "reduce" and node.init]),
+            self.inside(TRUE if node.where is None else self.kept(cast(self.term(node.where), "bool"))),
+        ):
             if FALSE in self.guards:
                 return
             for part in (*node.axes, *node.allocations, *node.matches):
                 self.span = part.span or node.span
-                _RULES[type(part)](self, part)
+                if isinstance(part, tir.Allocate):
+                    self._allocate(part, movable=True)
+                else:
+                    _RULES[type(part)](self, part)
             if node.init:
                 reduced = (axis for axis in node.axes if axis.kind == "reduce")
                 pairs = ((self.bound[a.var], cast(self.term(a.start), a.var.dtype)) for a in reduced)
                 with self.inside(*[self.kept(apply("==", *pair)) for pair in pairs]):
                     self.body(node.init)
             self.body(node.body)
+
+    @contextmanager
+    def _across_threads(self, reduced: Sequence[Any]) -> Iterator[None]:
+        """Inside loops that visit the threads on which these expressions depend, if there are any."""
+        with ExitStack() as stack:
+            if reduced and (threads := threads_of(self.loops)):
+                used = frozenset().union(*(self.term(expr).loops for expr in reduced))
+                visited = {loop.name for loop in self.loops if loop.role is Role.ACROSS_THREADS}
+                for thread in dict.fromkeys(threads):
+                    if thread in used and thread.name not in visited:
+                        visitor = Loop(thread.extent, role=Role.ACROSS_THREADS, name=thread.name)
+                        stack.enter_context(self.inside(loop=visitor))
+            yield
 
     def _let(self, node: tir.Let | tir.Axis) -> None:
         self.bind(node.var, node.value)
@@ -174,7 +244,7 @@ class Lowering(Calls):
         return (*map(self.size, buffer.shape), *([lanes] if lanes > 1 else []))
 
     def define(self, exprs: Sequence[PrimExpr | None], values: Sequence[Term | int]) -> None:
-        """Give its value to each of the expressions that is a variable without one."""
+        """Bind each expression that is a still unbound variable to the matching value."""
         for expr, value in zip(exprs, values, strict=False):
             while isinstance(expr, PrimOp) and expr.op == "Cast":
                 expr = expr.args[0]
@@ -196,10 +266,10 @@ class Lowering(Calls):
         offset = ZERO if storage.elem_offset is None else self.kept(self.term(storage.elem_offset))
         return shape, strides, buffers.total([offset], [lanes])
 
-    def _allocate(self, node: tir.Allocate) -> None:
+    def _allocate(self, node: tir.Allocate, movable: bool = False) -> None:
         buffer, dtype = node.buffer, element_of(node.buffer.dtype)
         shape, strides, _ = self._layout(buffer)
-        data = self.allocated(dtype, buffers.span_of(shape, strides), buffer.scope)
+        data = self.allocated(dtype, buffers.span_of(shape, strides), buffer.scope, buffer.name, movable)
         self.bound[buffer] = buffers.declare(buffer.name, dtype, shape, strides, data, ZERO)
 
     def _declare(self, node: tir.Declare) -> None:
@@ -224,35 +294,52 @@ class Lowering(Calls):
 
     def _evaluate(self, node: tir.Evaluate) -> None:
         name = node.value.op if isinstance(node.value, PrimOp) else None
-        if name == "tvm_storage_sync":
-            self.threads.synchronise(self.loops)
+        if isinstance(node.value, PrimOp) and name == "tvm_storage_sync":
+            self._barrier("warp" if node.value.args[:1] == ("warp",) else "block")
         elif isinstance(node.value, PrimOp) and name == "tvm_thread_allreduce" and self._reducer:
-            self._reduce_across_threads(self._reducer, node.value.args)
+            self._allreduce(self._reducer, node.value.args)
         elif isinstance(node.value, PrimOp) and name == "masked_store":
             buffer, value, *indices, mask = masked_operands(name, node.value.args, 3)
             self._store(tir.Store(buffer, tuple(indices), value, mask))
         elif name not in _WITHOUT_EFFECT and not isinstance(node.value, tir.Pointer):
             self.term(node.value)
 
-    def _reduce_across_threads(self, reducer: tir.Reducer, args: Sequence[Any]) -> None:
-        """The arguments are a count, the value, whether it counts, the result, and the threads' variables."""
-        if len(reducer.results) != 1 or len(args) < 4 or not isinstance(args[3], tir.Load):
-            raise fault("cannot-run", "T.tvm_thread_allreduce runs only with one value")
-        across = frozenset().union(*(self.term(var).loops for var in args[4:]))
-        value = self.term(args[1])
-        total = self.cell(value.dtype)
-        self.threads.synchronise(self.loops)
-        self.threads.common[total.memory] = across
-        self.emit(Store(total, cast(self.term(reducer.identities[0]), total.dtype)))
-        with self.inside(cast(self.term(args[2]), "bool")):
-            pairs = zip(reducer.params, (total, value), strict=False)
+    def _barrier(self, scope: str) -> None:
+        if self._explicit_barriers and self._launch:
+            self.emit(Barrier(scope))
+
+    def _allreduce(self, reducer: tir.Reducer, args: Sequence[Any]) -> None:
+        """The arguments are a count, the values, a condition, the results, and the threads' variables."""
+        count = len(reducer.results)
+        values, results = args[1 : count + 1], args[count + 2 : 2 * count + 2]
+        if len(results) != count or not all(isinstance(result, tir.Load) for result in results):
+            raise fault("bad-argument", f"T.tvm_thread_allreduce needs {count} values and as many results")
+        totals = [self.cell(value.dtype) for value in values]
+        for total, identity in zip(totals, reducer.identities, strict=True):
+            self.emit(Store(total, cast(self.term(identity), total.dtype)))
+        with (
+            self._across_threads(args[2 * count + 2 :]),
+            self.inside(cast(self.term(args[count + 1]), "bool")),
+        ):
+            pairs = zip(reducer.params, (*totals, *map(self.term, values)), strict=False)
             self.bound.update((var, cast(operand, var.dtype)) for var, operand in pairs)
-            self.emit(Store(total, cast(self.term(reducer.results[0]), total.dtype)))
-        result = self.element(args[3].buffer, args[3].indices, ZERO)
-        self.emit(Store(result, cast(total, result.dtype)))
+            combined = [self.kept(self.term(result)) for result in reducer.results]
+            for total, term in zip(totals, combined, strict=True):
+                self.emit(Store(total, cast(term, total.dtype)))
+        for total, result in zip(totals, results, strict=True):
+            target = self.element(result.buffer, result.indices, ZERO)
+            self.emit(Store(target, cast(total, target.dtype)))
 
     def _return(self, node: tir.Return) -> None:
-        self.emit(Return(self.term(node.value)))
+        if "return" not in self._jumps:
+            self.emit(Return(self.term(node.value)))
+            return
+        # Only this thread ends. Its `while` loops must stop too, or they would wait for it for ever.
+        flags = [Load(loop.repeat, (), "bool", self.span) for loop in self.loops if loop.repeat]
+        returning = self.cell("bool")
+        self.emit(Store(returning, TRUE))
+        for flag, value in (*((flag, FALSE) for flag in flags), (self._jumps["return"], TRUE)):
+            self.statements.append(Statement(Store(flag, value), self.loops, (returning,), self.span))
 
     def _assert(self, node: tir.Assert) -> None:
         message = f"{node.error}: {''.join(node.message)}"
@@ -286,7 +373,7 @@ _RULES: dict[type, Callable[[Lowering, Any], None]] = {
     tir.Let: Lowering._let,
     tir.Axis: Lowering._let,
     tir.For: Lowering._for,
-    tir.Launch: Lowering._launch,
+    tir.Launch: Lowering._launch_thread,
     tir.While: Lowering._while,
     tir.Jump: Lowering._jump,
     tir.If: Lowering._if,

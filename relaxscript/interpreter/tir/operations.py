@@ -68,6 +68,9 @@ _FLOAT: dict[str, Function] = {
     "//": floored_quotient,
     "%": floored_remainder,
     "pow": np.power,
+    "fmax": np.fmax,
+    "fmin": np.fmin,
+    "reciprocal": np.reciprocal,
     "round": np.rint,
     "nearbyint": np.rint,
     "erf": erf,
@@ -77,6 +80,8 @@ _FLOAT: dict[str, Function] = {
 _INTEGER: dict[str, Function] = {
     "/": truncated_quotient,
     "//": np.floor_divide,
+    "fmax": np.maximum,
+    "fmin": np.minimum,
     "%": np.mod,
     "bitwise_and": np.bitwise_and,
     "bitwise_or": np.bitwise_or,
@@ -87,6 +92,10 @@ _INTEGER: dict[str, Function] = {
 }
 # These take only their operands.
 _FLOAT_FORMULAS: dict[str, Function] = {
+    "round_away": lambda x: (
+        np.trunc(x) + np.trunc((x - np.trunc(x)) * 2, where=np.isfinite(x), out=np.zeros_like(x))
+    ),
+    "saturate": lambda x: np.fmin(np.fmax(x, 0), 1),
     "exp10": lambda x: np.power(10, x),
     "fma": lambda a, b, c: a.astype(np.float64) * b + c,
     "ldexp": lambda x, power: np.ldexp(x, power.astype(np.int32)),
@@ -174,15 +183,6 @@ def ufunc(name: str) -> np.ufunc:
     found = _EVERY_KIND.get(name) or _INTEGER[name]
     assert isinstance(found, np.ufunc)
     return found
-
-
-def is_in_c_library(name: str) -> bool:
-    """With the same meaning: C's `round` takes halves away from zero."""
-    return (
-        name.isidentifier()
-        and (name == "fabs" or name in _FLOAT or name in _FLOAT_FORMULAS)
-        and name != "round"
-    )
 
 
 def is_known(name: str) -> bool:

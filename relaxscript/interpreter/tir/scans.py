@@ -2,10 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from relaxscript.interpreter.kernels.conversion import convert
-from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.tir import algebra, operations
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
 from relaxscript.interpreter.tir.statements import (
@@ -14,16 +10,17 @@ from relaxscript.interpreter.tir.statements import (
     Statement,
     Step,
     Store,
+    is_injective,
     is_inside,
     sequence,
 )
-from relaxscript.interpreter.tir.stores import is_injective
 from relaxscript.interpreter.tir.terms import Load, Loop, Op
-from relaxscript.interpreter.tir.tiling import Pieces
+from relaxscript.interpreter.tir.tiling import Tiler
+from relaxscript.ir import dtypes
 
 
 def plan_scan(statement: Statement, fixed: frozenset[Loop]) -> Step | None:
-    """If the statement's innermost loop is a scan, and the others are fixed or independent."""
+    """A step for the statement, if its innermost loop is a scan. The outer loops must be planned already."""
     if statement.guards or not isinstance(statement.action, Store):
         return None
     (target, value), loop = statement.action, statement.loops[-1]
@@ -37,6 +34,7 @@ def plan_scan(statement: Statement, fixed: frozenset[Loop]) -> Step | None:
         and (before.memory, before.dtype) == (target.memory, target.dtype)
         and all(map(is_inside, (*before.indices, *target.indices)))
         and before.offset == target.offset.plus(-target.offset.factors.get(loop, 0))
+        and dtypes.info(target.dtype).bits >= 8
         and is_view(target, axes)
         and is_injective(target, axes)
     ):
@@ -44,12 +42,12 @@ def plan_scan(statement: Statement, fixed: frozenset[Loop]) -> Step | None:
     terms = replace(statement, action=Store(target, term))
     first = replace(statement, action=Store(target, algebra.apply(value.name, before, target)))
     view = Address(Evaluator(axes, ()), target).viewer()
-    function, working = operations.ufunc(value.name), working_dtype(target.dtype)
+    function = operations.ufunc(value.name)
 
     def accumulate(frame: Frame) -> None:
         values = view(frame)
-        np.copyto(values, convert(function.accumulate(convert(values, working), -1, working), values.dtype))
+        values[...] = function.accumulate(values, -1, values.dtype)
 
     return sequence(
-        [Pieces().plan(terms, fixed), Pieces().plan(first.within({loop: (0, 0)}), fixed), accumulate]
+        [Tiler().plan(terms, fixed), Tiler().plan(first.within({loop: (0, 0)}), fixed), accumulate]
     )

@@ -1,4 +1,4 @@
-"""Deciding, from the outermost loop inwards, which loops run at once and which in order."""
+"""The scheduler. From the outermost loop inwards, it makes each loop an array axis or a Python loop."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,19 +14,22 @@ from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_stride
 from relaxscript.interpreter.tir.scans import plan_scan
 from relaxscript.interpreter.tir.statements import (
     Allocate,
+    Barrier,
     Call,
     Fail,
     Frame,
     Statement,
     Step,
     Store,
+    is_injective,
     is_inside,
+    nothing,
     sequence,
     serially,
     tiles,
 )
-from relaxscript.interpreter.tir.terms import Load, Loop, Memory, Term
-from relaxscript.interpreter.tir.tiling import Pieces
+from relaxscript.interpreter.tir.terms import Load, Loop, Memory, Role, Term
+from relaxscript.interpreter.tir.tiling import Tiler
 from relaxscript.interpreter.values import require_room
 from relaxscript.ir.constants import numpy_dtype
 
@@ -40,7 +43,10 @@ class Returned(Exception):
 
 
 def plan(statements: list[Statement], depth: int = 0, fixed: frozenset[Loop] = frozenset()) -> Step:
-    """Of statements whose first `depth` loops are common: the `fixed` ones serial, the others axes."""
+    """The step that runs these statements, which share their first `depth` loops.
+
+    Those loops are planned already: the ones in `fixed` run in order, and the others are array axes.
+    """
     steps: list[Step] = []
     for loops, members in groupby(statements, lambda statement: statement.loops[depth : depth + 1]):
         if loops:
@@ -51,13 +57,20 @@ def plan(statements: list[Statement], depth: int = 0, fixed: frozenset[Loop] = f
 
 
 def _plan_parts(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> Iterator[Step]:
-    parts = list(dependence.distribute(group, depth))[::-1]
+    whole = _runs_at_once(group, depth)
+    parts = [group] if whole else list(dependence.distribute(group, depth))[::-1]
     while parts:
         part = parts.pop()
         if parts and len(part) == len(parts[-1]) == 1 and (start := _start(part[0], parts[-1][0], depth)):
-            yield Pieces().plan(parts.pop()[0], fixed, start)
+            yield Tiler().plan(parts.pop()[0], fixed, start)
         else:
             yield _plan_loop(part, depth, fixed)
+
+
+def _runs_at_once(group: list[Statement], depth: int) -> bool:
+    """Whether the text promises that the loop needs no order. `races` checks the promise."""
+    loop = group[0].loops[depth]
+    return loop.role is Role.THREAD or (loop.is_unordered and not dependence.has_call_or_return(group))
 
 
 def _start(init: Statement, update: Statement, depth: int) -> Term | None:
@@ -74,7 +87,7 @@ def _start(init: Statement, update: Statement, depth: int) -> Term | None:
         and all(loop.is_plain for loop in inner)
         and all(map(is_inside, target.indices))
         and is_strided(target, update.loops)
-        and stores.is_injective(target, target.loops)
+        and is_injective(target, target.loops)
     )
     return value if simple else None
 
@@ -85,7 +98,7 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
     if len(group) == 1 and all(inner.is_plain for inner in first.loops[depth:]):
         independent = isinstance(first.action, Store | Fail) and not first.reads_what_it_writes
         if independent or first.reduction:
-            return Pieces().plan(first, fixed)
+            return Tiler().plan(first, fixed)
     axes = tuple(outer for outer in first.loops[:depth] if outer not in fixed)
     if common := _common_guards(group, depth, axes):
         evaluator = Evaluator((), common)
@@ -96,13 +109,16 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
         return _plan_counted(group, depth, fixed)
     if loop.repeat:
         return _repeated(loop.repeat, plan(group, depth + 1, fixed | {loop}))
+    if loop.role is Role.THREAD:
+        # Each thread has its own memory already.
+        return plan(group, depth + 1, fixed)
     if reductions := argmax.as_reductions(group, depth):
         return plan(reductions, depth, fixed)
     if len(group) == 1 and loop is first.loops[-1] and (scan := plan_scan(first, fixed)):
         return scan
     private = dependence.private_memories(group)
-    room = PRIVATE // (stores.volume(axes) * sum(private.values()) or 1) if private else loop.extent
-    if loop.serial or room < 2 or not dependence.is_parallel(group, depth):
+    room = PRIVATE // (sum(private.values()) or 1) if private else loop.extent
+    if loop.serial or room < 2 or not (_runs_at_once(group, depth) or dependence.is_parallel(group, depth)):
         return serially(loop, plan(group, depth + 1, fixed | {loop}))
     if room < loop.extent:
         return sequence([plan(tile, depth, fixed) for tile in tiles(group, loop, room)])
@@ -142,7 +158,7 @@ def _plan_counted(group: list[Statement], depth: int, fixed: frozenset[Loop]) ->
 
     @lru_cache(maxsize=256)
     def plan_for(extent: int) -> Step:
-        known = Loop(extent)
+        known = loop.part(extent)
         return plan([s.with_loop(loop, (known,), algebra.variable(known)) for s in group], depth, fixed)
 
     def run(frame: Frame) -> None:
@@ -155,16 +171,21 @@ def _plan_counted(group: list[Statement], depth: int, fixed: frozenset[Loop]) ->
 def _plan_statement(statement: Statement, fixed: frozenset[Loop]) -> Step:
     action = statement.action
     if isinstance(action, Store | Fail):
-        return Pieces().plan(statement, fixed)
+        return Tiler().plan(statement, fixed)
     if isinstance(action, Allocate):
         return _allocation(action, statement.span)
+    if isinstance(action, Barrier):
+        return nothing
 
     def make(evaluator: Evaluator, mask: Step | None) -> Step:
         if isinstance(action, Call):
             return _call(action, evaluator)
         return _return(evaluator.value(action.value))
 
-    return _located(statement, stores.guarded(statement, (), make))
+    step = _located(statement, stores.guarded(statement, (), make))
+    for thread in statement.loops[::-1]:
+        step = step if thread in fixed else serially(thread, step)
+    return step
 
 
 def _located(statement: Statement, step: Step) -> Step:

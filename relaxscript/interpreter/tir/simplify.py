@@ -1,4 +1,4 @@
-"""Rewrites that keep the order of a kernel's statements, and make their accesses easier to see through."""
+"""Rewrites that make a kernel's accesses easier to analyse: inlining, and splitting fused loops."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -6,13 +6,15 @@ from math import gcd
 
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.fusion import fuse
-from relaxscript.interpreter.tir.statements import INLINE_SIZE, Statement, Store
+from relaxscript.interpreter.tir.statements import INLINE_SIZE, Barrier, Statement, Store
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Term
+from relaxscript.interpreter.tir.threads import in_lockstep
 from relaxscript.ir.arith.linear import Quotient
 
 
-def simplify(statements: list[Statement]) -> list[Statement]:
-    statements = fuse(_drop_unused(list(_inline_temporaries(statements))))
+def simplify(statements: list[Statement], explicit_barriers: bool) -> list[Statement]:
+    statements = _drop_unused(list(_inline_temporaries(statements)))
+    statements = fuse(in_lockstep(statements, explicit_barriers))
     nests = groupby(statements, lambda statement: statement.loops[:1])
     return [statement for _, nest in nests for statement in split_fused_loops(list(nest))]
 
@@ -44,6 +46,8 @@ def _inline_temporaries(statements: list[Statement]) -> Iterator[Statement]:
         if any(memory in values for memory in statement.memories):
             statement = statement.rewritten(inlined)
         forget(statement.written)
+        if isinstance(statement.action, Barrier):
+            forget({memory for memory in readers if memory.scope != "local"})
         if isinstance(statement.action, Store):
             target, value = statement.action
             if target.memory.temporary and not target.indices and value.size <= INLINE_SIZE:
@@ -67,7 +71,7 @@ def split_fused_loops(nest: list[Statement]) -> list[Statement]:
     """Where `i // 4` or `i % 4` is used, make two loops of `i`, so that both are affine."""
     while (found := next((split for statement in nest for split in _splits(statement)), None)) is not None:
         loop, size = found
-        outer, inner = Loop(loop.extent // size), Loop(size)
+        outer, inner = loop.part(loop.extent // size, size), loop.part(size)
         value = Linear({outer: size, inner: 1})
         nest = [s.with_loop(loop, (outer, inner), value) if loop in s.loops else s for s in nest]
     return nest

@@ -1,7 +1,7 @@
 """A kernel as a flat list of statements, each with the loops around it and the conditions for it to run.
 
-Neighbours that have the same `Loop` are in one loop's body. A branch is a guard on each statement in
-it. An `Allocate` is private to each iteration of its loops.
+Neighbouring statements with the same `Loop` are in the body of that loop. An `if` becomes a guard on each
+statement in it. Each iteration of the loops around an `Allocate` gets its own memory.
 """
 
 from __future__ import annotations
@@ -20,9 +20,12 @@ from relaxscript.interpreter.tir.terms import (
     Loop,
     Memory,
     Op,
+    Role,
     Term,
     itemsize,
+    never_overlap,
 )
+from relaxscript.ir import dtypes
 
 # While a kernel runs: the array of each `Memory`, the value of each serial `Loop`, and shared results.
 Frame: TypeAlias = dict[Any, Any]
@@ -41,7 +44,7 @@ class Store(NamedTuple):
 
 
 class Allocate(NamedTuple):
-    """New zeros. They are made whatever the guards say."""
+    """New memory, which physically holds zeros. It is made even where the guards do not hold."""
 
     memory: Memory
     size: int
@@ -49,6 +52,12 @@ class Allocate(NamedTuple):
 
 class Fail(NamedTuple):
     diagnostics: tuple[Diagnostic, ...]
+
+
+class Barrier(NamedTuple):
+    """The threads of a "block" or of a "warp" wait for each other. Only the search for races needs it."""
+
+    scope: str
 
 
 class Return(NamedTuple):
@@ -65,7 +74,7 @@ class Call(NamedTuple):
     result: Load | None
 
 
-Action: TypeAlias = Store | Allocate | Fail | Return | Call
+Action: TypeAlias = Store | Allocate | Fail | Barrier | Return | Call
 
 
 class Reduction(NamedTuple):
@@ -85,7 +94,7 @@ class Statement:
 
     @cached_property
     def operands(self) -> tuple[Term, ...]:
-        """All that it evaluates, which of a store's target is the indices."""
+        """The terms that it evaluates: its guards, its values, and the indices of its target."""
         action = self.action
         if isinstance(action, Store):
             return (*self.guards, action.value, *action.target.parts)
@@ -97,6 +106,10 @@ class Statement:
     def reads(self) -> frozenset[Load]:
         parts = (part for term in self.operands if term.memories for part in term.walk())
         return frozenset(part for part in parts if isinstance(part, Load))
+
+    @property
+    def accesses(self) -> frozenset[Load]:
+        return self.reads | {self.action.target} if isinstance(self.action, Store) else self.reads
 
     @cached_property
     def written(self) -> frozenset[Memory]:
@@ -123,6 +136,8 @@ class Statement:
         if value.name == "-" and value.args[0] == target and value.dtype != "bool":
             minus_one = algebra.cast(algebra.number(-1), value.dtype)
             name, operands = "+", [target, algebra.apply("*", value.args[1], minus_one)]
+        elif _is_narrow_float(value.dtype):
+            name, operands = value.name, list(value.args)
         else:
             name, operands = value.name, algebra.operands_of(value.name, value)
         if name not in REDUCERS or target not in operands:
@@ -130,7 +145,7 @@ class Statement:
         operands.remove(target)
         if any(target.memory in term.memories for term in (*operands, *self.guards, *target.parts)):
             return None
-        # The target's value would guard these, and no longer could.
+        # `and` and `or` skip their right operand for some values of the target, and a reduction cannot.
         if name in ("and", "or") and not all(map(cannot_fail, operands)):
             return None
         term = operands[0]
@@ -138,9 +153,17 @@ class Statement:
             term = algebra.apply(name, term, operand)
         return Reduction(name, term)
 
+    @property
+    def rounds_each_step(self) -> bool:
+        """Whether it is a reduction whose order shows. The text gives a cross-thread reduction no order."""
+        reduction = self.reduction
+        if not (reduction and reduction.name in ("+", "*") and _is_narrow_float(reduction.term.dtype)):
+            return False
+        return not any(loop.role is Role.ACROSS_THREADS for loop in self.loops)
+
     @cached_property
     def box(self) -> Box | None:
-        """The first and last value that the guards leave to the loops that they narrow; None if none."""
+        """The range to which the guards narrow each loop, where they do. None if they never hold."""
         box: Box = {}
         margins = [gap for gap in map(algebra.margin, self.guards) if gap is not None]
         for gap in margins * 2:
@@ -167,16 +190,16 @@ class Statement:
         return Statement(action, self.loops, flatten(map(change, self.guards)), self.span)
 
     def with_loop(self, loop: Loop, loops: tuple[Loop, ...], value: Linear) -> Statement:
-        """With one of its loops replaced by any number, in whose terms `value` gives the old variable."""
+        """Replace one loop by a nest of `loops`. `value` gives the old variable in terms of the new ones."""
         return self.with_loops({loop: loops}, {loop: value})
 
     def with_loops(self, loops: Mapping[Loop, tuple[Loop, ...]], values: Mapping[Loop, Linear]) -> Statement:
         nest = tuple(new for old in self.loops for new in loops.get(old, (old,)) if new.extent != 1)
         return replace(self.rewritten(lambda term: algebra.substitute(term, values)), loops=nest)
 
-    def apart(self, loops: Iterable[Loop]) -> Statement:
-        """In loops of its own, in place of these."""
-        own = {loop: (Loop(loop.extent),) for loop in loops}
+    def in_new_loops(self, loops: Iterable[Loop]) -> Statement:
+        """Replace these loops by copies, which the statement does not share with its neighbours."""
+        own = {loop: (loop.part(loop.extent),) for loop in loops}
         return self.with_loops(own, {old: algebra.variable(new) for old, (new,) in own.items()})
 
     def with_copies(self, sizes: Mapping[Memory, int], copy: Linear, count: int) -> Statement:
@@ -199,9 +222,33 @@ class Statement:
 
     def within(self, box: Box) -> Statement:
         """Only the iterations in the box."""
-        loops = {loop: (Loop(last - first + 1),) for loop, (first, last) in box.items()}
+        loops = {loop: (loop.part(last - first + 1),) for loop, (first, last) in box.items()}
         values = {loop: algebra.variable(new).plus(box[loop][0]) for loop, (new,) in loops.items()}
         return self.with_loops(loops, values)
+
+
+def _is_narrow_float(dtype: str) -> bool:
+    return dtypes.is_float(dtype) and itemsize(dtype) < 4
+
+
+def is_injective(target: Load, axes: Iterable[Loop]) -> bool:
+    """Whether the iterations of these axes go to different elements, where they are in bounds."""
+    axes = frozenset(axes)
+
+    def decided_by(term: Term) -> frozenset[Loop]:
+        if isinstance(term, Linear):
+            steps = [(term.factors.get(axis, 0), axis.extent) for axis in term.loops & axes]
+            regular = all(isinstance(a, Loop) or a.numerator.loops.isdisjoint(axes) for a in term.factors)
+            if regular and never_overlap(steps):
+                return term.loops & axes
+        return frozenset()
+
+    irregular = (part.loops for part in target.parts if not isinstance(part, Linear))
+    if decided_by(target.offset) == axes and all(map(axes.isdisjoint, irregular)):
+        return True
+    indices = [index for index in target.indices if index.stride]
+    decided = frozenset().union(*(decided_by(index.value) for index in indices))
+    return decided == axes and never_overlap([(index.stride, index.extent) for index in indices])
 
 
 def cannot_fail(term: Term) -> bool:
@@ -219,6 +266,11 @@ def is_inside(index: Index) -> bool:
     return isinstance(value, Linear) and value.bounds[0] >= 0 and value.bounds[1] < index.extent
 
 
+def common_loops(a: tuple[Loop, ...], b: tuple[Loop, ...]) -> tuple[Loop, ...]:
+    """The loops that are around both of two statements."""
+    return tuple(x for x, y in zip(a, b, strict=False) if x is y)
+
+
 def flatten(guards: Iterable[Term]) -> tuple[Term, ...]:
     parts = (part for guard in guards for part in algebra.operands_of("and", guard))
     return tuple(dict.fromkeys(part for part in parts if part != algebra.TRUE))
@@ -227,11 +279,11 @@ def flatten(guards: Iterable[Term]) -> tuple[Term, ...]:
 def tiles(statements: list[Statement], loop: Loop, size: int) -> Iterator[list[Statement]]:
     """A loop's statements as a serial loop over tiles of a size, and then what is left over."""
     whole = loop.extent // size
-    outer, inner = Loop(whole, serial=True), Loop(size)
+    outer, inner = Loop(whole, serial=True), loop.part(size)
     value = algebra.variable(outer).times(size).plus(algebra.variable(inner))
     yield [statement.with_loop(loop, (outer, inner), value) for statement in statements]
     if loop.extent % size:
-        rest = Loop(loop.extent % size)
+        rest = loop.part(loop.extent % size)
         value = algebra.variable(rest).plus(whole * size)
         yield [statement.with_loop(loop, (rest,), value) for statement in statements]
 

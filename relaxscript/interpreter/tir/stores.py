@@ -13,8 +13,8 @@ from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
-from relaxscript.interpreter.tir.statements import Frame, Reduction, Statement, Step, Store
-from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Term, itemsize, never_overlap
+from relaxscript.interpreter.tir.statements import Frame, Reduction, Statement, Step, Store, is_injective
+from relaxscript.interpreter.tir.terms import Load, Loop, Term, itemsize
 from relaxscript.ir import dtypes
 from relaxscript.ir.constants import numpy_dtype
 
@@ -25,26 +25,6 @@ _FACTORS = 6
 
 def volume(axes: Iterable[Loop]) -> int:
     return math.prod(axis.extent for axis in axes)
-
-
-def is_injective(target: Load, axes: Iterable[Loop]) -> bool:
-    """Whether the iterations of these axes go to different elements, where they are in bounds."""
-    axes = frozenset(axes)
-
-    def decided_by(term: Term) -> frozenset[Loop]:
-        if isinstance(term, Linear):
-            steps = [(term.factors.get(axis, 0), axis.extent) for axis in term.loops & axes]
-            regular = all(isinstance(a, Loop) or a.numerator.loops.isdisjoint(axes) for a in term.factors)
-            if regular and never_overlap(steps):
-                return term.loops & axes
-        return frozenset()
-
-    irregular = (part.loops for part in target.parts if not isinstance(part, Linear))
-    if decided_by(target.offset) == axes and all(map(axes.isdisjoint, irregular)):
-        return True
-    indices = [index for index in target.indices if index.stride]
-    decided = frozenset().union(*(decided_by(index.value) for index in indices))
-    return decided == axes and never_overlap([(index.stride, index.extent) for index in indices])
 
 
 def factors_of(reduction: Reduction) -> list[Term]:
@@ -78,7 +58,10 @@ def matrix_operands(reduction: Reduction, target: Load, axes: Axes) -> tuple[Ter
 
 
 def guarded(statement: Statement, axes: Axes, make: Callable[[Evaluator, Step | None], Step]) -> Step:
-    """The step that `make` gives, run if the guards hold anywhere. It is told where, unless everywhere."""
+    """Run the step that `make` gives, unless the guards hold in no iteration.
+
+    `make` gets the mask of the iterations in which they hold, or None if that is all of them.
+    """
     evaluator = Evaluator(axes, statement.operands)
     guards = statement.guards
     # A guard that cannot fail may be evaluated before its turn.
@@ -175,7 +158,7 @@ def _identity(name: str, dtype: str) -> Any:
 
 
 def plan_reduction(statement: Statement, axes: Axes, start: Term | None) -> Step:
-    """With a `start`, the reduction is unguarded and begins with it, not with what the target holds."""
+    """A reduction in any order. With a `start` it has no guards, and ignores what the target held."""
     assert isinstance(statement.action, Store) and statement.reduction
     target, reduction = statement.action.target, statement.reduction
     working, stored = accumulator(target.dtype), numpy_dtype(target.dtype)
@@ -212,6 +195,37 @@ def plan_reduction(statement: Statement, axes: Axes, start: Term | None) -> Step
                 function(view, totals, out=view)
             else:
                 view[...] = convert(function(convert(view, totals.dtype), totals), stored)
+
+        return accumulate
+
+    return guarded(statement, axes, make)
+
+
+def plan_rounded_reduction(statement: Statement, axes: Axes) -> Step:
+    """A sum or product that rounds to a narrow float at each step, so that the order matters."""
+    assert isinstance(statement.action, Store) and statement.reduction
+    target, (name, term) = statement.action.target, statement.reduction
+    function, identity = operations.ufunc(name), _identity(name, target.dtype)
+    shape = tuple(axis.extent for axis in axes)
+    order = sorted(range(len(axes)), key=lambda position: axes[position] not in target.loops)
+    distinct = is_injective(target, target.loops.intersection(axes))
+
+    def make(evaluator: Evaluator, mask: Step | None) -> Step:
+        value, address = evaluator.value(term), Address(evaluator, target)
+
+        def accumulate(frame: Frame) -> None:
+            values, (moved, inside) = value(frame), address.check(frame)
+            chosen = True if mask is None else mask(frame)
+            view = address.view(frame, moved, inside) if distinct else None
+            if view is None:
+                offsets, values = _listed(shape, chosen, address.offsets(frame, moved), values)
+                function.at(address.elements(frame), offsets, values)
+                return
+            values = values if mask is None else np.where(chosen, values, identity)
+            rows = np.broadcast_to(values, shape).transpose(order).reshape(view.size, -1)
+            # `reduce` would add in pairs, and in float32. `accumulate` has to store every partial sum.
+            totals = function.accumulate(np.concatenate([view.reshape(-1, 1), rows], 1), 1)
+            view[...] = totals[:, -1].reshape(view.shape)
 
         return accumulate
 

@@ -1,13 +1,14 @@
-"""The expressions of a kernel whose extents are known. `algebra` makes them.
+"""The expressions of a kernel once its sizes are known. `algebra` makes them.
 
-A term has one lane and concrete bounds, and equals any other that is spelled the same. Every loop
+A term is a scalar, since a vector becomes a loop over its lanes. Terms compare by structure. Every loop
 counts from zero, so narrowing a loop is a substitution.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from relaxscript.diagnostics import Span
@@ -24,8 +25,26 @@ class Memory:
     dtype: str
     # Written by one statement, before any read: the value of a `let` or of a condition.
     temporary: bool = False
-    # That of the array which holds it, if that is an argument itself.
+    # The shape of the array that holds it, if that array is an argument.
     shape: tuple[int, ...] | None = None
+    # Who shares it: "global" for everyone, "shared" for a block, "warp", or "local" for one thread.
+    scope: str = "global"
+    # The buffer that the text allocates. The interpreter's own variables have none, and start as zero.
+    name: str | None = None
+    span: Span | None = None
+    # A block's allocation, which TVM moves into the loops that use it.
+    movable: bool = False
+
+
+class Role(Enum):
+    """Why the iterations of a loop do not simply run in order."""
+
+    # A parallel or vectorised loop.
+    PARALLEL = auto()
+    BLOCK = auto()
+    THREAD = auto()
+    # The loop in which a cross-thread reduction visits the threads along one axis.
+    ACROSS_THREADS = auto()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -37,7 +56,20 @@ class Loop:
     count: Memory | None = None
     # For a `while`: holds whether each instance goes on.
     repeat: Memory | None = None
+    # Whether the scheduler has chosen to run it in order.
     serial: bool = False
+    role: Role | None = None
+    # For a loop with a role: its thread axis or variable, and how much of that one iteration is worth.
+    name: str = ""
+    scale: int = 1
+
+    def part(self, extent: int, scale: int = 1) -> Loop:
+        """A new loop over some of these iterations, `scale` at a time."""
+        return Loop(extent, role=self.role, name=self.name, scale=self.scale * scale)
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.role in (Role.PARALLEL, Role.BLOCK)
 
     @property
     def is_plain(self) -> bool:
@@ -138,8 +170,13 @@ class Index(NamedTuple):
     value: Term
     extent: int
     stride: int
-    # What an error calls it: "axis 1 of `A`".
-    subject: str = ""
+    # For errors: the buffer that the text indexes, and which axis. With no axis it indexes the memory.
+    buffer: str = ""
+    axis: int | None = None
+
+    @property
+    def subject(self) -> str:
+        return f"{'the memory' if self.axis is None else f'axis {self.axis}'} of `{self.buffer}`"
 
 
 class Load(Term):
@@ -154,7 +191,7 @@ class Load(Term):
         self.safe = False
         factors: dict[Any, int] = {}
         constant = 0
-        for value, _, stride, _ in indices:
+        for value, _, stride, _, _ in indices:
             if isinstance(value, Linear):
                 constant += value.constant * stride
                 for atom, k in value.factors.items():
@@ -173,6 +210,15 @@ class Load(Term):
     @property
     def is_linear(self) -> bool:
         return all(isinstance(index.value, Linear) for index in self.indices)
+
+
+def linear_index(loops: Sequence[Loop]) -> Linear:
+    """The number of an iteration of these loops, of which the last is the innermost."""
+    factors, count = {}, 1
+    for loop in reversed(loops):
+        factors[loop] = count
+        count *= loop.extent
+    return Linear(factors)
 
 
 def itemsize(dtype: str) -> int:

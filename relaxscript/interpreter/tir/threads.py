@@ -1,90 +1,205 @@
-"""The threads of a GPU block: plain loops, unless they meet at barriers or keep state between loops."""
+"""The threads of a GPU kernel, which take each statement together.
 
-from collections.abc import Iterable
+Lowering moves the loops over a launch's blocks and threads to the outside of every statement in it, so the
+scheduler can run them as array axes. `in_lockstep` then rewrites the few statements whose result would
+depend on the order of the threads.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from relaxscript.interpreter.tir.algebra import ZERO, variable
-from relaxscript.interpreter.tir.statements import Allocate, Statement, Store
-from relaxscript.interpreter.tir.terms import Linear, Loop, Memory
+from relaxscript.interpreter.tir import algebra
+from relaxscript.interpreter.tir.algebra import ZERO, apply, number, variable
+from relaxscript.interpreter.tir.private_memory import compact, sink_allocations
+from relaxscript.interpreter.tir.statements import (
+    Allocate,
+    Barrier,
+    Call,
+    Statement,
+    Store,
+    flatten,
+    is_injective,
+)
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term, linear_index
+
+# For each memory of which threads have their own copies, the thread loops along which the copies differ.
+Copies = dict[Memory, frozenset[Loop]]
 
 
-class Threads:
-    def __init__(self) -> None:
-        self.scopes: dict[Memory, str] = {}
-        # Memories of which the threads along some loops have one copy between them.
-        self.common: dict[Memory, frozenset[Loop]] = {}
-        self._tags: dict[Loop, str] = {}
-        self._in_step: set[Loop] = set()
+def role_of(tag: str | None) -> Role | None:
+    """The role of a loop that is bound to this thread axis. Virtual threads are plain loops."""
+    return {"blockIdx": Role.BLOCK, "threadIdx": Role.THREAD}.get((tag or "").partition(".")[0])
 
-    def launch(self, loop: Loop, tag: str | None) -> None:
-        if tag and tag.startswith("threadIdx"):
-            self._tags[loop] = tag
 
-    def synchronise(self, loops: Iterable[Loop]) -> None:
-        self._in_step.update(loop for loop in loops if loop in self._tags)
+class Launch:
+    """A GPU kernel launch that is being lowered: the outermost thread-bound loop, and all inside it."""
 
-    def numbering(self, loops: Iterable[Loop]) -> tuple[Linear, int]:
-        """The number of a thread in its block, along x first, and how many there are."""
-        factors, count = {}, 1
-        for loop in sorted(self._tags.keys() & set(loops), key=self._tags.__getitem__):
-            factors[loop] = count
-            count *= loop.extent
-        return Linear(factors), count
+    def __init__(self, start: int, loops: tuple[Loop, ...], guards: tuple[Term, ...]) -> None:
+        # The position of its first statement, and the host's loops and guards around it.
+        self.start, self.host_loops, self.host_guards = start, loops, guards
+        self.loops: list[Loop] = []
 
-    def arrange(self, statements: list[Statement]) -> list[Statement]:
-        """Give each thread its own memory, and make threads that meet take each statement together."""
-        tags = dict.fromkeys(self._tags.values())
-        for tag in tags:
-            self._find_exchanges(statements, tag)
-        for tag in tags:
-            statements = self._with_own_memory(statements, tag)
-        return list(map(self._together, statements)) if self._in_step else statements
+    def bind(self, tag: str, extent: int, count: Memory | None = None) -> Loop:
+        """The loop over a thread axis. All loops that bind one axis with one extent are the same loop."""
+        loop = next((loop for loop in self.loops if (loop.name, loop.extent) == (tag, extent)), None)
+        if loop is None:
+            self.loops.append(loop := Loop(extent, count=count, role=role_of(tag), name=tag))
+        return loop
 
-    def _thread(self, statement: Statement, tag: str) -> Loop | None:
-        return next((loop for loop in statement.loops[::-1] if self._tags.get(loop) == tag), None)
-
-    def _is_shared(self, memory: Memory) -> bool:
-        return self.scopes.get(memory, "").startswith("shared")
-
-    def _find_exchanges(self, statements: list[Statement], tag: str) -> None:
-        """TVM adds barriers late. Before that, one is implied wherever threads pass on shared memory."""
-        written: set[tuple[Memory, Loop]] = set()
+    def hoist(self, statements: list[Statement]) -> Iterator[Statement]:
+        """The launch's statements, each inside the loops over all of its blocks and then its threads."""
+        widest = {loop.name: loop for loop in sorted(self.loops, key=lambda loop: loop.extent)}
+        grid = [loop for loop in self.loops if widest[loop.name] is loop and loop.extent > 1]
+        outer = (*self.host_loops, *sorted(grid, key=lambda loop: loop.role is Role.THREAD))
         for statement in statements:
-            if (thread := self._thread(statement, tag)) is not None:
-                if any((load.memory, thread) in written for load in statement.reads):
-                    self.synchronise(statement.loops)
-                if isinstance(statement.action, Store):
-                    written.update((memory, thread) for memory in filter(self._is_shared, statement.written))
+            inner = statement.loops[len(self.host_loops) :]
+            for loop in inner:
+                if loop in self.loops and loop not in grid:
+                    # Only the first threads run a loop that is shorter than its axis.
+                    index = variable(widest[loop.name])
+                    guards = flatten((apply("<", index, number(loop.extent)), *statement.guards))
+                    statement = replace(statement, guards=guards).with_loops({}, {loop: index})
+            yield replace(statement, loops=(*outer, *(loop for loop in inner if loop not in self.loops)))
 
-    def _with_own_memory(self, statements: list[Statement], tag: str) -> list[Statement]:
-        threads = [self._thread(statement, tag) for statement in statements]
-        users: dict[Memory, set[Loop]] = {}
-        divided: set[Memory] = set()
-        for statement, thread in zip(statements, threads, strict=True):
-            if thread is not None:
-                for memory in statement.memories:
-                    users.setdefault(memory, set()).add(thread)
-                if isinstance(statement.action, Store) and thread in statement.action.target.loops:
-                    divided |= statement.written
-        sizes = {}
-        for statement, thread in zip(statements, threads, strict=True):
-            if isinstance(statement.action, Allocate) and (memory := statement.action.memory) in users:
-                scope, loops = self.scopes.get(memory), users[memory]
-                if self._in_step & loops:
-                    own = scope == "local" or (thread is not None and not self._is_shared(memory))
-                else:
-                    own = scope == "local" and thread is None and len(loops) > 1 and memory not in divided
-                if own and loops.isdisjoint(self.common.get(memory, ())):
-                    sizes[memory] = statement.action.size
-        count = max((loop.extent for memory in sizes for loop in users[memory]), default=1)
-        return [
-            statement.with_copies(sizes, variable(thread) if thread else ZERO, count)
-            for statement, thread in zip(statements, threads, strict=True)
-        ]
 
-    def _together(self, statement: Statement) -> Statement:
-        threads = [loop for loop in statement.loops if loop in self._in_step]
-        others = tuple(loop for loop in statement.loops if loop not in threads)
-        if isinstance(statement.action, Allocate):
-            return replace(statement, loops=others, guards=())
-        return replace(statement, loops=(*others, *threads)).apart(threads)
+def threads_of(loops: Iterable[Loop]) -> list[Loop]:
+    return [loop for loop in loops if loop.role is Role.THREAD]
+
+
+def thread_number(loops: Iterable[Loop]) -> Linear:
+    """The number of a thread in its block. As in CUDA, it counts along x first."""
+    ordered = sorted(set(threads_of(loops)), key=lambda loop: (loop.name, loop.scale), reverse=True)
+    return linear_index(ordered)
+
+
+def in_lockstep(statements: list[Statement], explicit_barriers: bool) -> list[Statement]:
+    """Give blocks and threads their own memory, and make threads read before any of them writes."""
+    if not any(loop.role for statement in statements for loop in statement.loops):
+        return statements
+    statements = sink_allocations(statements)
+    copies = _find_copies(statements)
+    statements = compact(statements, _private_loops(statements, copies))
+    statements = [
+        part for s in statements for part in _reading_first(_visiting(s), copies, explicit_barriers)
+    ]
+    sizes = {s.action.memory: s.action.size for s in statements if isinstance(s.action, Allocate)}
+    return [_with_own_memory(statement, copies, sizes) for statement in statements]
+
+
+def _reduced_threads(statement: Statement) -> dict[Loop, Loop]:
+    """In a cross-thread reduction: for each thread loop, the loop that visits those threads in turn."""
+    visitors = {loop.name: loop for loop in statement.loops if loop.role is Role.ACROSS_THREADS}
+    return {loop: visitors[loop.name] for loop in threads_of(statement.loops) if loop.name in visitors}
+
+
+def _visiting(statement: Statement) -> Statement:
+    """In a cross-thread reduction, the thread's variable means the thread that is being visited."""
+    visited = {thread: variable(loop) for thread, loop in _reduced_threads(statement).items()}
+    return statement.with_loops({}, visited) if visited else statement
+
+
+def _varying_threads(statement: Statement, copies: Copies) -> frozenset[Loop]:
+    """The thread loops along which the statement may do something different."""
+    threads = frozenset(threads_of(statement.loops))
+    if isinstance(statement.action, Call):
+        return threads
+    used = frozenset().union(
+        *(term.loops for term in statement.operands),
+        *(copies.get(load.memory, ()) for load in statement.reads),
+    )
+    own = (copies.get(memory, ()) for memory in statement.written)
+    return (used & threads).difference(_reduced_threads(statement)).union(*own)
+
+
+def _find_copies(statements: list[Statement]) -> Copies:
+    """Local memory is a thread's own, but threads that all store the same values can share one copy."""
+    possible: Copies = {}
+    for statement in statements:
+        if isinstance(statement.action, Allocate) and (threads := threads_of(statement.loops)):
+            memory = statement.action.memory
+            if memory.scope in ("local", "warp"):
+                lanes = "threadIdx.x" if memory.scope == "warp" else None
+                possible[memory] = frozenset(loop for loop in threads if loop.name != lanes)
+    copies: Copies = dict.fromkeys(possible, frozenset())
+    writers = [s for s in statements if not isinstance(s.action, Allocate) and s.written & possible.keys()]
+    changed = True
+    while changed:
+        changed = False
+        for statement in writers:
+            varying = _varying_threads(statement, copies)
+            for memory in statement.written & possible.keys():
+                if added := (varying & possible[memory]) - copies[memory]:
+                    copies[memory] |= added
+                    changed = True
+    return copies
+
+
+def _private_loops(statements: list[Statement], copies: Copies) -> Copies:
+    """For each buffer inside unordered loops, the loops whose every iteration has its own."""
+    private: Copies = {}
+    for statement in statements:
+        action, loops = statement.action, statement.loops
+        if isinstance(action, Allocate):
+            if action.memory.name is not None and any(loop.role for loop in loops):
+                private[action.memory] = copies.get(action.memory, frozenset()).union(
+                    loop for loop in loops if loop.role is not Role.THREAD
+                )
+        else:
+            for memory in statement.written & private.keys():
+                private[memory] -= _reduced_threads(statement).keys()
+    return private
+
+
+def _reading_first(statement: Statement, copies: Copies, explicit_barriers: bool) -> Iterator[Statement]:
+    """Statements in which no thread reads what another thread writes."""
+    threads = threads_of(statement.loops)
+    if not (threads and isinstance(statement.action, Store) and statement.reads_what_it_writes):
+        yield statement
+        return
+    target, value = statement.action
+    memory, varying = target.memory, _varying_threads(statement, copies)
+    single = {loop for loop, (first, last) in (statement.box or {}).items() if first == last}
+    sharing = varying - copies.get(memory, frozenset()) - single
+    repeating = [loop for loop in threads if loop not in varying and loop not in single]
+    in_place = all(load == target for load in statement.reads if load.memory is memory)
+    # The search for races has to see each thread's access.
+    may_race = explicit_barriers and repeating and memory not in copies and not _reduced_threads(statement)
+    if not may_race and (not sharing or (in_place and is_injective(target, sharing))):
+        first_only = (apply("<=", variable(loop), ZERO) for loop in repeating)
+        yield replace(statement, guards=flatten((*first_only, *statement.guards)))
+        return
+    before: list[Statement] = []
+
+    def read_early(term: Term, guards: tuple[Term, ...]) -> Term:
+        if memory not in term.memories:
+            return term
+        cell = Load(Memory(term.dtype, scope="local"), (), term.dtype, statement.span)
+        copies[cell.memory] = varying
+        before.append(replace(statement, action=Allocate(cell.memory, 1), guards=()))
+        before.append(replace(statement, action=Store(cell, term), guards=guards))
+        return cell
+
+    guards = statement.guards
+    if any(memory in guard.memories for guard in guards):
+        guards = (read_early(algebra.conjunction(guards), ()),)
+    indices = tuple(index._replace(value=read_early(index.value, guards)) for index in target.indices)
+    store = Store(Load(memory, indices, target.dtype, target.span), read_early(value, guards))
+    yield from before
+    if explicit_barriers and not in_place:
+        # A warp runs one load and then one store, on which TVM's scans rely.
+        yield replace(statement, action=Barrier("warp"), guards=guards)
+    yield replace(statement, action=store, guards=guards)
+
+
+def _with_own_memory(statement: Statement, copies: Copies, sizes: dict[Memory, int]) -> Statement:
+    visitors = _reduced_threads(statement)
+    for memory in statement.memories & copies.keys():
+        threads = [loop for loop in statement.loops if loop in copies[memory]]
+        if threads:
+            copy = linear_index(threads)
+            count = copy.bounds[1] + 1
+            # A cross-thread reduction reads the memory of each thread that it visits, and writes its own.
+            if memory not in statement.written:
+                copy = Linear({visitors.get(loop, loop): k for loop, k in copy.factors.items()})  # type: ignore[arg-type]
+            statement = statement.with_copies({memory: sizes[memory]}, copy, count)
+    return statement

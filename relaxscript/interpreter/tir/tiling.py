@@ -1,4 +1,4 @@
-"""Cutting the iterations of a statement into boxes: to settle its conditions, and to bound its temporaries.
+"""Cutting the iterations of a statement into boxes, in which conditions are constant and temporaries small.
 
 Padding and concatenation thus become fills and copies of slices.
 """
@@ -15,13 +15,14 @@ from relaxscript.interpreter.tir.statements import (
     Statement,
     Step,
     Store,
+    is_injective,
     nothing,
     sequence,
     serially,
     tiles,
 )
-from relaxscript.interpreter.tir.stores import Axes, is_injective, volume
-from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Op, Term
+from relaxscript.interpreter.tir.stores import Axes, volume
+from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Op, Role, Term
 
 # Iterations at a time: few enough for the temporaries to stay in the cache.
 CHUNK = 2**16
@@ -35,8 +36,8 @@ _CUTS = 48
 _RANK = 24
 
 
-class Pieces:
-    """Plans one store or failure. Its loops but for the `fixed` ones may run at once."""
+class Tiler:
+    """Plans one statement. Its loops become array axes, except the `fixed` ones, which run in order."""
 
     def __init__(self) -> None:
         self._cuts = _CUTS
@@ -51,12 +52,16 @@ class Pieces:
         axes = tuple(loop for loop in statement.loops if loop not in fixed)
         target = action.target if isinstance(action, Store) else None
         reduces = bool(statement.reduction and target and not is_injective(target, axes))
-        if start is not None and not reduces:
+        rounds = reduces and statement.rounds_each_step
+        if start is not None and (rounds or not reduces):
             return self._started(statement, fixed, start)
         if not reduces:
             axes = tuple(axis for axis in axes if any(axis in term.loops for term in statement.operands))
         # Where iterations write to one element, the last must win.
-        ordered = not reduces and target is not None and not is_injective(target, axes)
+        ordered = rounds or (not reduces and target is not None and not is_injective(target, axes))
+        if ordered:
+            # Threads finish each iteration of their own loops together.
+            axes = tuple(sorted(axes, key=lambda axis: axis.role is Role.THREAD))
         if not ordered and self._cuts and volume(axes) >= WORTH_CUTTING and (cut := _cut(statement, axes)):
             if start is not None:
                 return self._started(statement, fixed, start)
@@ -71,6 +76,8 @@ class Pieces:
             )
         if isinstance(action, Fail):
             return stores.guarded(statement, axes, lambda evaluator, mask: _failure(action))
+        if rounds:
+            return stores.plan_rounded_reduction(statement, axes)
         if reduces:
             return stores.plan_reduction(statement, axes, start)
         return stores.plan_assignment(statement, axes)
@@ -95,7 +102,7 @@ def _failure(action: Fail) -> Step:
 
 
 def _cut(statement: Statement, axes: Axes) -> tuple[Loop, list[tuple[int, int]]] | None:
-    """An axis and ranges of it, in some of which a comparison always has one answer."""
+    """An axis and a division of it into ranges, so that some comparison is constant in most of them."""
     gaps = (algebra.margin(part) for term in statement.operands for part in term.walk())
     for gap in gaps:
         if gap is None or not gap.is_affine or not gap.loops.issubset(axes):
@@ -127,6 +134,10 @@ def _chunk(statement: Statement, axes: Axes, reduces: bool, ordered: bool) -> tu
         if simple and all(is_view(term, axes) for term in (value.parts if direct else (value,))):
             return None
         return _part_of(axes if ordered else _by_stride(statement, axes), CHUNK)
+    if ordered:
+        spatial = tuple(axis for axis in axes if axis in target.loops)
+        summed = tuple(axis for axis in axes if axis not in target.loops)
+        return _part_of(spatial + summed if is_injective(target, spatial) else axes, CHUNK)
     axes = _by_stride(statement, axes)
     spatial_first = tuple(sorted(axes, key=lambda axis: axis not in target.loops))
     masked = any(not guard.loops.isdisjoint(axes) for guard in statement.guards)
@@ -152,7 +163,7 @@ def _copied(target: Load, operands: tuple[Term, Term], axes: Axes) -> Iterator[T
 
 
 def _by_stride(statement: Statement, axes: Axes) -> Axes:
-    """Those that move furthest through memory first."""
+    """The axes in order of their largest stride, largest first."""
     loads = [*statement.reads, *statement.action[:1]]
     offsets = [load.offset.factors for load in loads if isinstance(load, Load)]
     return tuple(sorted(axes, key=lambda axis: -max(abs(offset.get(axis, 0)) for offset in offsets)))
