@@ -1,4 +1,4 @@
-"""Constants to and from NumPy, which only a program that has constants pays to import."""
+"""Converts constants to and from arrays. NumPy is imported only when that is needed."""
 
 from __future__ import annotations
 

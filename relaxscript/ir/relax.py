@@ -22,7 +22,7 @@ CONSTANTS_KEY = "ir.GenericConst"
 
 
 class Operator:
-    """What the IR knows of an op's record; `ops.Op` has the rest."""
+    """The part of an op's record that the IR needs. `ops.Op` is the full record."""
 
     name: str
     operand_names: tuple[str, ...]
@@ -187,7 +187,7 @@ class Block(Node):
 
 @node
 class Body(Node):
-    """Blocks, none empty and no two neighbours of one kind, and the leaf that they give."""
+    """A sequence of blocks and its result, a leaf. No block is empty, and adjacent ones differ in kind."""
 
     blocks: tuple[Block, ...]
     result: Expr
@@ -211,7 +211,7 @@ class If(Expr):
 
 @node
 class Function(Expr):
-    """A function of a module, or, as a binding's value, a local one. The span is its name's."""
+    """A Relax function: one of a module, or a local one as a binding's value. The span covers its name."""
 
     name: Trivia[str]
     params: Binder[tuple[Var, ...]]
@@ -240,7 +240,7 @@ class Opaque(Node):
 
 @node
 class Layout(Node):
-    """How a module stood in its file."""
+    """What the printer keeps of a module's source: its class name, header, footer and comments."""
 
     # None when the functions stand at the top level.
     class_name: str | None = "Module"

@@ -25,13 +25,13 @@ AxisKind: TypeAlias = Literal["spatial", "reduce", "scan", "opaque"]
 
 @node
 class Storage(Node):
-    """How a buffer lies in memory, where that is not the default."""
+    """A buffer's memory scope and layout, if they are not the defaults."""
 
     scope: str = "global"
-    # In elements. None are given for a compact buffer in C order.
+    # In elements. Empty for a compact buffer in C order.
     strides: tuple[PrimExpr, ...] = ()
     elem_offset: PrimExpr | None = None
-    # What does not change which element an index means: `align`, `offset_factor`, `layout`.
+    # Options that do not affect addressing: `align`, `offset_factor`, `layout`.
     hints: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -230,7 +230,7 @@ class Describe(Stmt):
 
 @node
 class Match(Stmt):
-    """`T.match_buffer` in a block: a view of a region, whose leading dimensions of extent one may go."""
+    """`T.match_buffer` in a block: a view of a region. It may drop leading dimensions of extent one."""
 
     source: Region
     buffer: Binder[Buffer]
@@ -339,7 +339,7 @@ class PrimFunc(Node):
     ret: str | None = None
     attrs: Mapping[str, Any] = field(default_factory=dict)
     private: bool = False
-    # Whether it is in the dialect that has blocks and can be scheduled.
+    # Whether it is schedulable TIR, the dialect that has blocks.
     s_tir: bool = True
     span: Trivia[Span | None] = None
     # Keyed by where they stand: "decorator", "def", "attrs", or a parameter's position.
@@ -352,7 +352,7 @@ class PrimFunc(Node):
         return FuncType(params, PrimType(self.ret) if self.ret else VOID, not self._has_effects())
 
     def _has_effects(self) -> bool:
-        """Whether it stores in memory that it did not allocate, or calls what may."""
+        """Whether it writes memory that it did not allocate, or makes a call that may."""
         own: set[Buffer] = set()
         for statement in statements(self.body):
             if isinstance(statement, Allocate):
