@@ -1,6 +1,6 @@
 """Types. They are interned, so two with the same parts are one object.
 
-Dimensions keep their spelling: whether two types mean the same is a question for `subtyping`.
+Dimensions stay as written, so `n + 1` and `1 + n` give two objects. `subtyping` compares their values.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class VDevice(Node):
     target: Trivia[str | Mapping[str, Any]] = "llvm"
     vdevice_id: int = 0
     memory_scope: str = "global"
-    # What counts of the target. It is always worked out, whatever is given.
+    # The target's kind and non-default options, which equality compares. Always derived from `target`.
     options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Type(Node):
     variables: tuple[Var, ...]
     size: int
     depth: int
-    # What `Var(name, this_type)` makes; `scalar` changes it for `PrimType`.
+    # The class that `Var(name, this_type)` creates. For `PrimType`, `scalar` sets it to `SymVar`.
     variable_class: ClassVar[type[Var]] = Var
 
     @classmethod

@@ -177,7 +177,7 @@ class KernelWriter(ScalarWriter):
         self.line(f"{self.define(let.var)}: T.let[{self.variable_type(let.var)}] = {value}", let.comments)
 
     def _is_cell(self, statement: tir.Stmt) -> bool:
-        """Whether this allocates what `x: T.int32 = ...` does."""
+        """Whether it allocates a mutable scalar, which can be written as `x: T.int32 = ...`."""
         if not isinstance(statement, tir.Allocate) or statement.annotations:
             return False
         shape, storage = statement.buffer.shape, statement.buffer.storage
@@ -238,7 +238,7 @@ class KernelWriter(ScalarWriter):
         self.line(f"assert {self.scalar(check.condition)}, {message}", check.comments)
 
     def _scoped(self, statement: tir.Attr | tir.Launch, is_last: bool) -> None:
-        """A `with`; or, where its body is all that follows, a plain call."""
+        """Write a `with` statement, or a plain call if its body is the rest of the enclosing one."""
         name = None
         with self.block():
             if isinstance(statement, tir.Launch):
@@ -309,13 +309,13 @@ class KernelWriter(ScalarWriter):
         return stores + [(store, self._store(store)) for store in block.body]  # type: ignore[arg-type]
 
     def _implied(self, block: tir.Block, stores: list[tuple[tir.Store, str]]) -> list[list[str]] | None:
-        """The reads and the writes that any reader deduces, where that takes no algebra."""
+        """The block's reads and writes, if they are simple enough that every parser deduces the same."""
         if block.allocations or self.cells or self.saw_indirection:
             return None
         found: list[dict[tir.Buffer, str]] = [{}, {}]
         for texts, accesses in zip(found, (self.loads, stores), strict=True):
             for access, text in accesses:  # type: ignore[attr-defined]
-                # Indices that are met twice are simplified.
+                # Deduction simplifies the indices of a buffer that is accessed twice, which may respell them.
                 repeated = access.buffer in texts
                 if texts.setdefault(access.buffer, text) != text or access.predicate is not None:
                     return None
@@ -332,7 +332,7 @@ class KernelWriter(ScalarWriter):
             self._buffer(match, f"T.match_buffer({self.region(match.source)}, ")
 
     def _axes(self, axes: Sequence[tir.Axis]) -> None:
-        """Neighbours that just follow their loops share a `T.axis.remap`."""
+        """Write the axes. Adjacent ones that each equal a loop's variable share one `T.axis.remap`."""
         groups: list[list[tir.Axis]] = []
         open_group = False
         for axis in axes:
@@ -371,7 +371,7 @@ _WRITERS: dict[type, str] = {
 
 
 def _is_implied(root: tir.Block) -> bool:
-    """Whether reading the body alone puts this very root block around it."""
+    """Whether the root block can be left out, because parsing its body would add the same one."""
     said = (
         root.reads,
         root.writes,

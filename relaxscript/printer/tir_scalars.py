@@ -113,7 +113,7 @@ class ScalarWriter(Writer):
         return f"T.{var.dtype}{call}"
 
     def buffer_arguments(self, buffer: tir.Buffer, shape: str = "", data: PrimExpr | None = None) -> str:
-        """What `T.Buffer` and its kin take. The buffer has its name already."""
+        """The arguments of `T.Buffer`, `T.alloc_buffer` and the like, for a buffer that is already named."""
         parts = [shape or parenthesise(map(self.scalar, buffer.shape)), f'"{buffer.dtype}"']
         if data is not None:
             parts.append(f"data={self.scalar(data)}")
@@ -144,5 +144,5 @@ class ScalarWriter(Writer):
 
 
 def is_zero_of(start: PrimExpr, extent: PrimExpr) -> bool:
-    """Whether a range starts where it does if only its end is written."""
+    """Whether the start is the zero that is implied when only the range's end is written."""
     return type(start) is IntImm and start.value == 0 and start.dtype == extent.dtype

@@ -18,7 +18,7 @@ _DEFAULT_ALIGNMENT = 64
 
 
 def integer(value: Any, what: str, *, vector: bool = False) -> PrimExpr:
-    """A scalar that must be of an integer dtype, such as "an extent"."""
+    """The value as an integer scalar. `what` names it in the error, as in "an extent"."""
     expr = scalar.convert(value)
     if expr.dtype in INDEX_DTYPES:
         return expr
@@ -41,7 +41,7 @@ def new_buffer(
     buffer_type: str = "",
     span: Span | None = None,
 ) -> Buffer:
-    """With an `offset_factor` and no `elem_offset`, the offset is a new variable.
+    """A checked buffer. With an `offset_factor` and no `elem_offset`, the offset is a new variable.
 
     `layout` is "none" or "scalar" where it is not what the function's dialect gives by default.
     """
@@ -113,7 +113,7 @@ def load(buffer: Buffer, indices: Sequence[Any], predicate: PrimExpr | None = No
 
 
 def vector_dtype(element: PrimExpr, lanes: PrimExpr) -> str:
-    """`lanes` is a number, or a multiple of `T.vscale()`."""
+    """The dtype of a vector of such elements. `lanes` is a number, or a multiple of `T.vscale()`."""
     factors = lanes.args if isinstance(lanes, PrimOp) and lanes.op == "*" else (lanes,)
     counts = [factor.value for factor in factors if isinstance(factor, IntImm)]
     scalable = any(isinstance(factor, PrimOp) and factor.op == "vscale" for factor in factors)

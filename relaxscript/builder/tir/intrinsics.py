@@ -16,9 +16,9 @@ from relaxscript.ir.traversal import walk
 
 
 class Intrinsic(NamedTuple):
-    # A dtype; or the position of the argument that has it, or that names it.
+    # The result's dtype, or the position of an argument that has or names that dtype.
     result: str | int
-    # None for any number.
+    # The number of arguments, or None if it may vary.
     arguments: int | None = None
     named: bool = False
 
@@ -227,7 +227,7 @@ def _access_ptr(element: Any, *rest: Any) -> tuple[Any, ...]:
 
 
 def _storage_sync(*args: Any) -> tuple[Any, ...]:
-    """Without `is_load=False` and `num_blocks=-1`, which only some releases print."""
+    """Drops the defaults `is_load=False` and `num_blocks=-1`, which only some releases print."""
     return args[:1] if [getattr(arg, "value", None) for arg in args[1:]] in ([0], [0, -1]) else args
 
 
@@ -254,7 +254,7 @@ def _as_array(buffer: Buffer) -> PrimExpr:
     )
 
 
-# Each gives the arguments to keep, or the expression that replaces the call.
+# Normalisers by intrinsic. Each returns the arguments to store, or an expression to replace the call.
 _ADAPTERS: dict[str, Callable[..., Any]] = {
     "pow": _pow,
     "call_intrin": _by_name,

@@ -38,7 +38,7 @@ _NOTHING = IntImm(0, "int32")
 
 
 class _Header:
-    """What a block says of itself before its body."""
+    """The declarations at the top of a block: axes, allocations, matches, regions and so on."""
 
     def __init__(self) -> None:
         self.axes: list[tir.Axis] = []
@@ -80,7 +80,7 @@ class KernelBuilder:
         self.attrs: dict[str, Any] = {}
         self.has_blocks = False
         self._root = _Header()
-        # The first block, as it is if it turns out to be the whole body: a root's regions are not deduced.
+        # The first block without deduced regions. If it is the whole body it is the root, which has none.
         self._as_root: tir.Block | None = None
         self._frames = [_Frame(lambda body: None, header=self._root)]
         self._domains: dict[PrimExpr, tuple[PrimExpr, PrimExpr]] = {}
@@ -93,7 +93,7 @@ class KernelBuilder:
         return param
 
     def declare(self, var: SymVar | tir.Pointer) -> None:
-        """Note a variable that a buffer's shape, a thread or a `T.Let` is still to bind."""
+        """Record a variable that must later be bound by a buffer's shape, a thread or a `T.Let`."""
         self._unbound.add(var)
 
     def retract(self, var: Variable) -> None:
@@ -145,7 +145,7 @@ class KernelBuilder:
         predicate: PrimExpr | None = None,
         place: Place = NOWHERE,
     ) -> None:
-        """A number is converted to the buffer's dtype."""
+        """Add `buffer[indices] = value`, casting the value to the buffer's dtype."""
         checked, dtype = buffers.checked_indices(buffer, indices)
         expr = scalar.convert(value)
         if expr.dtype not in (dtype, "void"):
@@ -192,7 +192,7 @@ class KernelBuilder:
         name_span: Span | None = None,
         place: Place = NOWHERE,
     ) -> SymVar:
-        """The variable takes the wider dtype of the two bounds."""
+        """Start a loop and return its variable, which has the wider dtype of the two bounds."""
         last = buffers.integer(stop, "a loop's end")
         if type(start) is int and start == 0 and dtype is None and last.dtype in buffers.INDEX_DTYPES:
             first, extent = _ZEROS[last.dtype], last
@@ -218,7 +218,7 @@ class KernelBuilder:
         self._open(_Frame(lambda body: tir.If(test, body, (), *place)))
 
     def else_(self, comments: Comments | None = None) -> None:
-        """The other branch of the `if` that has just ended."""
+        """Start the `else` branch of the `if` that has just ended."""
         statements = self._frames[-1].statements
         branch: Any = statements.pop()
         self._open(_Frame(lambda body: replace(branch, otherwise=body, else_comments=comments)))
@@ -253,7 +253,7 @@ class KernelBuilder:
         return depth
 
     def _header(self, what: str, *mentioned: Any, root: bool = False) -> _Header:
-        """The innermost block's header. It comes first, so it cannot mention what the body defines."""
+        """The innermost block's header, after checking that `mentioned` uses nothing from its body."""
         frames = self._frames
         depth = self._block_depth()
         header = frames[depth].header
@@ -299,7 +299,7 @@ class KernelBuilder:
     def remap(
         self, name: str, kind: tir.AxisKind, loop: Any, name_span: Span | None = None, place: Place = NOWHERE
     ) -> SymVar:
-        """An axis that follows a loop, over the loop's own range."""
+        """Add an axis that equals a loop's variable and has the loop's range, as `T.axis.remap` does."""
         if type(loop) is not SymVar or loop not in self._domains:
             raise fault("bad-argument", f"T.axis.remap expects the variables of loops, found `{loop}`")
         var = SymVar(name, loop.dtype, name_span)
@@ -339,7 +339,7 @@ class KernelBuilder:
         self._open(_Frame(close))
 
     def allocate_in_block(self, buffer: tir.Buffer, place: Place = NOWHERE) -> tir.Buffer:
-        """Memory that lasts as long as the innermost block, or the root block."""
+        """Allocate a buffer for the whole of the innermost block, or else of the root block."""
         header = self._header("T.sblock_alloc_buffer", buffer.shape, buffer.storage, root=True)
         span, comments = place
         for earlier, statement in header.announced.items():
@@ -366,7 +366,7 @@ class KernelBuilder:
         self._bind_sizes(buffer)
 
     def view(self, buffer: tir.Buffer, data: PrimExpr, place: Place = NOWHERE) -> None:
-        """A buffer over memory that exists already. Split-off kernels leave its sizes to their caller."""
+        """Declare a buffer over existing memory. It may define sizes, as in a split-off device kernel."""
         self.add(tir.Declare(data, buffer, *place))
         self._bind_sizes(buffer)
 
