@@ -132,6 +132,9 @@ class Effects:
         def summary_so_far(callee: Any) -> Summary:
             if callee in self._solved:
                 return self._solved[callee][1]
+            # Kernels do not call back into Relax, so solving them at once spares the caller a second scan.
+            if isinstance(root, Function) and not isinstance(callee, Function):
+                return self.summary(callee)
             if callee not in callers:
                 pending[callee] = None
             callers.setdefault(callee, set()).add(function)

@@ -194,3 +194,8 @@ def test_a_write_elsewhere_does_not_cost_a_copy():
     module = parse(["v = R.permute_dims(y)", "w = Module.clear(x + x)", "return v"])
     rx.Interpreter(module, callback=lambda b, value, _: seen.update({b.var.name: value}))["main"](X, X)
     assert np.shares_memory(seen["v"], X)
+
+
+def test_a_write_through_a_memory_view_reaches_a_tensor_of_any_strides():
+    lines = ["a = R.negative(R.permute_dims(x))", "w = Module.clear(R.memory.view(a))", "return a"]
+    assert run(parse(lines)).tolist() == [[0, -3], [-2, -4]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.vm.checks import Expectation
 from relaxscript.ir import (
     ANY,
+    VOID,
     Apply,
     Binding,
     Body,
@@ -44,7 +45,7 @@ NOTHING = 0
 class Do(Enum):
     """What an instruction does, and what its `detail` is."""
 
-    CALL = auto()  # the Call; the variables in its attributes, which follow the operands; if it may be a view
+    CALL = auto()  # an OpCall
     TUPLE = auto()
     ITEM = auto()  # the index
     MOVE = auto()
@@ -68,12 +69,23 @@ class Instruction(NamedTuple):
     span: Span | None
 
 
+class OpCall(NamedTuple):
+    call: Call
+    # The variables in its attributes, whose values follow the operands.
+    variables: tuple[Var, ...]
+    # Whether something may later write to its result.
+    written: bool
+    # Whether its result may be a view of an operand, since no write could show that it is one.
+    shares: bool
+
+
 class Linker(Protocol):
     """What a function's code needs to know of the module around it."""
 
     def resolve(self, reference: GlobalVar | ExternFunc) -> Any: ...
 
-    def may_share(self, binding: Binding) -> bool: ...
+    @property
+    def overwritten(self) -> Set[Node]: ...
 
 
 class Code:
@@ -104,8 +116,8 @@ class Code:
         self._scope: dict[Var, int] = {}
         self._literal_registers: dict[Any, int] = {}
         self._span = function.span
-        # The binding that is being translated.
-        self._binding: Binding
+        # The variable of the binding that is being translated.
+        self._bound: Var | None = None
         self._scope.update((param, self._new()) for param in function.params)
         # Holds the function itself, so that a local one can recurse.
         self.itself = self._new()
@@ -149,7 +161,8 @@ class Code:
         return self._value(body.result)
 
     def _bind(self, binding: Binding) -> None:
-        self._binding, var, value = binding, binding.var, binding.value
+        var, value = binding.var, binding.value
+        self._bound = var
         span = self._span = (None if isinstance(value, Var) else getattr(value, "span", None)) or var.span
         if isinstance(value, Function):
             inner = Code(value, self._linker, self._notify, (self, var))
@@ -218,11 +231,22 @@ class Code:
             return self._invoke(call.args[0], call.args[1], call.ty)
         sources = [self._value(arg) for arg in call.args]
         variables = self._visible(variables_in(call.attrs)) if _has_nodes(call.attrs) else {}
-        shares = (op.converts or op.sharing is not Sharing.NONE) and self._linker.may_share(self._binding)
-        register = self._emit(Do.CALL, [*sources, *variables.values()], (call, tuple(variables), shares))
+        detail = OpCall(call, tuple(variables), *self._use_of_memory(call))
+        register = self._emit(Do.CALL, [*sources, *variables.values()], detail)
         if op.calls_host and "ty_args" in op.attribute_names:
             self._narrow(register, ANY, call.ty, f"the result of {call.op}")
         return register
+
+    def _use_of_memory(self, call: Call) -> tuple[bool, bool]:
+        """`written` and `shares` for an `OpCall`. Calls that need neither spare the module its analysis."""
+        op = op_of(call)
+        if op.calls or op.sharing is Sharing.ALIAS or call.ty is ANY or call.ty is VOID:
+            return False, False
+        overwritten = self._linker.overwritten
+        if self._bound in overwritten:
+            return True, False
+        is_view = op.converts or op.sharing is not Sharing.NONE
+        return False, is_view and (not overwritten or overwritten.isdisjoint(variables_in(call.args)))
 
     def _invoke(self, callee: Expr | None, args: Expr | None, ty: Type) -> int:
         register = self._emit(Do.INVOKE, (self._value(callee), self._value(args)), ty)

@@ -21,7 +21,6 @@ from relaxscript.interpreter.vm.planning import Plan, Planner
 from relaxscript.interpreter.vm.specialise import Specialised
 from relaxscript.ir import Binding, ExternFunc, Function, GlobalVar, Module
 from relaxscript.ir.node import Variable
-from relaxscript.ir.traversal import variables_in
 
 Callback = Callable[[Binding, Any, float], object]
 # How many plans are kept for each stretch of code.
@@ -76,14 +75,9 @@ class Machine:
         self._clock: Any = threading.local() if callback else None
 
     @cached_property
-    def _overwritten(self) -> frozenset[Variable]:
+    def overwritten(self) -> frozenset[Variable]:
         # Externs are the user's code, so even those that are called as pure are not trusted.
         return self.effects.overwritten(Writer.ANY, inputs_overlap=True)
-
-    def may_share(self, binding: Binding) -> bool:
-        """Whether the value may be a view of its operands, since no write could show that it is one."""
-        overwritten = self._overwritten
-        return not overwritten or overwritten.isdisjoint((binding.var, *variables_in(binding.value)))
 
     def resolve(self, reference: GlobalVar | ExternFunc) -> Callable[..., Any]:
         if isinstance(reference, GlobalVar):

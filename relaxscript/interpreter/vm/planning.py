@@ -9,6 +9,8 @@ from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter import values
 from relaxscript.interpreter.kernels.windows import shape_of
@@ -115,7 +117,7 @@ class Planner:
         self.outlines[step.target] = outline
 
     def call(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
-        (call, variables, shares), target = instruction.detail, instruction.target
+        (call, variables, written, shares), target = instruction.detail, instruction.target
         op, count = call.op, len(call.args)
         cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(outlines))
         found = cache.get(key)
@@ -135,7 +137,7 @@ class Planner:
         elif shares and op.sharing is Sharing.TRANSPOSE:
             axes = call.attributes["axes"] or tuple(reversed(range(outline.ndim)))
             self._view(target, self._as_view(sources[0]).permuted(axes), outline)
-        elif kernel.rowwise and self._gains_by_squeezing(call, sources, outline):
+        elif kernel.rowwise and not written and self._gains_by_squeezing(call, sources, outline):
             self._call_squeezed(instruction, sources, outline)
         else:
             step = Step(function, sources[:count], target, Memory.NEW)
@@ -145,10 +147,13 @@ class Planner:
                 step.memory = Memory.VIEW
             elif op.sharing is not Sharing.NONE:
                 step.function = partial(_run_and_copy, function)
+            elif written and not op.calls:
+                # The write may go through R.memory.view, which needs the elements in order.
+                step.function = partial(_run_contiguous, function)
             elif kernel.writes_out:
-                written = outline[0] if type(outline) is tuple else outline
-                if isinstance(written, TensorType):
-                    step.outs = tuple([source for source in step.sources if self.outlines[source] is written])
+                first = outline[0] if type(outline) is tuple else outline
+                if isinstance(first, TensorType):
+                    step.outs = tuple([source for source in step.sources if self.outlines[source] is first])
             self._step(step, outline)
             self.unknown = outline is ANY
 
@@ -276,3 +281,13 @@ def _gather(*items: Any) -> tuple[Any, ...]:
 
 def _run_and_copy(function: Callable[..., Any], *operands: Any) -> Any:
     return values.copied(function(*operands))
+
+
+def _run_contiguous(function: Callable[..., Any], *operands: Any) -> Any:
+    return _contiguous(function(*operands))
+
+
+def _contiguous(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_contiguous, value))
+    return np.asarray(value, order="C") if isinstance(value, np.ndarray) else value
