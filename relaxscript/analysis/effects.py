@@ -33,6 +33,7 @@ from relaxscript.ir import (
     PrimType,
     ShapeType,
     Tuple,
+    TupleType,
     Var,
     subtyping,
 )
@@ -173,7 +174,8 @@ class Effects:
         if type(value) is Call and not (op := op_of(value)).calls:
             if op.sharing not in self._shared:
                 return _NEW
-            return ValueEffects(_holders(*(value.args if op.sharing is Sharing.ALIAS else value.args[:1])))
+            tuples = (arg for arg in value.args[1:] if arg and isinstance(arg.ty, TupleType))
+            return ValueEffects(_holders(value.args[0], *tuples))
         if site := call_site(value):
             return self._of_call(site, is_impure(value), summaries)
         if isinstance(value, MatchCast):

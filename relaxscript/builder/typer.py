@@ -104,7 +104,9 @@ class Typer:
 
     def remember(self, var: Var, value: Expr) -> None:
         """Note a variable that holds a dtype, or nothing."""
-        if isinstance(value, Call) and value.op.name == "null_value":
+        from relaxscript.ops.families.memory import null_value  # Most files need no op of this family.
+
+        if isinstance(value, Call) and value.op is null_value:
             self.stand_ins[var] = None
         elif isinstance(value, DataTypeImm) or value in self.stand_ins:
             self.stand_ins[var] = self.stand_ins.get(value, value)

@@ -21,7 +21,7 @@ class Sharing(Enum):
     TRANSPOSE = auto()
     # Elements of the first operand that strides can pick, such as a slice.
     STRIDED = auto()
-    # Sharing is the op's meaning: a write to the result is a write to the operands.
+    # Sharing is the op's meaning: the result holds the first operand, and the items of any tuple after it.
     ALIAS = auto()
 
 

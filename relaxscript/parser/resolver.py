@@ -11,6 +11,7 @@ from typing import Any
 from relaxscript.diagnostics import Span, fault, suggest
 from relaxscript.ir import Node, SymVar, dtypes
 from relaxscript.ir.text import describe
+from relaxscript.ops.spellings import ELSEWHERE
 from relaxscript.parser import mentions
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
@@ -134,8 +135,8 @@ class Resolver:
         return name in self.names
 
     def _suggest_builtin(self, name: str) -> str | None:
-        if name in spellings.ELSEWHERE:
-            return f"did you mean `{spellings.ELSEWHERE[name]}`?"
+        if name in ELSEWHERE:
+            return f"did you mean `{ELSEWHERE[name]}`?"
         known = list(self.builtin_names())
         same_end = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
         return f"did you mean `{same_end[0]}`?" if same_end else suggest(name, known)

@@ -226,7 +226,7 @@ class RelaxWriter(Writer):
     def _call(self, call: Call) -> str:
         op = call.op
         assert isinstance(op, Op)
-        if op.name.startswith("inspect."):  # TVM 0.27 prints `R.inspect.*`, but cannot read it.
+        if not op.spelled:
             args = map(self._argument, filter(None, call.args))
             return f'tvm.relax.Call(tvm.ir.Op.get("relax.{op.name}"), [{", ".join(args)}])'
         parts: list[str] = []

@@ -102,7 +102,7 @@ def test_which_variables_are_overwritten(views_share, expected):
     )
     effects = Effects(found, views_share)
     assert sorted(var.name for var in effects.overwritten()) == expected.split()
-    r, _, s, w = (binding.var for binding in found["f"].body.bindings)
+    r, s, w = (binding.var for binding in found["f"].body.bindings if binding.var.name in ("r", "s", "w"))
     assert effects.aliases(found["f"]).may_alias(r, w)
     assert not effects.aliases(found["f"]).may_alias(r, s)
 

@@ -26,7 +26,8 @@ from relaxscript.ir import (
 from relaxscript.ir.arith.evaluation import MATH
 from relaxscript.ir.text import describe
 from relaxscript.ops import Helper, Op, operators
-from relaxscript.ops.kinds import expected, to_expr
+from relaxscript.ops.kinds import VIRTUAL_DEVICE, expected, to_expr
+from relaxscript.ops.spellings import INSPECTIONS, modernise
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.evaluator import Builtin, Evaluator
@@ -130,7 +131,7 @@ class RelaxEvaluator(Evaluator):
         return super().invoke(callee, args, keywords, node)
 
     def _call_op(self, op: Op, args: list[Any], keywords: dict[str, Any], node: Any) -> Expr:
-        if op.name in spellings.CALLS and (replaced := spellings.CALLS[op.name](args, keywords)):
+        if replaced := modernise(op, args, keywords):
             return self.typer.typed(replaced, self.span(node))
         if _takes_dtype(op):
             args = list(map(spellings.dtype_name, args))
@@ -140,9 +141,9 @@ class RelaxEvaluator(Evaluator):
                 [_with_types(arg) for arg in args],
                 {k: _with_types(v) for k, v in keywords.items()},
             )
-            if op.name == "to_vdevice":
+            if names := _device_parameters(op):
                 given = op.assign(args, keywords)
-                args, keywords = [], given | {"dst_vdevice": self.vdevice(given.get("dst_vdevice"))}
+                args, keywords = [], given | {name: self.vdevice(given.get(name)) for name in names}
         return self.typer.call(op, *op.bind(args, keywords), self.span(node))
 
     def _blamed(
@@ -194,14 +195,14 @@ class RelaxEvaluator(Evaluator):
 
     def subscript(self, node: s.Subscript) -> Any:
         owner, _, field = (s.dotted_name(node.base) or "").rpartition(".")
-        if f"{field}[]" in spellings.INSPECTIONS and _is_value(self.names.get(owner)):
+        if f"{field}[]" in INSPECTIONS and _is_value(self.names.get(owner)):
             args = [self.names[owner], self.value(node.subscript)]
-            return self.invoke(ops.get(spellings.INSPECTIONS[f"{field}[]"]), args, {}, node)
+            return self.invoke(ops.get(INSPECTIONS[f"{field}[]"]), args, {}, node)
         return super().subscript(node)
 
     def _members(self, base: Any, members: str, node: Any) -> Any:
-        if members in spellings.INSPECTIONS and _is_value(base):
-            return self.invoke(ops.get(spellings.INSPECTIONS[members]), [base], {}, node)
+        if members in INSPECTIONS and _is_value(base):
+            return self.invoke(ops.get(INSPECTIONS[members]), [base], {}, node)
         return super()._members(base, members, node)
 
     def member(self, base: Any, name: str) -> Any:
@@ -236,7 +237,12 @@ def _is_value(value: Any) -> bool:
 @cache
 def _has_written_forms(op: Op) -> bool:
     """Whether an argument may be a bare type name or the name of a device."""
-    return not {"out_ty", "ty_args", "dst_vdevice"}.isdisjoint(op.attribute_names)
+    return bool(_device_parameters(op)) or not {"out_ty", "ty_args"}.isdisjoint(op.attribute_names)
+
+
+@cache
+def _device_parameters(op: Op) -> list[str]:
+    return [param.name for param in op.params if param.kind is VIRTUAL_DEVICE]
 
 
 @cache
