@@ -10,7 +10,7 @@ class _Draft(NamedTuple):
     dataflow: bool
     bindings: list[Binding]
     outputs: list[Var]
-    # The block's own comments first; those of blocks that joined it go with the outputs.
+    # The block's own comments come first. Those of blocks that were merged into it go to its R.output.
     comments: list[Comments | None]
 
 

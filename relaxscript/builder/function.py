@@ -51,7 +51,7 @@ def _raise(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 class FunctionBuilder:
-    """`report` gets the faults that leave the function usable; by default they are raised like the rest."""
+    """Builds one function. `report` takes the errors after which building can go on; by default it raises."""
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class FunctionBuilder:
                 self._define([var])
 
     def assume(self, name: str, ty: Type, span: Span | None) -> Var:
-        """A variable in scope without a binding: a local function inside itself, or one that failed."""
+        """Bring a variable into scope without a binding: a recursive function, or a binding that failed."""
         var = Var(name, ty, span)
         self._define([var, *subtyping.defined_variables(ty)])
         if self._locals is not None:
@@ -111,12 +111,12 @@ class FunctionBuilder:
         return var
 
     def note(self, comments: Comments | None) -> None:
-        """Comments for the next line that is built."""
+        """Keep comments for the next line that is built."""
         if comments:
             self._waiting.append(comments)
 
     def claim(self, comments: Comments | None) -> Comments | None:
-        """These comments, after any that are waiting."""
+        """Take the comments that `note` has kept, followed by these."""
         waiting, self._waiting = self._waiting, []
         return merge_comments(*waiting, comments)
 
@@ -156,7 +156,7 @@ class FunctionBuilder:
         )
 
     def leaf(self, value: Any) -> Any:
-        """The value as an operand: bound to a variable, unless it is a leaf.
+        """Make a value fit to be an operand, by binding it to a variable unless it is a leaf.
 
         As in TVM, a variable that holds the empty tuple is written as `R.tuple()`.
         """
@@ -403,7 +403,7 @@ class FunctionBuilder:
         return If(condition, then, otherwise, self.typer.join(*types), span, else_comments)
 
     def _erased(self, ty: Type, known: set[Var]) -> Type:
-        """The type as it is seen from outside a body that has ended, where these dimensions are known."""
+        """The type with the dimensions that are not `known` outside its body erased."""
         return subtyping.erase(ty, {var for var in ty.variables if type(var) is SymVar and var in known})
 
     def finish(
@@ -418,9 +418,9 @@ class FunctionBuilder:
         narrow: bool = True,
         **rest: Any,
     ) -> Function:
-        """The function, from what `end_body` gave. The other keywords are its fields.
+        """Make the function from the body that `end_body` gave. The other keywords are its fields.
 
-        With `narrow`, an annotation that is looser than the result's type gives way to that.
+        With `narrow`, the result's type replaces a return annotation that is looser.
         """
         signature = self.defined_by(self.params)
         ret = self._erased(body.result.ty, set(signature))

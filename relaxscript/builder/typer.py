@@ -90,7 +90,7 @@ class Typer:
             if op.complete:
                 operands, attrs = op.completed(operands, attrs)
             seen = tuple(self.stand_ins.get(x, x) for x in operands) if op.looks_through else operands
-            key = (op, attrs, *map(_what_rules_see, seen))
+            key = (op, attrs, *map(_cache_key, seen))
             ty = self._inferred.get(key)
             if ty is None:
                 with dims.assuming(self.sizes):
@@ -103,7 +103,7 @@ class Typer:
         return Call(op, operands, attrs, ty, span)
 
     def remember(self, var: Var, value: Expr) -> None:
-        """Note a variable that holds a dtype, or nothing."""
+        """Record a variable that is bound to a dtype or to null, for the rules that look through one."""
         from relaxscript.ops.families.memory import null_value  # Most files need no op of this family.
 
         if isinstance(value, Call) and value.op is null_value:
@@ -184,13 +184,13 @@ class Typer:
             return subtyping.substitute(ty, values)
 
 
-def _what_rules_see(operand: Any) -> Any:
+def _cache_key(operand: Any) -> Any:
     """A key that is the same for two operands only if no rule can tell them apart."""
     kind = type(operand)
     if kind is Var and type(operand.ty) is TensorType:
         return operand.ty
     if kind is Tuple:
-        return tuple(map(_what_rules_see, operand.fields))
+        return tuple(map(_cache_key, operand.fields))
     if kind is ShapeExpr:
         return kind, operand.values
     if kind is Constant:
