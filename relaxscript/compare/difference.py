@@ -1,12 +1,17 @@
 """Says what the first difference between two nodes is, and where it stands in both sources."""
 
 import re
+from functools import partial
+from itertools import islice, takewhile
+from operator import ne
 from typing import Any, NamedTuple
 
 from relaxscript.compare.equality import ABSENT, Step, first_difference
 from relaxscript.diagnostics import Span
 from relaxscript.ir import Binding, Block, Call, Constant, Function, Node, PrimOp, Type, Variable
 from relaxscript.ir.text import quote
+from relaxscript.ir.node import roles
+from relaxscript.ir.traversal import walk
 
 
 class Difference(NamedTuple):
@@ -72,7 +77,7 @@ def _blame_cause(steps: list[Step]) -> list[Step]:
 
 def _span_of(steps: list[Step], side: int) -> Span | None:
     """The innermost span along the path. `side` is 1 for the left and 2 for the right."""
-    span = None
+    span, spanned = None, 0
     for index, step in enumerate(steps):
         item: Any = step[side]
         item = item.bindings[0] if isinstance(item, Block) else item
@@ -82,16 +87,31 @@ def _span_of(steps: list[Step], side: int) -> Span | None:
         )
         # The span of a variable or a callee is its definition, so search the enclosing span for this use.
         if hasattr(item, "name") and not defines and not hasattr(item, "private"):
-            span = _narrow_span(span, rf"(?<![\w.]){'R.' * (step.key == 'op')}{re.escape(item.name)}\b")
+            pattern = rf"(?<![\w.]){'R.' * (step.key == 'op')}{re.escape(item.name)}\b"
+            span = _narrow_span(span, pattern, _earlier_uses(steps[spanned : index + 1], side))
         elif index and steps[index - 1].key == "attrs" and isinstance(step.key, str):
             span = _narrow_span(span, rf"\b{re.escape(step.key)}\s*=\s*(\[[^]]*\]|\([^)]*\)|[^,)]*)")
-        else:
-            span = getattr(item, "span", None) or span
+        elif getattr(item, "span", None):
+            span, spanned = item.span, index
     return span
 
 
-def _narrow_span(span: Span | None, pattern: str) -> Span | None:
-    found = span and re.search(pattern, span.text)
+def _earlier_uses(steps: list[Step], side: int) -> int:
+    """How often the item at the end of the path occurs before that place, in the node at its start."""
+    earlier: list[Any] = []
+    for above, step in zip(steps, steps[1:], strict=False):
+        parent: Any = above[side]
+        if isinstance(parent, Node):
+            names = takewhile(partial(ne, step.key), (name for name, _ in roles(type(parent))))
+            earlier += [getattr(parent, name) for name in names]
+        elif isinstance(parent, tuple) and isinstance(step.key, int):
+            earlier += parent[: step.key]
+    return sum(node is steps[-1][side] for node in walk(earlier))
+
+
+def _narrow_span(span: Span | None, pattern: str, skipped: int = 0) -> Span | None:
+    matches = list(islice(re.finditer(pattern, span.text), skipped + 1)) if span else []
+    found = matches[-1] if matches else None
     return Span(span.source, span.start + found.start(), span.start + found.end()) if span and found else span
 
 

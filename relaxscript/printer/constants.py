@@ -8,6 +8,8 @@ from relaxscript.ir.constants import to_lists
 from relaxscript.ir.relax import CONSTANTS_KEY
 
 _INLINE_ELEMENTS = 64
+# TVM 0.27 corrupts its memory when it loads a float4 tensor from a metadata block, but reads one from a list.
+_INLINE_FLOAT4_ELEMENTS = 2**16
 
 
 class ConstantTable:
@@ -36,7 +38,8 @@ class ConstantTable:
         """The `R.const(...)` text, or None if it is large or a literal would lose its shape or bits."""
         dtype = str(constant.ty.dtype)
         shape: Any = constant.ty.shape
-        if 0 in shape[:-1] or not (self.inline_all or math.prod(n or 1 for n in shape) <= _INLINE_ELEMENTS):
+        limit = _INLINE_FLOAT4_ELEMENTS if dtype == "float4_e2m1fn" else _INLINE_ELEMENTS
+        if 0 in shape[:-1] or not (self.inline_all or math.prod(n or 1 for n in shape) <= limit):
             return None
         if (
             dtype not in dtypes.COMMON
@@ -44,7 +47,9 @@ class ConstantTable:
             and dtype not in ("int2", "int4", "uint2", "uint4")
         ):
             return None
-        values = _shortest(to_lists(constant), dtype) if dtypes.is_float(dtype) else to_lists(constant)
+        values = to_lists(constant)
+        if dtypes.is_float(dtype) and dtypes.info(dtype).bits > 4:  # Those of float4 are short already.
+            values = _shortest(values, dtype)
         return (
             f'R.const({number_text(values)}, "{dtype}")'
             if const(values, dtype).data == constant.data

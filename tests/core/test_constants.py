@@ -33,6 +33,8 @@ def with_block(array):
         (np.array([0.1, 3e38], ml_dtypes.bfloat16), "[0.1, 3e+38]"),
         (np.array([1, 2**64 - 1], "uint64"), "[1, 18446744073709551615]"),
         (np.array([[True], [False]]), "[[True], [False]]"),
+        (np.full(99, -1.5, ml_dtypes.float4_e2m1fn), str([-1.5] * 99)),
+        (np.full(2**16 + 1, -1.5, ml_dtypes.float4_e2m1fn), None),
         (np.zeros((2, 0), "int8"), "[[], []]"),
         (np.zeros((0, 2), "int8"), None),
         (np.array([0x7FC00001], "uint32").view("float32"), None),
@@ -135,9 +137,9 @@ def test_the_values_that_tvm_saved_are_read(graph, code, bits, data, dtype, valu
 
 
 def test_sub_byte_elements_are_written_packed():
-    array = np.tile([0, 0.5], 40).astype(ml_dtypes.float4_e2m1fn)
+    array = np.tile([0, 1], 40).astype(ml_dtypes.int4)
     text = rx.parse(with_block(array)).script()
-    assert record(17, 4, b"\x01" * 40 + bytes(40)) in text
+    assert record(0, 4, b"\x01" * 40 + bytes(40)) in text
     assert rx.parse(text)["main"].body.result.numpy().tobytes() == array.tobytes()
 
 
