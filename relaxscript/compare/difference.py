@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from relaxscript.compare.equality import ABSENT, Step, first_difference
 from relaxscript.diagnostics import Span
 from relaxscript.ir import Binding, Block, Call, Constant, Function, Node, PrimOp, Type, Variable
-from relaxscript.ir.text import quote
 from relaxscript.ir.node import roles
+from relaxscript.ir.text import quote
 from relaxscript.ir.traversal import walk
 
 

@@ -23,6 +23,8 @@ _FORMATS = {
     "int8": "=b", "int16": "=h", "int32": "=i", "int64": "=q",
     "uint8": "=B", "uint16": "=H", "uint32": "=I", "uint64": "=Q",
 }  # fmt: skip
+# TVM 0.27 corrupts its memory when it loads a float4 tensor from a metadata block, but reads one from a list.
+INLINE_FLOAT4_ELEMENTS = 2**16
 
 
 @cache

@@ -4,12 +4,10 @@ import math
 from typing import Any
 
 from relaxscript.ir import Constant, const, dtypes
-from relaxscript.ir.constants import to_lists
+from relaxscript.ir.constants import INLINE_FLOAT4_ELEMENTS, to_lists
 from relaxscript.ir.relax import CONSTANTS_KEY
 
 _INLINE_ELEMENTS = 64
-# TVM 0.27 corrupts its memory when it loads a float4 tensor from a metadata block, but reads one from a list.
-_INLINE_FLOAT4_ELEMENTS = 2**16
 
 
 class ConstantTable:
@@ -38,7 +36,7 @@ class ConstantTable:
         """The `R.const(...)` text, or None if it is large or a literal would lose its shape or bits."""
         dtype = str(constant.ty.dtype)
         shape: Any = constant.ty.shape
-        limit = _INLINE_FLOAT4_ELEMENTS if dtype == "float4_e2m1fn" else _INLINE_ELEMENTS
+        limit = INLINE_FLOAT4_ELEMENTS if dtype == "float4_e2m1fn" else _INLINE_ELEMENTS
         if 0 in shape[:-1] or not (self.inline_all or math.prod(n or 1 for n in shape) <= limit):
             return None
         if (

@@ -5,6 +5,8 @@ import textwrap
 import pytest
 
 import relaxscript as rx
+from relaxscript.compare import difference
+from relaxscript.parser.compat.retired import inexpressible
 
 VECTOR = 'R.Tensor((8,), "float32")'
 KERNEL = """
@@ -128,3 +130,26 @@ def test_what_tvm_refuses_is_a_located_error(body, place, message):
     (found,) = caught.value.diagnostics
     assert (found.line, found.column) == place
     assert message in found.full_message
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        (function('a = R.const([1], "int4"); return a'), 3, "a constant of int4"),
+        (
+            '@R.function\ndef f(x: R.Tensor(("n * 2",)), m: R.Prim(value="n")):\n    return x',
+            2,
+            "mentions `n` before that scalar parameter",
+        ),
+    ],
+)
+def test_what_tvm_cannot_read_is_a_warning(text, line, message):
+    (found,) = inexpressible(rx.parse(text))
+    assert (found.severity, found.line) == ("warning", line)
+    assert message in found.message
+
+
+def test_a_difference_is_placed_at_the_use_that_differs():
+    text = "@T.prim_func\ndef f(A: T.Buffer((4, 4))):\n  for i, j in T.grid(4, 4):\n    A[i, j] = A[%s]\n"
+    found = difference(rx.parse(text % "i, j"), rx.parse(text % "j, i"))
+    assert found.left_span.start == found.right_span.start == text.index("%")

@@ -1,11 +1,24 @@
-"""What relaxscript reads in a kernel and keeps, although TVM 0.27 has no way to say it."""
+"""What relaxscript reads and keeps, although TVM 0.27 has no way to say it."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from relaxscript.builder.tir.intrinsics import family
 from relaxscript.diagnostics import Diagnostic, Span
-from relaxscript.ir import IntImm, Module, Opaque, PrimOp, SymVar, Variable, tir
+from relaxscript.ir import (
+    Binding,
+    Constant,
+    Function,
+    IntImm,
+    Module,
+    Opaque,
+    PrimOp,
+    SymVar,
+    Variable,
+    dtypes,
+    tir,
+)
+from relaxscript.ir.constants import INLINE_FLOAT4_ELEMENTS
 from relaxscript.ir.traversal import walk
 
 # These have no successor, or one that takes other arguments, so they keep their names.
@@ -18,15 +31,16 @@ INTRINSICS = {
 
 
 def inexpressible(module: Module) -> list[Diagnostic]:
-    """A warning for each thing in the module's kernels that TVM 0.27 would refuse or read otherwise.
+    """A warning for each thing in the module that TVM 0.27 would refuse or read otherwise.
 
-    Each is reported once in a kernel, where it first stands.
+    Each is reported once in a function, where it first stands.
     """
     warnings = []
     for function in module.functions.values():
-        if isinstance(function, tir.PrimFunc):
+        if isinstance(function, tir.PrimFunc | Function):
             places: dict[str, Span | None] = {}
-            for what, span in _findings(function):
+            found = _relax_findings(function) if isinstance(function, Function) else _findings(function)
+            for what, span in found:
                 places.setdefault(what, span)
             warnings += [
                 Diagnostic(
@@ -39,6 +53,24 @@ def inexpressible(module: Module) -> list[Diagnostic]:
                 for what, span in places.items()
             ]
     return warnings
+
+
+def _relax_findings(function: Function) -> Iterator[tuple[str, Span | None]]:
+    place = function.span
+    for item in walk(function):
+        if isinstance(item, Binding):
+            place = item.var.span or place
+        elif isinstance(item, Function):
+            mentioned: set[Variable] = set()
+            for param in item.params:
+                if isinstance(param, SymVar) and param in mentioned:
+                    yield f"a type that mentions `{param.name}` before that scalar parameter", param.span
+                mentioned.update(param.ty.variables)
+        elif isinstance(item, Constant) and dtypes.info(dtype := str(item.ty.dtype)).bits < 8:
+            if dtype != "float4_e2m1fn":
+                yield f"a constant of {dtype}", place
+            elif len(item.data) > INLINE_FLOAT4_ELEMENTS:
+                yield f"a constant of {dtype} with more than {INLINE_FLOAT4_ELEMENTS:,} elements", place
 
 
 def _findings(kernel: tir.PrimFunc) -> Iterator[tuple[str, Span | None]]:
