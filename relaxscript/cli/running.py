@@ -8,19 +8,20 @@ from __future__ import annotations
 import io
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import click
 
-from relaxscript.cli.render import terminal
+from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.escaping import harmless_lines
 from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
 
 if TYPE_CHECKING:
+    from relaxscript.debug import Reference
     from relaxscript.interpreter.kernels.registry import Array
     from relaxscript.interpreter.vm.machine import Callback
 
@@ -39,6 +40,10 @@ class InputOptions(NamedTuple):
     @property
     def paths(self) -> list[str]:
         return [*self.files, *self.named.values()]
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        return {"files": self.files, "named": self.named, "dims": self.dims, "random": self.random}
 
     @property
     def used(self) -> bool:
@@ -103,37 +108,56 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def choose_function(module: Module, name: str | None) -> str:
     """The function that was named. The default is `main`, or else the module's only entry point."""
-    functions = {key: value for key, value in module.functions.items() if not isinstance(value, ExternFunc)}
+    from relaxscript.interpreter.inputs.signature import entry_candidates
+
+    functions = [key for key, value in module.functions.items() if not isinstance(value, ExternFunc)]
     if name is not None and name not in functions:
         raise click.UsageError(terminal.unknown("function", name, functions))
-    if name is not None or "main" in functions:
-        return name or "main"
-    relax = {key: value for key, value in functions.items() if isinstance(value, Function)}
-    candidates = [key for key, value in relax.items() if not value.private] or list(relax or functions)
+    candidates = [name] if name else entry_candidates(module)
     if len(candidates) != 1:
         choose = "; choose with --function" * bool(candidates)
         raise click.UsageError(terminal.unknown("function", "main", candidates) + choose)
     return candidates[0]
 
 
-def gather_inputs(
-    module: Module, name: str, options: InputOptions, given: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    from relaxscript.interpreter.inputs import gather
+def gather_inputs(module: Module, name: str, options: InputOptions) -> dict[str, Any]:
+    from relaxscript.interpreter.inputs import Inputs
 
-    sources: dict[str, Any] = {"files": options.files, "named": options.named, "dims": options.dims}
-    if options.paths or given or not options.random:
-        try:
-            return gather(module, name, given=given, **sources)
-        except Error as error:
-            missing = error.diagnostics
-            if any(found.code != "missing-input" for found in missing):
-                raise
-        if not options.random:
-            raise Error(_abridged(missing, options.files))
-        # Otherwise a misspelt key would silently give random weights.
-        terminal.note(f"Made up {terminal.count(len(missing), 'input')}: {_names(missing)}")
-    return gather(module, name, given=given, random=True, seed=options.seed or 0, **sources)
+    with explaining_missing_inputs(options):
+        inputs = Inputs(module, name, **options.sources)
+    for found in inputs.notes():
+        terminal.note(found.message)
+    return inputs.draw(seed=options.seed or 0)
+
+
+@contextmanager
+def explaining_missing_inputs(options: InputOptions) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if options.random or any(found.code != "missing-input" for found in error.diagnostics):
+            raise
+        raise Error(_abridged(error.diagnostics, options.files)) from None
+
+
+@contextmanager
+def reference(module: Module, options: InputOptions, **tolerance: Any) -> Iterator[Reference]:
+    """A module to compare with or to record, whose runs show their progress."""
+    from relaxscript.debug import Reference
+
+    with terminal.progress("Running", None) as progress, explaining_missing_inputs(options):
+
+        def callback(binding: Binding, value: Any, seconds: float) -> None:
+            progress.advance(binding.var.name)
+
+        watch = callback if progress.wanted else None
+        yield Reference(module, **options.sources, **tolerance, seed=options.seed or 0, callback=watch)
+
+
+def show_findings(diagnostics: list[Diagnostic]) -> None:
+    """Errors and warnings with their source lines, and then a line for each note."""
+    report.show_full([found for found in diagnostics if found.severity != "note"], sys.stdout)
+    terminal.show([found.full_message] for found in diagnostics if found.severity == "note")
 
 
 def _abridged(missing: list[Diagnostic], files: Iterable[str]) -> list[Diagnostic]:
@@ -155,8 +179,8 @@ def execute(
     module: Module, name: str, inputs: Mapping[str, Any], watch: Callback | None = None
 ) -> dict[str, Array]:
     """Run a function, and return its outputs by name. `watch` is called for every binding."""
+    from relaxscript.debug.program import named_outputs
     from relaxscript.interpreter import Interpreter
-    from relaxscript.testing.cases import outputs_of
 
     function = module.functions.get(name)
     total = _binding_count(function.body) if isinstance(function, Function) else None
@@ -171,7 +195,7 @@ def execute(
             progress.advance(binding.var.name)
 
         interpreter = Interpreter(module, callback=callback if watch or progress.wanted else None)
-        return outputs_of(interpreter, name, inputs)
+        return named_outputs(function, inputs, interpreter[name](*inputs.values()))
 
 
 def _binding_count(body: Body) -> int:

@@ -1,1 +1,11 @@
-"""Tools that judge programs by their results."""
+"""Judging programs by their results.
+
+`verdicts` compares a candidate with a reference. It runs each `program` on the inputs that a `search` finds,
+at the `sizes` that the programs suggest. `trials` keeps the reference's runs, `coverage` says what they
+leave unproved, and `differences` says whether two runs agree.
+"""
+
+from relaxscript.debug.closeness import Tolerance
+from relaxscript.debug.verdicts import Mismatch, Reference, Verdict, judge
+
+__all__ = ["Mismatch", "Reference", "Tolerance", "Verdict", "judge"]

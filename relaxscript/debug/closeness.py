@@ -11,6 +11,7 @@ from relaxscript.ir import dtypes
 # Some units in the last place, for sums taken in another order. Smaller floats get the last.
 _RELATIVE = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _RELATIVE_FOR_SMALL_FLOATS = 0.15
+_FLOAT16_STEP = 2.0**-23
 
 
 class Tolerance(NamedTuple):
@@ -24,11 +25,15 @@ class Tolerance(NamedTuple):
     atol: float | None = None
 
 
-class Verdict(NamedTuple):
+class Comparison(NamedTuple):
     output: str
     # None if the two agree.
     problem: str | None
-    largest_error: float | None = None
+    largest_error: float = 0
+    # How many elements differ.
+    wrong: int = 0
+    # Whether they are close only by an allowance for rounding that is as large as the values.
+    drowned: bool = False
 
 
 def compare(
@@ -36,25 +41,30 @@ def compare(
     expected: Mapping[str, Array],
     tolerance: Tolerance,
     sides: tuple[str, str] = ("found", "expected"),
-) -> list[Verdict]:
-    """A verdict for each output. `sides` is what the messages call the two."""
-    if not found and not expected:
-        return [Verdict("output", "there is no array to compare, which proves nothing")]
+    rounding: Mapping[str, Array] | None = None,
+) -> list[Comparison]:
+    """A comparison for each output. `sides` is what the messages call the two.
+
+    rounding: for each output, how much further off each element may be.
+    """
     if found.keys() != expected.keys():
         counts = [
             f"{side} {', '.join(list(arrays)[:8]) or 'none'}"
             for side, arrays in zip(sides, (found, expected), strict=True)
         ]
-        return [Verdict("output", f"the outputs are not the same ones: {counts[1]}; {counts[0]}")]
+        return [Comparison("output", f"the outputs are not the same ones: {counts[1]}; {counts[0]}")]
     with np.errstate(all="ignore"):
-        return [Verdict(name, *_judge(found[name], expected[name], tolerance, sides)) for name in expected]
+        return [
+            Comparison(name, *_judge(found[name], array, tolerance, sides, rounding[name] if rounding else 0))
+            for name, array in expected.items()
+        ]
 
 
 def _judge(
-    found: Array, expected: Array, tolerance: Tolerance, sides: tuple[str, str]
-) -> tuple[str | None, float | None]:
+    found: Array, expected: Array, tolerance: Tolerance, sides: tuple[str, str], rounding: Array | float
+) -> tuple[str | None, float, int]:
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-        return f"{sides[1]} {expected.dtype} {expected.shape}, {sides[0]} {found.dtype} {found.shape}", None
+        return f"{sides[1]} {expected.dtype} {expected.shape}, {sides[0]} {found.dtype} {found.shape}", 0, 0
     shape, dtype = found.shape, found.dtype.name
     found, expected = found.ravel(), expected.ravel()
     if dtypes.is_float(dtype):
@@ -63,24 +73,41 @@ def _judge(
         errors = np.abs(got - wanted)
         errors[np.isnan(errors)] = np.inf
         errors[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
-        if not errors.any() and not finite.any() and np.isnan(wanted).any():
-            return "both are all NaN, which proves nothing", None
         allowed = _allowed(np.where(finite, np.abs(wanted), 0), dtype, tolerance)
     else:
         # Unsigned arithmetic wraps to the exact distance, where float64 would round large integers.
         high, low = np.maximum(found, expected), np.minimum(found, expected)
         errors = (high.astype(np.uint64) - low.astype(np.uint64)).astype(np.float64)
         allowed = np.full(errors.shape, tolerance.atol or 0.0)
+    allowed = allowed + np.ravel(rounding)
     wrong, largest = errors > allowed, float(errors.max(initial=0))
     if not wrong.any():
-        return None, largest
+        return None, largest, 0
     worst = int(np.argmax(np.where(wrong, errors - allowed, -1)))
     index = [int(i) for i in np.unravel_index(worst, shape)]
     return (
-        f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements differ; the worst is at {index}: "
-        f"{sides[1]} {expected[worst]!s}, {sides[0]} {found[worst]!s} "
-        f"(off by {errors[worst]:.3g}, allowed {allowed[worst]:.3g})"
-    ), largest
+        (
+            f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements differ; the worst is at {index}: "
+            f"{sides[1]} {expected[worst]!s}, {sides[0]} {found[worst]!s} "
+            f"(off by {errors[worst]:.3g}, allowed {allowed[worst]:.3g})"
+        ),
+        largest,
+        int(np.count_nonzero(wrong)),
+    )
+
+
+def varies(finite: Array) -> bool:
+    """Whether some of these elements are further apart than the default tolerance."""
+    if not dtypes.is_float(finite.dtype.name):
+        return bool(finite.min() != finite.max())
+    ends = np.array([finite.min(), finite.max()], np.float64)
+    return bool(ends[1] - ends[0] > _allowed(np.abs(ends), finite.dtype.name, Tolerance()).max())
+
+
+def typical_size(magnitudes: Array) -> float:
+    """The median of those that are neither zero nor infinite."""
+    usual = magnitudes[(magnitudes > 0) & np.isfinite(magnitudes)]
+    return float(np.median(usual)) if usual.size else 0.0
 
 
 def _allowed(magnitudes: Array, dtype: str, tolerance: Tolerance) -> Array:
@@ -88,7 +115,8 @@ def _allowed(magnitudes: Array, dtype: str, tolerance: Tolerance) -> Array:
     if rtol is None:
         rtol = _RELATIVE.get(dtype, _RELATIVE_FOR_SMALL_FLOATS)
     if atol is None:
-        nonzero = magnitudes[magnitudes > 0]
         # Capped, as the median of a masked tensor is the mask's huge value.
-        atol = rtol * min(float(np.median(nonzero)), 10) if nonzero.size else 0.0
+        atol = rtol * min(typical_size(magnitudes), 10)
+        # Near zero, float16 has steps that are coarser than any relative tolerance.
+        atol += _FLOAT16_STEP * (dtype == "float16")
     return atol + rtol * magnitudes

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from relaxscript.ir import Call, Constant
+from relaxscript.ir import Call, Constant, dtypes
 
 
 class Domain(NamedTuple):
@@ -17,6 +17,13 @@ class Domain(NamedTuple):
     bound: int | None = None
     # For a weight, how many products are summed for each element of the result.
     fan_in: int = 1
+    # Whether it is the number of places to shift by.
+    is_shift: bool = False
+
+    @property
+    def is_count(self) -> bool:
+        """Whether integers must be small and positive, as a length or a divisor is."""
+        return self.interval is not None and self.bound is None
 
     def merged(self, other: "Domain") -> "Domain":
         """The domain of a value that has both uses. If the intervals do not meet, the first one holds."""
@@ -25,7 +32,8 @@ class Domain(NamedTuple):
         if self.interval and other.interval:
             low, high = max(self.interval[0], other.interval[0]), min(self.interval[1], other.interval[1])
             interval = (low, high) if low < high else interval
-        return Domain(interval, min(bounds, default=None), max(self.fan_in, other.fan_in))
+        fan_in = max(self.fan_in, other.fan_in)
+        return Domain(interval, min(bounds, default=None), fan_in, self.is_shift or other.is_shift)
 
 
 class Site(NamedTuple):
@@ -41,6 +49,7 @@ DomainRule = Callable[[Site], Needs]
 
 POSITIVE = Domain((0.5, 1.5))
 WITHIN_ONE = Domain((-0.9, 0.9))
+SHIFT = Domain(is_shift=True)
 ABOVE_ONE = Domain((1.1, 3.0))
 
 
@@ -101,6 +110,11 @@ def filters(site: Site) -> Needs:
     if shape := site.shape(1):
         outputs = shape[site.call.attributes["kernel_layout"].find("O") % len(shape)]
         yield 1, Domain(fan_in=math.prod(shape) // max(outputs, 1))
+
+
+def whole_exponent(site: Site) -> Needs:
+    if dtypes.is_integer(getattr(site.call.ty, "dtype", None)):
+        yield 1, POSITIVE
 
 
 def power_base(site: Site) -> Needs:

@@ -59,6 +59,7 @@ class Op(Operator):
         calls: how it calls the function that is its first operand.
         sharing: whether the result may use the memory of an operand.
         converts: it changes nothing when the result has the type of its first operand.
+        reads_only_type: it takes the shape and dtype of its first operand, and none of the elements.
 
     Passes and random inputs:
         folding: when `fold-constants` may replace a call by its value.
@@ -82,6 +83,7 @@ class Op(Operator):
         calls: Convention | None = None,
         sharing: Sharing = Sharing.NONE,
         converts: bool = False,
+        reads_only_type: bool = False,
         folding: Folding = Folding.CONSTANTS,
         layout: LayoutRule | None = None,
         layout_attribute: str | None = None,
@@ -100,6 +102,7 @@ class Op(Operator):
         self.calls_host = calls is not None and calls.callee == "host"
         self.sharing = sharing
         self.converts = converts or sharing is Sharing.RESHAPE
+        self.reads_only_type = reads_only_type
         self.folding = folding if pure else Folding.NEVER
         self.layout = layout
         self.layout_attribute = layout_attribute

@@ -64,6 +64,5 @@ def _case_item(parent: pytest.File, case: str) -> pytest.Item:
 def _replay(path: str) -> None:
     from relaxscript.testing import cases
 
-    verdicts = cases.replay(load(script_and_name(path)[0]), cases.load(path))
-    if problems := [f"{verdict.output}: {verdict.problem}" for verdict in verdicts if verdict.problem]:
+    if problems := cases.replay(load(script_and_name(path)[0]), cases.load(path)):
         raise AssertionError("\n".join(problems))

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from support.cli import BROKEN, CLEAN, UNTIDY, function, invoke, write
@@ -92,7 +94,13 @@ def test_misuse(args, message):
         ("return x", "return x * 1.01", ["--rtol=0.02"], 0, "agrees"),
         ("return x", "return x + 0.5", ["--atol=0.6"], 0, "agrees"),
         ("return x * 1e-12", "return x * 2e-12", [], 1, "3 of 3 elements differ"),
-        ("return (x - x) / (x - x)", "return (x - x) / (x - x)", [], 1, "all NaN, which proves nothing"),
+        (
+            "return (x - x) / (x - x)",
+            "return (x - x) / (x - x)",
+            [],
+            1,
+            "all NaN or infinite, which proves nothing",
+        ),
         ("return R.tuple()", "return R.tuple()", [], 1, "no array to compare"),
         ("return x", "return (x, x)", [], 1, "A has output; B has output_0, output_1"),
         ("return x", "return R.sum(x)", [], 1, "A has float32 (3,), B has float32 ()"),
@@ -108,7 +116,8 @@ def test_run_compares_results(a, b, options, status, message):
     [
         ("return p - q", PAIR.replace("x:", "p:").replace("w:", "q:")),
         ("return w - x", 'w: R.Tensor((3,), "float32"), x: R.Tensor((3,), "float32")'),
-        ("return x - w", 'w: R.Tensor(("n",), "float32"), x: R.Tensor((3,), "float32")'),
+        ("return w - x", 'w: R.Tensor(("n",), "float32"), x: R.Tensor((3,), "float32")'),
+        ("return p[0] - p[1]", 'p: R.Tuple(R.Tensor((3,), "float32"), R.Tensor((3,), "float32"))'),
         ("return x - w", f'unused: R.Tensor((5,), "int8"), {PAIR}'),
     ],
 )
@@ -133,3 +142,45 @@ def test_omitted_constants_are_said_not_to_be_compared():
     result = diff(text, text)
     assert result.exit_code == 0
     assert "warning[omitted-constant]" in result.stderr and "were not compared" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("b", "status", "first", "last"),
+    [
+        ("return R.exp(x)", 0, ("note", "inputs-tried", "a.rx", 2), "The results agree."),
+        ("y = -x; return y", 1, ("error", "results-differ", "b.rx", 4), "The results do not agree."),
+        (
+            'return R.call_dps_packed("f", x, R.Tensor((3,), "float32"))',
+            1,
+            ("warning", "missing-extern", "b.rx", 3),
+            "No verdict",
+        ),
+    ],
+)
+def test_each_outcome_in_words_and_in_json(b, status, first, last):
+    args = function("return R.exp(x)"), function(b), "--run", "--random"
+    assert diff(*args).stdout.splitlines()[-1].startswith(last)
+    result = diff(*args, "--format=json")
+    found = json.loads(result.stdout)[0]
+    assert (result.exit_code, tuple(found[key] for key in ("severity", "code", "path", "line"))) == (
+        status,
+        first,
+    )
+
+
+@pytest.mark.parametrize(
+    ("b", "options", "code"),
+    [
+        (CLEAN.replace("exp", "tanh"), [], "structure-differs"),
+        (BROKEN, [], "shape-mismatch"),
+        (CLEAN, ["--run"], "missing-input"),
+    ],
+)
+def test_all_else_is_json_too(b, options, code):
+    result = diff(CLEAN, b, "--format=json", *options)
+    assert (result.exit_code, json.loads(result.stdout)[0]["code"]) == (1, code)
+
+
+def test_what_a_program_prints_stays_out_of_the_json():
+    script = function('R.print(x, format="{}"); return x')
+    assert json.loads(diff(script, script, "--run", "--random", "--format=json").stdout)

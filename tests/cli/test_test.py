@@ -136,3 +136,51 @@ def test_a_named_script_without_a_case_is_pointed_out():
     invoke("test", write("a.rx", CLEAN), "--record", "--random")
     result = invoke("test", "a.rx", write("b.rx", CLEAN))
     assert (result.exit_code, result.stderr) == (0, "b.rx has no recorded case, and is not tested.\n")
+
+
+BRANCH = "if c:;     y = R.exp(x); else:;     y = R.tanh(x); return y"
+FLAGGED = 'x: R.Tensor(("n",), "float32"), c: R.Tensor((), "bool")'
+
+
+@pytest.mark.parametrize(
+    ("params", "before", "after", "message"),
+    [
+        (FLAGGED, BRANCH, BRANCH.replace("tanh", "sin"), "elements differ"),
+        (FLAGGED, BRANCH, BRANCH.replace("exp", "sin"), "elements differ"),
+        (FLAGGED, "return x", "return R.strided_slice(x, [0], [0], [20])", "(on n = 35)"),
+        ('x: R.Tensor((50,), "int8")', "return R.nn.relu(x)", "return x", "elements differ"),
+        (FLAGGED, "R.print(x, R.shape([2])); return x", "return x", "expected a print"),
+        (FLAGGED, "R.print(x); return x", "R.print(-x); return x", "value 1 of effect 1"),
+    ],
+)
+def test_a_random_case_tries_what_diff_tries(params, before, after, message):
+    def script(body):
+        return write("m.rx", function(body, params))
+
+    assert invoke("test", script(before), "--record", "--random").exit_code == 0
+    assert invoke("test", ".").exit_code == 0
+    result = invoke("test", script(after))
+    assert result.exit_code == 1 and message in result.stdout
+
+
+def test_each_public_function_gets_a_case():
+    write("m.rx", function("return -x") + function("return x").replace("main", "decode"))
+    assert invoke("test", "m.rx", "--record", "--random").exit_code == 0
+    assert sorted(path.name for path in Path().glob("*.case.npz")) == ["m.rx.decode.case.npz", CASE]
+
+
+def test_a_constant_output_is_not_recorded():
+    write("m.rx", function("return R.nn.relu(-R.abs(x))"))
+    result = invoke("test", "m.rx", "--record", "--random")
+    assert result.exit_code == 1 and "is constant" in result.stderr and not os.path.exists(CASE)
+
+
+def test_a_case_with_only_the_first_keys_replays():
+    manifest = {"version": 1, "function": "main", "rtol": None, "atol": None, "inputs": {"x": "input.x"}}
+    manifest |= {"outputs": ["output"], "dtypes": {"input.x": "float32", "output": "float32"}}
+    np.savez(CASE, relaxscript_case=json.dumps(manifest).encode(), **{"input.x": X, "output": -X})
+    statuses = [
+        invoke("test", write("m.rx", function(body))).exit_code
+        for body in ("R.print(x); return -x", "return x")
+    ]
+    assert statuses == [0, 1]

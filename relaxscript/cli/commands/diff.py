@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from typing import Any
 
 import click
 
@@ -10,48 +9,80 @@ from relaxscript.cli import batch, files, running
 from relaxscript.cli.changes import Change, changes, omissions
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.snippets import Mark, snippet
-from relaxscript.ir import Module
+from relaxscript.diagnostics import Diagnostic, Error, whole_file
 from relaxscript.parser import Analysis
 
 _STYLES = {"added": "bold green", "removed": "bold red", "changed": "bold yellow"}
+_SUMMARIES = {
+    "agree": "The results agree.",
+    "differ": "The results do not agree.",
+    "unproved": "No verdict: nothing was found to differ, but not everything could be compared.",
+}
 
 
 @click.command("diff")
 @click.argument("a", type=click.Path(readable=False))
 @click.argument("b", type=click.Path(readable=False))
 @click.option("--run", is_flag=True, help="Compare the results on the same inputs, not the structure.")
+@click.option("--format", "form", type=click.Choice(report.FORMATS), default="full", show_default=True)
 @running.input_options
 @running.rtol_option
 @running.atol_option
 def command(
-    a: str, b: str, run: bool, options: running.InputOptions, rtol: float | None, atol: float | None
+    a: str,
+    b: str,
+    run: bool,
+    form: str,
+    options: running.InputOptions,
+    rtol: float | None,
+    atol: float | None,
 ) -> int:
     """Name each function that was added, removed or changed from A to B, and underline how.
 
-    Names of variables, the order of functions, comments and spelling do not count. With --run, both
-    get the same inputs, and the exit status is 0 when their outputs agree.
+    Names of variables, the order of functions, comments and spelling do not count. With --run, every public
+    function of both gets the same inputs, and the exit status is 0 only when their results agree.
     """
     if not run and (options.used or rtol is not None or atol is not None):
         raise click.UsageError("the options for inputs and tolerances need --run")
     if a == b == files.STDIN:
         raise click.UsageError("only one of A and B can be stdin")
     left, right = (batch.attempt(files.load, path) for path in (a, b))
-    if left.result is None or right.result is None:
-        return report.complain(left.diagnostics + right.diagnostics)
-    if run:
-        return _compare_results(left.result.module, right.result.module, options, rtol, atol)
-    return _compare_structure(left.result, right.result)
+    try:
+        if left.result is None or right.result is None:
+            raise Error(left.diagnostics + right.diagnostics)
+        if run:
+            return _compare_results(left.result, right.result, form, options, rtol=rtol, atol=atol)
+        return _compare_structure(left.result, right.result, form)
+    except Error as error:
+        return report.complain(error.diagnostics) if form == "full" else _report(error.diagnostics, form)
 
 
-def _compare_structure(left: Analysis, right: Analysis) -> int:
+def _report(diagnostics: list[Diagnostic], form: str, summary: str = "") -> int:
+    output = report.Report(form)
+    output.add(diagnostics)
+    output.close(summary)
+    return output.status
+
+
+def _compare_structure(left: Analysis, right: Analysis, form: str) -> int:
+    omitted = omissions(left, right)
+    if form != "full":
+        return _report([*map(_as_diagnostic, changes(left, right)), *omitted], form)
     counts: Counter[str] = Counter()
     for change in changes(left, right):
         terminal.show(_explained(change))
         counts[change.kind] += 1
     summary = ", ".join(f"{counts[kind]:,} {kind}" for kind in _STYLES if counts[kind])
-    terminal.say(f"{summary}." if counts else "The two are structurally equal.")
-    report.complain(omissions(left, right))
+    caveat = ", but their constants were omitted and not compared" * bool(omitted)
+    terminal.say(f"{summary}." if counts else f"The two are structurally equal{caveat}.")
+    report.complain(omitted)
     return report.FINDINGS if counts else report.CLEAN
+
+
+def _as_diagnostic(change: Change) -> Diagnostic:
+    kind, subject, found = change
+    how = f": {found.left} became {found.right}" * (kind == "changed")
+    return Diagnostic("structure-differs", f"{subject} was {kind}{how}", found.right_span or found.left_span)
 
 
 def _explained(change: Change) -> list[terminal.Line]:
@@ -65,33 +96,16 @@ def _explained(change: Change) -> list[terminal.Line]:
 
 
 def _compare_results(
-    left: Module, right: Module, options: running.InputOptions, rtol: float | None, atol: float | None
+    left: Analysis, right: Analysis, form: str, options: running.InputOptions, **tolerance: float | None
 ) -> int:
-    from relaxscript.debug.closeness import Tolerance, compare
-    from relaxscript.testing.cases import copied
-
-    first, second = (running.choose_function(module, options.function) for module in (left, right))
-    inputs = running.gather_inputs(left, first, options)
-    given = _matched_inputs(inputs, left[first], right[second])
-    others = running.gather_inputs(right, second, options._replace(named={}, dims={}), given)
-    expected = running.execute(left, first, copied(inputs))
-    found = running.execute(right, second, others)
-    verdicts = compare(found, expected, Tolerance(rtol, atol), ("B has", "A has"))
-    for output, problem, error in verdicts:
-        outcome = (problem, "red") if problem else (f"agrees; the largest difference is {error:.3g}", "green")
-        terminal.say((output, "cyan"), ": ", outcome)
-    agree = not any(verdict.problem for verdict in verdicts)
-    terminal.say("The results agree." if agree else "The results do not agree.")
-    return report.CLEAN if agree else report.FINDINGS
-
-
-def _matched_inputs(inputs: dict[str, Any], first: Any, second: Any) -> dict[str, Any]:
-    """The first function's inputs under the second's names.
-
-    They go by position, as a caller passes them, unless parameters were added, removed or plainly reordered.
-    """
-    names = [param.name for param in second.params]
-    reordered = set(names) == set(inputs) and str(first.ty.params) != str(second.ty.params)
-    if len(names) != len(inputs) or len(set(names)) != len(names) or reordered:
-        return inputs
-    return dict(zip(names, inputs.values(), strict=True))
+    for side in (left, right) if options.function else ():
+        running.choose_function(side.module, options.function)
+    with running.reference(left.module, options, **tolerance) as reference:
+        verdict = reference.judge(right.module, options.function)
+    found = Error(verdict.diagnostics).at(whole_file(right.source.path)).diagnostics
+    if form == "full":
+        running.show_findings(found)
+        terminal.say(_SUMMARIES[verdict.outcome])
+    else:
+        _report(found, form)
+    return report.CLEAN if verdict else report.FINDINGS

@@ -8,8 +8,10 @@ import click
 
 from relaxscript.cli import batch, files, running
 from relaxscript.cli.render import report, terminal
-from relaxscript.debug.closeness import Tolerance, Verdict, compare
-from relaxscript.diagnostics import fault
+from relaxscript.debug.closeness import Tolerance
+from relaxscript.debug.pairing import called_kernels, public_functions
+from relaxscript.diagnostics import Error, fault
+from relaxscript.ir import Module
 from relaxscript.parser import Analysis
 from relaxscript.testing import case_names, cases
 
@@ -59,31 +61,57 @@ def command(
     if len(paths) > 1 or os.path.isdir(paths[0]) or (record and paths[0] == files.STDIN):
         raise click.UsageError("--record and --expected take one script file")
     module = files.load(paths[0]).module
-    function = running.choose_function(module, options.function)
-    target = case_names.case_path(paths[0], name or function)
-    if record:
+    functions = _functions(module, options.function, every=not (name or expected) and options.random)
+    targets = {function: case_names.case_path(paths[0], name or function) for function in functions}
+    for target in targets.values() if record else ():
         files.protect(target, [paths[0], *options.paths, *expected])
         if os.path.lexists(target) and not force:
             hint = "pass --force to replace it, or --case NAME to add another"
             raise fault("would-overwrite", f"the case {target} exists", help=hint)
+    if not expected:
+        return max(_record(module, *item, options, Tolerance(rtol, atol)) for item in targets.items())
+    ((function, target),) = targets.items()
     inputs = running.gather_inputs(module, function, options)
-    found = running.execute(module, function, cases.copied(inputs))
-    outputs = cases.expected_outputs(expected, found, inputs) if expected else found
-    case = cases.Case(function, inputs, outputs, Tolerance(rtol, atol))
+    with running.reference(module, options) as reference:
+        case, problems = cases.of_expected(
+            reference.program(function), inputs, expected, Tolerance(rtol, atol)
+        )
     if record:
-        _record(target, case)
-    return (
-        _show(files.name_of(paths[0]), compare(found, outputs, case.tolerance)) if expected else report.CLEAN
-    )
+        _save(target, case)
+    return _show(files.name_of(paths[0]), problems)
 
 
-def _record(path: str, case: cases.Case) -> None:
-    for output, problem, _ in compare(case.outputs, case.outputs, case.tolerance):
-        if problem:
-            raise fault("useless-case", f"nothing was recorded, since no run could pass: {output}: {problem}")
+def _functions(module: Module, name: str | None, every: bool) -> list[str]:
+    """With `every` and no name, all the public functions but the kernels that others call."""
+    if every and name is None:
+        called = called_kernels(module)
+        if public := [function for function in public_functions(module) if function not in called]:
+            return public
+    return [running.choose_function(module, name)]
+
+
+def _record(
+    module: Module, function: str, path: str, options: running.InputOptions, tolerance: Tolerance
+) -> int:
+    try:
+        with running.reference(module, options) as reference:
+            trials = reference.trials(function)
+            case, diagnostics = cases.record(trials, tolerance)
+    except Error as error:
+        return report.complain(error.diagnostics)
+    # One set of given inputs cannot take both sides of a branch; another case can.
+    gaps = [found for found in diagnostics if found.severity == "warning"]
+    running.show_findings([*diagnostics, *trials.inputs.notes()] if trials.inputs.missing else gaps)
+    _save(path, case)
+    return report.FINDINGS if gaps and trials.inputs.missing else report.CLEAN
+
+
+def _save(path: str, case: cases.Case) -> None:
     cases.save(path, case)
-    counts = f"{terminal.count(len(case.inputs), 'input')}, {terminal.count(len(case.outputs), 'output')}"
-    terminal.say(f"Recorded {path}: {counts}.")
+    inputs, expected, _ = case.runs[0]
+    counts = [terminal.count(len(inputs), "input"), terminal.count(len(expected.outputs), "output")]
+    counts += [terminal.count(len(case.runs), "run")] * (len(case.runs) > 1)
+    terminal.say(f"Recorded {path}: {', '.join(counts)}.")
 
 
 def _cases(paths: Sequence[str], name: str | None) -> list[str]:
@@ -108,23 +136,23 @@ def _replay_all(paths: list[str], tolerance: Tolerance) -> int:
     replay = partial(_replay, tolerance=tolerance, load=lru_cache(1)(files.load))
     statuses = []
     for path in paths:
-        _, verdicts, errors = batch.attempt(replay, path)
-        if verdicts is None:
+        _, problems, errors = batch.attempt(replay, path)
+        if problems is None:
             terminal.say(("error ", "bold red"), " ", path)
-        statuses.append(report.complain(errors) if verdicts is None else _show(path, verdicts))
+        statuses.append(report.complain(errors) if problems is None else _show(path, problems))
     passed = statuses.count(report.CLEAN)
     terminal.say(f"{terminal.count(len(paths), 'case')}: {passed:,} passed, {len(paths) - passed:,} failed.")
     return max(statuses)
 
 
-def _replay(path: str, tolerance: Tolerance, load: Callable[[str], Analysis]) -> list[Verdict]:
+def _replay(path: str, tolerance: Tolerance, load: Callable[[str], Analysis]) -> list[str]:
     case = cases.load(path)
     module = load(case_names.script_and_name(path)[0]).module
     chosen = (own if given is None else given for given, own in zip(tolerance, case.tolerance, strict=True))
-    return compare(running.execute(module, case.function, case.inputs), case.outputs, Tolerance(*chosen))
+    return cases.replay(module, case._replace(tolerance=Tolerance(*chosen)))
 
 
-def _show(path: str, verdicts: list[Verdict]) -> int:
-    problems = [[f"    {output}: {problem}"] for output, problem, _ in verdicts if problem]
-    terminal.show([[("FAILED", "bold red") if problems else ("passed", "green"), " ", path], *problems])
+def _show(path: str, problems: list[str]) -> int:
+    status = ("FAILED", "bold red") if problems else ("passed", "green")
+    terminal.show([[status, " ", path], *([f"    {problem}"] for problem in problems)])
     return report.FINDINGS if problems else report.CLEAN

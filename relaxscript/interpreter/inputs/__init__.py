@@ -1,59 +1,38 @@
 """Gathering a function's arguments from files and at random, and naming its results to save them."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from relaxscript.diagnostics import Error, Span, fault, suggest
+from relaxscript.diagnostics import Diagnostic, Error, fault, suggest
 from relaxscript.interpreter import values
-from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.inputs.array_files import PathLike, open_arrays, restore_dtype, save_arrays
-from relaxscript.interpreter.inputs.domains import Path, Usage
+from relaxscript.interpreter.inputs.domains import Usage
+from relaxscript.interpreter.inputs.sampling import (
+    PLAIN,
+    Sampler,
+    Style,
+    is_free,
+    require_room,
+    unstated_rank,
+)
+from relaxscript.interpreter.inputs.signature import (
+    Leaf,
+    assembled,
+    identifier,
+    leaves_of,
+    runnable,
+    scalar_variables,
+)
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm import checks
-from relaxscript.interpreter.vm.functions import find_function
-from relaxscript.ir import (
-    ANY,
-    Dim,
-    ExternFunc,
-    Module,
-    PrimType,
-    ShapeType,
-    SymVar,
-    TensorType,
-    TupleType,
-    Type,
-    Var,
-    dtypes,
-)
-from relaxscript.ir.arith.dims import evaluate
+from relaxscript.ir import Module, PrimType, ShapeType, SymVar, TensorType, TupleType, Type, Var, dtypes
 from relaxscript.ir.constants import numpy_dtype
-from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.domains import Domain
-
-# For a dimension that nothing fixes.
-DEFAULT_SIZE = 8
-# The parameter by which TVM's nn frontend orders debugging calls. It is always null.
-_EFFECT_TOKEN = "_io"
-_DEFAULT_RANK = 2
-# Bytes for which asking the system takes longer than trying.
-_ALWAYS_FITS = 2**24
-
-
-class _Leaf(NamedTuple):
-    """A parameter, or an item of a tuple parameter, which is named like `params_0`."""
-
-    name: str
-    ty: Type
-    param: Any
-    position: int
-    path: Path
-    span: Span | None
 
 
 def gather(
@@ -75,34 +54,104 @@ def gather(
     dims: sizes of symbolic dimensions, and values of scalar parameters.
     random: whether to make up the inputs that are still missing, from `seed`.
     """
-    function = find_function(module, name)
-    if isinstance(function, ExternFunc):
-        raise fault("cannot-run", f"`{name}` is an extern function, which has no signature")
-    types = function.ty.params or ()
-    leaves = [
-        _Leaf("_".join(map(str, (param.name, *path))), ty, param, position, path, param.span or function.span)
-        for position, (param, whole) in enumerate(zip(function.params, types, strict=True))
-        for path, ty in _leaf_types(whole)
-    ]
-    found = _read(leaves, files, named or {}, given or {})
-    known = _dimensions(leaves, found, dims or {})
-    for leaf in leaves:
-        if leaf.param in known:
-            found.setdefault(leaf, known[leaf.param])
-    missing = [leaf for leaf in leaves if leaf not in found]
-    if missing and not random:
-        raise Error(d for leaf in missing for d in _missing(leaf).diagnostics)
-    if missing:
-        sampler = _Sampler(known, seed)
-        sampler.require_room(missing, function.span)
-        domains = Usage(module, sampler.size).of(function)
-        for leaf in missing:
-            domain = domains[leaf.position].get(leaf.path, Domain())
+    inputs = Inputs(module, name, files=files, named=named, given=given, dims=dims, random=random)
+    return inputs.draw(seed=seed)
+
+
+class Inputs:
+    """What was given for a function, read and checked once. `draw` makes up the rest, as often as wanted.
+
+    The arguments are those of `gather`.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        *,
+        files: Iterable[PathLike] = (),
+        named: Mapping[str, PathLike] | None = None,
+        given: Mapping[str, Any] | None = None,
+        dims: Mapping[str, int] | None = None,
+        random: bool = False,
+    ) -> None:
+        self._module, self._function = module, runnable(module, name)
+        self.leaves = leaves_of(self._function)
+        self._found = _read(self.leaves, files, named or {}, given or {})
+        self._known = _dimensions(self.leaves, self._found, dims or {})
+        self.missing = [
+            leaf for leaf in self.leaves if leaf not in self._found and leaf.param not in self._known
+        ]
+        if self.missing and not random:
+            raise Error(d for leaf in self.missing for d in _missing(leaf).diagnostics)
+        self._has_sources = bool(files or named or given)
+        self._domains: dict[tuple[int, ...], dict[Leaf, Domain]] = {}
+        # Draws share the arrays that they have in common, such as weights.
+        self._drawn: dict[Any, Any] = {}
+
+    def notes(self) -> list[Diagnostic]:
+        """Says what is made up beside given inputs: a misspelt key would otherwise give random weights."""
+        if not (self.missing and self._has_sources):
+            return []
+        count, names = len(self.missing), [leaf.name for leaf in self.missing]
+        message = (
+            f"Made up {count:,} input{'s' * (count != 1)}: {', '.join(names[:8] + ['...'] * (count > 8))}"
+        )
+        return [Diagnostic("made-up-inputs", message, self.missing[0].span, severity="note")]
+
+    @cached_property
+    def free_sizes(self) -> list[SymVar | int]:
+        """The sizes that nothing fixes: variables, and axes (from -1 down) whose size no type states."""
+        dimensions = {var for leaf in self.leaves for var in leaf.ty.variables}
+        lengths = {leaf.param for leaf, domain in self._domains_at(()).items() if domain.is_count}
+        variables = [
+            var
+            for var in scalar_variables(self.missing)
+            if var not in self._known
+            and dtypes.is_integer(var.dtype)
+            and (var in dimensions or var in lengths)
+        ]
+        return [*variables, *range(-max((unstated_rank(leaf.ty) for leaf in self.missing), default=0), 0)]
+
+    @cached_property
+    def free_values(self) -> list[tuple[str, int]]:
+        """The dtype and element count of each input that is drawn in the style that `draw` is given."""
+        sampler, found = self.sampler(()), []
+        for leaf, domain in self._domains_at(()).items():
+            if isinstance(leaf.ty, TensorType | PrimType) and leaf.param not in self.free_sizes:
+                dtype = leaf.ty.dtype or "float32"
+                found += [(dtype, math.prod(sampler.shape(leaf.ty)))] * is_free(dtype, domain)
+        return found
+
+    def sampler(self, sizes: tuple[int, ...]) -> Sampler:
+        return Sampler(self._known | dict(zip(self.free_sizes, sizes, strict=True) if sizes else ()))
+
+    def _domains_at(self, sizes: tuple[int, ...]) -> dict[Leaf, Domain]:
+        if self.missing and sizes not in self._domains:
+            domains = Usage(self._module, self.sampler(sizes).size).of(self._function)
+            found = {leaf: domains[leaf.position].get(leaf.path, Domain()) for leaf in self.missing}
             # The first input is taken for the data, which the weights are scaled to suit.
-            found[leaf] = sampler.sample(leaf, domain._replace(fan_in=1) if leaf is leaves[0] else domain)
-    items = (found[leaf] for leaf in leaves)
-    names = _distinct(param.name for param in function.params)
-    return {key: _assembled(ty, items) for key, ty in zip(names, types, strict=True)}
+            if (first := self.leaves[0]) in found:
+                found[first] = found[first]._replace(fan_in=1)
+            self._domains[sizes] = found
+        return self._domains.get(sizes, {})
+
+    def draw(self, sizes: tuple[int, ...] = (), seed: int = 0, style: Style = PLAIN) -> dict[str, Any]:
+        """The arguments by name. `sizes` has one for each of `free_sizes`, or none for the default."""
+        sampler = self.sampler(sizes)
+        found = {leaf: sampler.known[leaf.param] for leaf in self.leaves if leaf.param in sampler.known}
+        found |= self._found
+        wanted = {
+            leaf: sampler.request(leaf, domain, seed, style)
+            for leaf, domain in self._domains_at(sizes).items()
+            if leaf not in found
+        }
+        new = [request for request in wanted.values() if request not in self._drawn]
+        require_room(new, self._function.span)
+        self._drawn |= {request: request.sample() for request in new}
+        items = (found[leaf] if leaf in found else self._drawn[wanted[leaf]] for leaf in self.leaves)
+        names = _distinct(param.name for param in self._function.params)
+        return dict(zip(names, assembled(self._function, items), strict=True))
 
 
 def flatten(value: Any, name: str = "output", ty: Type | None = None) -> dict[str, Array]:
@@ -134,30 +183,12 @@ def _distinct(names: Iterable[str]) -> list[str]:
     return list(found)
 
 
-def _leaf_types(ty: Type, path: Path = ()) -> Iterator[tuple[Path, Type]]:
-    if isinstance(ty, TupleType):
-        for index, field in enumerate(ty.fields):
-            yield from _leaf_types(field, (*path, index))
-    else:
-        yield path, ty
-
-
-def _assembled(ty: Type, items: Iterator[Any]) -> Any:
-    return (
-        tuple([_assembled(field, items) for field in ty.fields]) if isinstance(ty, TupleType) else next(items)
-    )
-
-
-def _identifier(key: str) -> str:
-    return re.sub(r"\W", "_", key)
-
-
 def _readers(file: PathLike, opened: ExitStack) -> dict[str, Callable[[], Any]]:
     """A file's arrays by the name of the input that each is for."""
     arrays = open_arrays(file, opened)
     keys: dict[str, list[str]] = {}
     for key in arrays:
-        keys.setdefault(_identifier(key), []).append(key)
+        keys.setdefault(identifier(key), []).append(key)
 
     def read(name: str) -> Array:
         if name not in arrays and len(keys[name]) > 1:
@@ -170,41 +201,30 @@ def _readers(file: PathLike, opened: ExitStack) -> dict[str, Callable[[], Any]]:
 
 
 def _read(
-    leaves: list[_Leaf], files: Iterable[PathLike], named: Mapping[str, PathLike], given: Mapping[str, Any]
-) -> dict[_Leaf, Any]:
+    leaves: list[Leaf], files: Iterable[PathLike], named: Mapping[str, PathLike], given: Mapping[str, Any]
+) -> dict[Leaf, Any]:
     with ExitStack() as opened:
         readers = {name: read for file in files for name, read in _readers(file, opened).items()}
         names = {leaf.name for leaf in leaves}
         for key, file in named.items():
-            if _identifier(key) not in names:
+            if identifier(key) not in names:
                 raise fault("unknown-input", f"there is no input `{key}`", help=suggest(key, names))
             arrays = list(open_arrays(file, opened).values())
             if len(arrays) != 1:
                 raise fault("bad-argument", f"expected one array in {file} for `{key}`, found {len(arrays)}")
-            readers[_identifier(key)] = arrays[0]
+            readers[identifier(key)] = arrays[0]
         found = {}
         for leaf in leaves:
             if leaf.param.name in given or leaf.name in given:
-                found[leaf] = given[leaf.name] if leaf.name in given else _item(given[leaf.param.name], leaf)
+                found[leaf] = given[leaf.name] if leaf.name in given else leaf.item_of(given[leaf.param.name])
             elif leaf.name in readers:
                 found[leaf] = restore_dtype(readers[leaf.name](), getattr(leaf.ty, "dtype", None))
     return {leaf: values.accept(value, leaf.ty) for leaf, value in found.items()}
 
 
-def _item(value: Any, leaf: _Leaf) -> Any:
-    for index in leaf.path:
-        if not isinstance(value, tuple | list) or index >= len(value):
-            message = f"expected a tuple with an item {index} for the input `{leaf.param.name}`"
-            raise fault("type-mismatch", message, leaf.span)
-        value = value[index]
-    return value
-
-
-def _dimensions(leaves: list[_Leaf], found: dict[_Leaf, Any], dims: Mapping[str, int]) -> dict[Var, Any]:
+def _dimensions(leaves: list[Leaf], found: dict[Leaf, Any], dims: Mapping[str, int]) -> dict[Var, Any]:
     """The variables that `dims` and the inputs fix, once those inputs are checked."""
-    variables = [
-        var for leaf in leaves for var in (*leaf.ty.variables, leaf.param) if isinstance(var, SymVar)
-    ]
+    variables = scalar_variables(leaves)
     names = {var.name for var in variables}
     for name in sorted(dims.keys() - names):
         hint = suggest(name, names) or f"the signature has {', '.join(sorted(names)) or 'none'}"
@@ -220,92 +240,6 @@ def _dimensions(leaves: list[_Leaf], found: dict[_Leaf, Any], dims: Mapping[str,
     return known
 
 
-def _missing(leaf: _Leaf) -> Error:
+def _missing(leaf: Leaf) -> Error:
     message = f"the input `{leaf.name}` of type {leaf.ty} was not given"
     return fault("missing-input", message, leaf.span, help="give it in a file, or ask for random inputs")
-
-
-class _Sampler:
-    def __init__(self, known: dict[Var, Any], seed: int) -> None:
-        self.known, self.seed = known, seed
-
-    def size(self, dim: Dim) -> int:
-        if isinstance(dim, int):
-            return dim
-        try:
-            return int(evaluate(dim, {var: self.known.get(var, DEFAULT_SIZE) for var in variables_in(dim)}))
-        except Error:  # An extent within a kernel may depend on its data.
-            return DEFAULT_SIZE
-
-    def shape(self, ty: TensorType | ShapeType) -> tuple[int, ...]:
-        stated = ty.shape if isinstance(ty, TensorType) else ty.values
-        if isinstance(stated, Var) and isinstance(stated.ty, ShapeType):
-            return self.known.get(stated) or self.shape(stated.ty)
-        if isinstance(stated, tuple):
-            return tuple(map(self.size, stated))
-        return (DEFAULT_SIZE,) * (_DEFAULT_RANK if ty.ndim < 0 else ty.ndim)
-
-    def require_room(self, leaves: list[_Leaf], span: Span | None) -> None:
-        """Refuse inputs that cannot fit before any is made, since the system would swap rather than fail."""
-        total = draft = 0
-        for leaf in leaves:
-            if not isinstance(leaf.ty, TensorType):
-                continue
-            shape, dtype = self.shape(leaf.ty), leaf.ty.dtype or "float32"
-            try:
-                size = values.byte_size(shape, dtype)
-                values.require_room(size, f"the input `{leaf.name}`")
-            except Error as error:
-                raise error.at(leaf.span) from None
-            total += size
-            if (drawn := _drawn_as(dtype)) != dtype:
-                draft = max(draft, math.prod(shape) * np.dtype(drawn).itemsize)
-        if total + draft > _ALWAYS_FITS and total + draft > (free := free_memory()):
-            message = f"the random inputs need {total + draft:,} bytes, and only {free:,} are available"
-            raise fault("out-of-memory", message, span)
-
-    def sample(self, leaf: _Leaf, domain: Domain) -> Any:
-        ty = leaf.ty
-        # Each input has a stream of its own, so giving one leaves the others as they were.
-        generator = np.random.default_rng([self.seed % 2**64, leaf.position, len(leaf.path), *leaf.path])
-        if isinstance(ty, ShapeType):
-            return self.shape(ty)
-        if isinstance(ty, PrimType) and ty.dtype != "handle":
-            if dtypes.is_integer(ty.dtype) and domain.bound is None:
-                return min(DEFAULT_SIZE, dtypes.integer_range(ty.dtype)[-1])
-            return _random(generator, (), ty.dtype, domain).item()
-        if ty is ANY and leaf.name == _EFFECT_TOKEN:
-            return None
-        if not isinstance(ty, TensorType):
-            raise fault("missing-input", f"the input `{leaf.name}` of type {ty} cannot be made up", leaf.span)
-        try:
-            return _random(generator, self.shape(ty), ty.dtype or "float32", domain)
-        except MemoryError:
-            raise fault("out-of-memory", f"there is not enough memory for `{leaf.name}`", leaf.span) from None
-
-
-def _drawn_as(dtype: str) -> str:
-    """The dtype in which NumPy's generator makes values for this one."""
-    if dtypes.is_float(dtype):
-        return "float32"
-    return dtype if dtype == "bool" or dtype in dtypes.COMMON else "int64"
-
-
-def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: str, domain: Domain) -> Array:
-    if dtype == "bool":
-        return np.asarray(generator.integers(0, 2, shape, bool))
-    if dtypes.is_integer(dtype):
-        # Without a bound, small and never zero: safe as a divisor, a shift or a size.
-        low, high = (1, 5) if domain.bound is None else (0, max(domain.bound, 1))
-        high = min(high, dtypes.integer_range(dtype).stop)
-        drawn = generator.integers(min(low, high - 1), high, shape, _drawn_as(dtype))
-        return np.asarray(drawn).astype(numpy_dtype(dtype), copy=False)
-    scale = 1 / math.sqrt(max(domain.fan_in, 1))
-    if domain.interval:
-        array = np.asarray(generator.random(shape, np.float32))
-        array *= domain.interval[1] - domain.interval[0]
-        array += domain.interval[0]
-    else:
-        array = np.asarray(generator.standard_normal(shape, np.float32))
-    array *= scale
-    return array.astype(numpy_dtype(dtype), copy=False)

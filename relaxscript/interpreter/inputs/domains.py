@@ -4,18 +4,20 @@ Domains flow backwards, from the ops and kernels that need something of an opera
 An op's needs are in its record.
 """
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from relaxscript.analysis.call_graph import CallGraph
+from relaxscript.interpreter.inputs.kernel_domains import kernel_domains
 from relaxscript.ir import (
     Body,
     Call,
     Dim,
     Expr,
+    ExternFunc,
     Function,
     GetItem,
+    GlobalVar,
     If,
     MatchCast,
     Module,
@@ -26,10 +28,10 @@ from relaxscript.ir import (
     dtypes,
     tir,
 )
-from relaxscript.ir.traversal import walk
+from relaxscript.ir.traversal import variables_in
 from relaxscript.ops import op_of
 from relaxscript.ops.calling import CallSite, call_site
-from relaxscript.ops.domains import ABOVE_ONE, POSITIVE, WITHIN_ONE, Domain, Site, is_small_whole_power
+from relaxscript.ops.domains import POSITIVE, Domain, Site
 
 # The indices that lead to a value within nested tuples.
 Path = tuple[int, ...]
@@ -37,12 +39,6 @@ Path = tuple[int, ...]
 
 # The domain of each tensor within a value.
 Domains = dict[Path, Domain]
-# What a kernel's intrinsics need of their first argument.
-_INTRINSICS = {
-    **dict.fromkeys(("sqrt", "rsqrt", "log", "log2", "log10", "log1p", "pow"), POSITIVE),
-    **dict.fromkeys(("asin", "acos", "atanh"), WITHIN_ONE),
-    "acosh": ABOVE_ONE,
-}
 _CALL_DEPTH = 50
 
 
@@ -52,20 +48,19 @@ class Usage:
     def __init__(self, module: Module, size: Callable[[Dim], int]) -> None:
         self._calls, self.size = CallGraph(module), size
         self._found: dict[Any, list[Domains]] = {}
-        self._depth = 0
+        self._active: set[Any] = set()
 
     def of(self, function: Function | tir.PrimFunc, result: Domains | None = None) -> list[Domains]:
         """The domains of each parameter, given those of the result (for a kernel, by parameter)."""
         key = function, tuple(sorted((result or {}).items(), key=lambda item: item[0]))
-        if key not in self._found and self._depth < _CALL_DEPTH:
-            self._found[key] = []  # A recursive call adds nothing.
-            self._depth += 1
+        if key not in self._found and len(self._active) < _CALL_DEPTH:
+            self._active.add(function)
             needs: dict[Any, Domains] = {}
             if isinstance(function, Function):
                 self._body(function.body, result or {}, needs)
             else:
                 self._kernel(function, result or {}, needs)
-            self._depth -= 1
+            self._active.remove(function)
             self._found[key] = [needs.get(param, {}) for param in function.params]
         return self._found.get(key, [])
 
@@ -73,6 +68,8 @@ class Usage:
         _need(needs, body.result, result)
         for binding in reversed(list(body.bindings)):
             self._value(binding.value, needs.get(binding.var, {}), needs)
+            for dimension in binding.var.ty.variables:
+                _need(needs, dimension, {(): POSITIVE})
 
     def _value(self, value: Expr, domains: Domains, needs: dict[Any, Domains]) -> None:
         if isinstance(value, MatchCast):
@@ -86,6 +83,7 @@ class Usage:
             self._body(value.body, {}, needs)
         elif site := call_site(value):
             self._call(site, domains, needs)
+            self._host_call(site, domains, needs)
         elif isinstance(value, Call):
             self._operands(value, _merged(domains.values()), needs)
         else:
@@ -93,7 +91,10 @@ class Usage:
 
     def _call(self, site: CallSite, result: Domains, needs: dict[Any, Domains]) -> None:
         function, args = self._calls.target(site.callee), getattr(site.args, "fields", ())
-        if function is None:
+        if function is None or function in self._active:
+            # A local or recursive function may count down from an integer.
+            if function or not isinstance(site.callee, GlobalVar | ExternFunc):
+                _need_counts(needs, args)
             return
         if site.outputs:
             result = {(len(args) + sum(path[:1]),): domain for path, domain in result.items()}
@@ -102,6 +103,12 @@ class Usage:
             result = {(i,): needs[arg][()] for i, arg in enumerate(args) if () in needs.get(arg, ())}
         for arg, wanted in zip(args, self.of(function, result), strict=False):
             _need(needs, arg, wanted)
+
+    def _host_call(self, site: CallSite, result: Domains, needs: dict[Any, Domains]) -> None:
+        """The builtins that stand for ops in a lowered program reshape, move or read their first argument."""
+        symbol, first = self._calls.symbol(site.callee) or "", site.argument(0)
+        if symbol.startswith("vm.builtin.") and first is not None:
+            _need(needs, first, {(): POSITIVE} if symbol.endswith("tensor_to_shape") else result)
 
     def _shape(self, operand: Expr | None) -> list[int]:
         ty = operand and operand.ty
@@ -114,40 +121,14 @@ class Usage:
                 operand = call.args[position]
                 for tensor in operand.fields if isinstance(operand, Tuple) else (operand,):
                     _need(needs, tensor, {(): domain})
+        if not op_of(call).domains and result.is_count and _is_integer(call):
+            _need_counts(needs, call.args)
 
     def _kernel(self, kernel: tir.PrimFunc, outputs: Domains, needs: dict[Any, Domains]) -> None:
-        for index, param in enumerate(kernel.params):
-            needs[param] = {(): outputs.get((index,), Domain())}
-        nodes = list(walk(kernel.body))
-        extents = {
-            n.var: self.size(n.extent) for n in nodes if isinstance(n, tir.Axis) and n.kind == "reduce"
-        }
-        for store in reversed([node for node in nodes if isinstance(node, tir.Store)]):
-            domain = needs.get(store.buffer, {}).get((), Domain())
-            for load, wanted in self._loads(store.value, domain, extents):
-                _need(needs, load.buffer, {(): wanted})
-
-    def _loads(self, expr: Any, domain: Domain, extents: dict[Any, int]) -> Iterator[tuple[tir.Load, Domain]]:
-        if isinstance(expr, tir.Load):
-            yield expr, domain
-            for index, extent in zip(expr.indices, expr.buffer.shape, strict=False):
-                for inner in walk(index):
-                    if isinstance(inner, tir.Load):
-                        yield inner, Domain(bound=self.size(extent))
-        elif isinstance(expr, PrimOp):
-            domains = [domain if expr.op in ("Cast", "if_then_else", "Select") else Domain()] * len(expr.args)
-            buffers = {getattr(arg, "buffer", arg) for arg in expr.args}
-            if expr.op in ("+", "*", "/") and len(buffers) > 1:
-                domains = [Domain(domain.interval)] * 2
-            if expr.op in _INTRINSICS and not (expr.op == "pow" and is_small_whole_power(expr.args[1])):
-                domains[0] = _INTRINSICS[expr.op]
-            elif expr.op in ("/", "//", "%"):
-                domains[1] = POSITIVE
-            elif expr.op == "*" and len(buffers) > 1 and dtypes.is_float(expr.dtype):
-                summed = {node for node in walk(expr) if node in extents}
-                domains = [domains[0]._replace(fan_in=math.prod(extents[axis] for axis in summed))] * 2
-            for arg, wanted in zip(expr.args, domains, strict=True):
-                yield from self._loads(arg, wanted, extents)
+        wanted = {param: outputs.get((index,), Domain()) for index, param in enumerate(kernel.params)}
+        needs.update(
+            {param: {(): domain} for param, domain in kernel_domains(kernel, wanted, self.size).items()}
+        )
 
 
 def _merged(domains: Iterable[Domain]) -> Domain:
@@ -157,10 +138,21 @@ def _merged(domains: Iterable[Domain]) -> Domain:
     return result
 
 
+def _is_integer(value: Any) -> bool:
+    return value is not None and dtypes.is_integer(getattr(value.ty, "dtype", None))
+
+
+def _need_counts(needs: dict[Any, Domains], operands: Iterable[Expr | None]) -> None:
+    for operand in filter(_is_integer, operands):
+        _need(needs, operand, {(): POSITIVE})
+
+
 def _need(needs: dict[Any, Domains], value: Any, domains: Domains) -> None:
     for path, domain in domains.items():
         if isinstance(value, Tuple) and path:
             _need(needs, value.fields[path[0]], {path[1:]: domain})
-        elif isinstance(value, Var | tir.Buffer):
+        elif isinstance(value, PrimOp) and (domain.is_count or domain.bound is not None):
+            _need_counts(needs, variables_in(value))
+        elif isinstance(value, Var):
             found = needs.setdefault(value, {})
             found[path] = found.get(path, Domain()).merged(domain)

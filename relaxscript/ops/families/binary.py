@@ -112,7 +112,11 @@ _define(
     "The remainder that has the sign of the divisor `x2`, with broadcasting.",
     domains=[domains.needs(domains.POSITIVE, 1)],
 )
-_define("left_shift", "The bits of `x1` moved up by `x2` places, with broadcasting.")
+_define(
+    "left_shift",
+    "The bits of `x1` moved up by `x2` places, with broadcasting.",
+    domains=[domains.needs(domains.SHIFT, 1)],
+)
 _define("log_add_exp", "`log(exp(x1) + exp(x2))`, with broadcasting.")
 _define("logical_and", "Whether both elements are non-zero, in the dtype of `x1`, with broadcasting.")
 _define("logical_or", "Whether either element is non-zero, in the dtype of `x1`, with broadcasting.")
@@ -129,8 +133,16 @@ _define(
     domains=[domains.needs(domains.POSITIVE, 1)],
 )
 _define("multiply", "The product of each pair of elements, with broadcasting.", domains=[domains.keeps_sign])
-_define("power", "`x1` to the power of `x2`, with broadcasting.", domains=[domains.power_base])
-_define("right_shift", "The bits of `x1` moved down by `x2` places, keeping the sign, with broadcasting.")
+_define(
+    "power",
+    "`x1` to the power of `x2`, with broadcasting.",
+    domains=[domains.power_base, domains.whole_exponent],
+)
+_define(
+    "right_shift",
+    "The bits of `x1` moved down by `x2` places, keeping the sign, with broadcasting.",
+    domains=[domains.needs(domains.SHIFT, 1)],
+)
 _define("subtract", "`x1` minus `x2`, with broadcasting.")
 
 _define_comparison("equal", "Whether `x1 == x2` for each pair of elements, with broadcasting.")

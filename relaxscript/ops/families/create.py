@@ -62,12 +62,14 @@ define(
     "zeros_like",
     _like,
     "Zeros in the shape of `x`, and in its dtype unless one is given.",
+    reads_only_type=True,
     layout=layout_rules.SAME_AXES,
 )
 define(
     "ones_like",
     _like,
     "Ones in the shape of `x`, and in its dtype unless one is given.",
+    reads_only_type=True,
     layout=layout_rules.SAME_AXES,
 )
 define("tril", _triangle, "Each matrix with zeros above diagonal `k`, which counts up from the main one.")
@@ -81,7 +83,7 @@ def full(shape: Shape, fill_value: Tensor, dtype: DType | None = None) -> Type:
     return _tensor(shape, dtype or fill_value.dtype)
 
 
-@op("full_like", layout=layout_rules.SAME_AXES)
+@op("full_like", reads_only_type=True, layout=layout_rules.SAME_AXES)
 def full_like(x: Tensor, fill_value: Tensor, dtype: DType | None = None) -> Type:
     """One value throughout the shape of `x`, and in its dtype unless one is given."""
     require_stated_rank(0, fill_value=fill_value)
@@ -99,7 +101,7 @@ def eye(n: Scalar, m: Scalar | None = None, k: Scalar = 0, dtype: DType = "float
     return TensorType((_size("n", integer("n", n)), _size("m", integer("m", m or n))), dtype)
 
 
-@op("eye_like")
+@op("eye_like", reads_only_type=True)
 def eye_like(x: Tensor, k: Scalar = 0, dtype: DType | None = None) -> Type:  # type: ignore[assignment]
     """A matrix in the shape of `x` with ones on diagonal `k` and zeros elsewhere."""
     require_rank(2, x=x)

@@ -213,7 +213,7 @@ def flip(data: Tensor, axis: Int) -> Type:
     return data
 
 
-@op("reverse_sequence")
+@op("reverse_sequence", domains=[domains.needs(domains.POSITIVE, 1)])
 def reverse_sequence(data: Tensor, seq_lengths: Tensor, seq_axis: Int = 1, batch_axis: Int = 0) -> Type:
     """Each sequence of a batch with its first `seq_lengths` elements reversed."""
     require_rank(1, seq_lengths=seq_lengths)

@@ -4,18 +4,19 @@ from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, PrimType, ShapeType, TensorType, Type
+from relaxscript.ops import domains
 from relaxscript.ops.kinds import Scalar, Shape, Tensor
 from relaxscript.ops.record import define, op
 from relaxscript.ops.traits import Folding
 
 
-@op("shape_of", folding=Folding.TYPE)
+@op("shape_of", folding=Folding.TYPE, reads_only_type=True)
 def shape_of(expr: Tensor) -> Type:
     """The shape of a tensor, as a value."""
     return ShapeType(expr.dims, expr.ndim)
 
 
-@op("size", places=False)
+@op("size", places=False, reads_only_type=True)
 def size(expr: Tensor) -> Type:
     """The number of elements, as an int64 tensor of rank 0."""
     return TensorType((), "int64")
@@ -28,7 +29,7 @@ def shape_to_tensor(expr: Shape) -> Type:
     return TensorType(None if rank < 0 else (rank,), "int64", ndim=1)
 
 
-@op("tensor_to_shape")
+@op("tensor_to_shape", domains=[domains.needs(domains.POSITIVE)])
 def tensor_to_shape(expr: Tensor) -> Type:
     """The shape whose dimensions are the elements of a vector."""
     if expr.ndim != 1:

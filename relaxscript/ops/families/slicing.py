@@ -142,7 +142,11 @@ def strided_slice(
     return TensorType(shape, x.dtype)
 
 
-@op("dynamic_strided_slice", sharing=Sharing.STRIDED, domains=[domains.rearranges])
+@op(
+    "dynamic_strided_slice",
+    sharing=Sharing.STRIDED,
+    domains=[domains.rearranges, *(domains.needs(domains.POSITIVE, bounds) for bounds in (1, 2, 3))],
+)
 def dynamic_strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Type:
     """Python's slice along every axis, with the bounds and strides in int64 tensors."""
     for name, bounds in {"begin": begin, "end": end, "strides": strides}.items():
