@@ -1,7 +1,7 @@
-"""Values at run time, and their outlines: what a plan knows of them.
+"""Run-time values, and abstract values, which are what a plan knows of them.
 
 A tensor is an ndarray, a shape a tuple of ints, a scalar a Python number, a tuple a tuple, and a string or
-dtype a str. A value's outline is the value with each array replaced by its `TensorType`, and each other
+dtype a str. An abstract value is the same with each array replaced by its `TensorType`, and each other
 object (a function, storage, whatever a host function made) by `ANY`.
 """
 
@@ -29,33 +29,33 @@ def _tensor_type(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Type:
     return TensorType(shape, dtype.name) if dtypes.lookup(dtype.name) else ANY
 
 
-def outline(value: Any) -> Any:
+def abstract_value(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return _tensor_type(value.shape, value.dtype)
     if isinstance(value, tuple):
-        return tuple(map(outline, value))
+        return tuple(map(abstract_value, value))
     return value if value is None or isinstance(value, int | float | str) else ANY
 
 
-def outline_of_type(ty: Type) -> Any:
-    """The outline that all values of a type have, or `ANY` if they differ."""
+def abstract_of_type(ty: Type) -> Any:
+    """The abstract value that all values of a type have, or `ANY` if they differ."""
     if isinstance(ty, TensorType) and ty.dims is not None and ty.dtype and not ty.variables:
         return ty.with_vdevice(None) if ty.vdevice else ty
     if isinstance(ty, ShapeType) and ty.values is not None and not ty.variables:
         return ty.values
     if isinstance(ty, TupleType):
-        fields = tuple(map(outline_of_type, ty.fields))
+        fields = tuple(map(abstract_of_type, ty.fields))
         return ANY if ANY in fields else fields
     return ANY
 
 
-def is_whole(outlined: Any) -> bool:
-    """Whether an outline is the value itself."""
-    return all(map(is_whole, outlined)) if type(outlined) is tuple else not isinstance(outlined, Type)
+def is_concrete(abstract: Any) -> bool:
+    """Whether an abstract value is the value itself."""
+    return all(map(is_concrete, abstract)) if type(abstract) is tuple else not isinstance(abstract, Type)
 
 
 def exact(item: Any) -> Any:
-    """A key for an outline or attribute that tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    """A key for an abstract value or attribute that tells 1 from 1.0 and True, and 0.0 from -0.0."""
     kind = type(item)
     if kind is tuple:
         return tuple(map(exact, item))
@@ -63,14 +63,14 @@ def exact(item: Any) -> Any:
 
 
 def signature(values: Sequence[Any]) -> tuple[Any, ...]:
-    """A key that values share when they have the same outlines."""
+    """A key that values share when they have the same abstract values."""
     if _ARRAY.issuperset(map(type, values)):
         return (*map(_shape, values), *map(_dtype, values))
     return tuple([(v.shape, v.dtype) if type(v) is np.ndarray else _key(v) for v in values])
 
 
 def _key(value: Any) -> Any:
-    return (tuple, signature(value)) if isinstance(value, tuple) else exact(outline(value))
+    return (tuple, signature(value)) if isinstance(value, tuple) else exact(abstract_value(value))
 
 
 def are_plain_arrays(values: Sequence[Any]) -> bool:
@@ -78,11 +78,11 @@ def are_plain_arrays(values: Sequence[Any]) -> bool:
     return _ARRAY.issuperset(map(type, values)) and all(dtype.isnative for dtype in set(map(_dtype, values)))
 
 
-def describe(outlined: Any) -> str:
-    if isinstance(outlined, tuple):
-        whole = is_whole(outlined) and len(outlined) <= 8
-        return repr(outlined) if whole else f"a tuple of length {len(outlined)}"
-    return "an object of another kind" if outlined is ANY else repr(outlined)[:200]
+def describe(abstract: Any) -> str:
+    if isinstance(abstract, tuple):
+        whole = is_concrete(abstract) and len(abstract) <= 8
+        return repr(abstract) if whole else f"a tuple of length {len(abstract)}"
+    return "an object of another kind" if abstract is ANY else repr(abstract)[:200]
 
 
 def accept(value: Any, ty: Type) -> Any:

@@ -236,7 +236,7 @@ def _dimensions(leaves: list[Leaf], found: dict[Leaf, Any], dims: Mapping[str, i
         if isinstance(leaf.ty, PrimType | ShapeType) and not leaf.path:
             known[leaf.param] = value
     expectations = [checks.Expectation(leaf.ty, f"the input `{leaf.name}`", leaf.span) for leaf in found]
-    checks.match(expectations, list(map(values.outline, found.values())), known)
+    checks.match(expectations, list(map(values.abstract_value, found.values())), known)
     return known
 
 

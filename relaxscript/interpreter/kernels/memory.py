@@ -19,13 +19,17 @@ class Storage:
 def _shape(value: Any) -> tuple[int, ...]:
     shape = value if isinstance(value, tuple) else (value,)
     if not all(type(size) is int for size in shape):
-        raise fault("type-mismatch", f"expected a shape, found {values.describe(values.outline(value))}")
+        raise fault(
+            "type-mismatch", f"expected a shape, found {values.describe(values.abstract_value(value))}"
+        )
     return shape
 
 
 def _dtype(value: Any) -> str:
     if not isinstance(value, str):
-        raise fault("type-mismatch", f"expected a dtype, found {values.describe(values.outline(value))}")
+        raise fault(
+            "type-mismatch", f"expected a dtype, found {values.describe(values.abstract_value(value))}"
+        )
     return value
 
 
@@ -61,7 +65,9 @@ def vm_alloc_storage(shape: Any, device: int, dtype: Any, scope: Any) -> Storage
 @kernel("memory.alloc_tensor", "vm.alloc_tensor")
 def alloc_tensor(storage: Any, offset: int, shape: Any, dtype: Any, device: int) -> Array:
     if not isinstance(storage, Storage):
-        raise fault("type-mismatch", f"expected storage, found {values.describe(values.outline(storage))}")
+        raise fault(
+            "type-mismatch", f"expected storage, found {values.describe(values.abstract_value(storage))}"
+        )
     return _place(storage.data, offset, _shape(shape), _dtype(dtype))
 
 

@@ -18,7 +18,7 @@ _FROM_HEAP = 1
 
 def _require(holds: bool, expected: str, value: Any, context: str) -> None:
     if not holds:
-        found = values.describe(values.outline(value))
+        found = values.describe(values.abstract_value(value))
         raise fault("type-mismatch", f"expected {expected}, found {found}", help=context or None)
 
 

@@ -12,7 +12,7 @@ from relaxscript.interpreter.tir.buffers import Pointer
 from relaxscript.interpreter.tir.expressions import element_of
 from relaxscript.interpreter.tir.lowering import Lowering
 from relaxscript.interpreter.tir.terms import Linear, Load, Memory, itemsize
-from relaxscript.interpreter.values import describe, outline
+from relaxscript.interpreter.values import abstract_value, describe
 from relaxscript.ir import SymVar, TensorType, dtypes, tir
 
 
@@ -35,7 +35,9 @@ def accepts(param: SymVar, value: Any) -> bool:
 
 
 def mismatch(kernel: tir.PrimFunc, param: Any, code: str, expected: str, value: Any) -> Error:
-    message = f"expected {expected} for `{param.name}` of `{kernel.name}`, found {describe(outline(value))}"
+    message = (
+        f"expected {expected} for `{param.name}` of `{kernel.name}`, found {describe(abstract_value(value))}"
+    )
     return fault(code, message, param.span or kernel.span)
 
 
@@ -54,7 +56,7 @@ def bind(
     for position, (param, arg) in enumerate(pairs):
         if isinstance(param, SymVar) or (isinstance(param, tir.Pointer) and not isinstance(arg, np.ndarray)):
             continue
-        if not isinstance(outline(arg), TensorType):
+        if not isinstance(abstract_value(arg), TensorType):
             raise mismatch(kernel, param, "type-mismatch", "a tensor", arg)
         place = places.get(position)
         shared = place and memories[place.owner]

@@ -1,4 +1,4 @@
-"""Matching values, by their outlines, against the types that a program states for them."""
+"""Matches abstract values against the types that a program states for them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -29,10 +29,10 @@ class Expectation(NamedTuple):
     span: Span | None
 
 
-def match(expectations: Sequence[Expectation], outlines: Sequence[Any], known: dict[Var, Any]) -> None:
-    """Check each outline, and add to `known` the dimension variables that the types define."""
+def match(expectations: Sequence[Expectation], abstracts: Sequence[Any], known: dict[Var, Any]) -> None:
+    """Check each abstract value, and add to `known` the dimension variables that the types define."""
     origins: dict[Var, str] = {}
-    pairs = [(e, found) for e, found in zip(expectations, outlines, strict=True) if e.ty is not found]
+    pairs = [(e, found) for e, found in zip(expectations, abstracts, strict=True) if e.ty is not found]
     # A dimension such as `n + 1` may come before the one that defines `n`.
     for expectation, found in pairs:
         for var, size in _definitions(expectation.ty, found):

@@ -196,7 +196,7 @@ def located(error: Exception, span: Span | None) -> Error:
 def _holds(condition: Any, span: Span | None) -> bool:
     if isinstance(condition, int) or (isinstance(condition, np.ndarray) and condition.size == 1):
         return bool(condition)
-    found = values.describe(values.outline(condition))
+    found = values.describe(values.abstract_value(condition))
     raise fault("type-mismatch", f"expected a single bool as the condition, found {found}", span)
 
 
@@ -210,7 +210,8 @@ def _invoke(call: Instruction, registers: list[Any]) -> tuple[Code, list[Any]] |
             return function.code, function.frame(args)
         if not callable(function):
             raise fault(
-                "type-mismatch", f"expected a function, found {values.describe(values.outline(function))}"
+                "type-mismatch",
+                f"expected a function, found {values.describe(values.abstract_value(function))}",
             )
         registers[call.target] = values.accept(function(*args), call.detail)
     except (Error, MemoryError, RecursionError) as error:

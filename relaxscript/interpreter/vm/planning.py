@@ -1,7 +1,7 @@
-"""Plans: a stretch of instructions, worked out for the outlines of the values that it reads.
+"""Plans: a stretch of instructions, worked out for the abstract values of its inputs.
 
 Type rules, checks and shape arithmetic run once, here. A plan ends at control flow, and after a value
-whose outline only running can tell, so what follows such a value is planned on its own.
+whose abstract value only running can tell, so what follows such a value is planned on its own.
 """
 
 from collections.abc import Callable
@@ -53,12 +53,12 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    """Makes one plan. It holds for any registers that agree with these on the outlines of `reads`."""
+    """Makes one plan. It holds for any registers that agree with these on the abstract values of `reads`."""
 
     def __init__(self, host: Host, code: Code, registers: list[Any]) -> None:
         self.host, self.code, self.registers = host, code, registers
         self.reads: list[int] = []
-        self.outlines: dict[int, Any] = {}
+        self.abstracts: dict[int, Any] = {}
         self.folded: dict[int, Any] = {}
         # Registers that are never written, since another has the same value.
         self.aliases: dict[int, int] = {}
@@ -76,7 +76,7 @@ class Planner:
         while not self.unknown and (instruction := instructions[position]).do not in _CONTROL:
             sources = tuple([aliases.get(source, source) for source in instruction.sources])
             try:
-                _HANDLERS[instruction.do](self, instruction, sources, tuple(map(self._outline, sources)))
+                _HANDLERS[instruction.do](self, instruction, sources, tuple(map(self._abstract_at, sources)))
             except Error as error:
                 if position == start:
                     raise error.at(instruction.span) from None
@@ -102,43 +102,43 @@ class Planner:
         fresh = following.do is Do.RETURN and following.sources[0] in own
         return Plan(presets, actions, end, control, self.spans, fresh, [None] * self.spares)
 
-    def _outline(self, register: int) -> Any:
-        if register not in self.outlines:
-            self.outlines[register] = values.outline(self.registers[register])
+    def _abstract_at(self, register: int) -> Any:
+        if register not in self.abstracts:
+            self.abstracts[register] = values.abstract_value(self.registers[register])
             if register not in self.code.literals:
                 self.reads.append(register)
-        return self.outlines[register]
+        return self.abstracts[register]
 
     def _fold(self, target: int, value: Any) -> None:
-        self.outlines[target] = self.folded[target] = value
+        self.abstracts[target] = self.folded[target] = value
 
-    def _step(self, step: Step, outline: Any) -> None:
+    def _step(self, step: Step, abstract: Any) -> None:
         self.steps.append(step)
-        self.outlines[step.target] = outline
+        self.abstracts[step.target] = abstract
 
-    def call(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def call(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         (call, variables, written, shares), target = instruction.detail, instruction.target
         op, count = call.op, len(call.args)
-        cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(outlines))
+        cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(abstracts))
         found = cache.get(key)
         if found is None:
-            known = dict(zip(variables, outlines[count:], strict=True))
-            found = specialise(op, call.args, with_values(call.attrs, known), outlines[:count])
+            known = dict(zip(variables, abstracts[count:], strict=True))
+            found = specialise(op, call.args, with_values(call.attrs, known), abstracts[:count])
             if len(cache) >= _SPECIALISED_LIMIT:
                 cache.clear()
             cache[key] = found
-        function, outline, kernel = found
-        if shares and op.converts and outline is outlines[0]:
+        function, abstract, kernel = found
+        if shares and op.converts and abstract is abstracts[0]:
             self.aliases[target] = sources[0]
         elif op.folding is Folding.TYPE:
-            self._fold(target, outline)
-        elif shares and op.sharing is Sharing.RESHAPE and outline is not ANY:
-            self._reshape(target, sources[0], outline)
+            self._fold(target, abstract)
+        elif shares and op.sharing is Sharing.RESHAPE and abstract is not ANY:
+            self._reshape(target, sources[0], abstract)
         elif shares and op.sharing is Sharing.TRANSPOSE:
-            axes = call.attributes["axes"] or tuple(reversed(range(outline.ndim)))
-            self._view(target, self._as_view(sources[0]).permuted(axes), outline)
-        elif kernel.rowwise and not written and self._gains_by_squeezing(call, sources, outline):
-            self._call_squeezed(instruction, sources, outline)
+            axes = call.attributes["axes"] or tuple(reversed(range(abstract.ndim)))
+            self._view(target, self._as_view(sources[0]).permuted(axes), abstract)
+        elif kernel.rowwise and not written and self._gains_by_squeezing(call, sources, abstract):
+            self._call_squeezed(instruction, sources, abstract)
         else:
             step = Step(function, sources[:count], target, Memory.NEW)
             if op.calls_host:
@@ -151,58 +151,58 @@ class Planner:
                 # The write may go through R.memory.view, which needs the elements in order.
                 step.function = partial(_run_contiguous, function)
             elif kernel.writes_out:
-                first = outline[0] if type(outline) is tuple else outline
+                first = abstract[0] if type(abstract) is tuple else abstract
                 if isinstance(first, TensorType):
-                    step.outs = tuple([source for source in step.sources if self.outlines[source] is first])
-            self._step(step, outline)
-            self.unknown = outline is ANY
+                    step.outs = tuple([source for source in step.sources if self.abstracts[source] is first])
+            self._step(step, abstract)
+            self.unknown = abstract is ANY
 
     def _as_view(self, register: int) -> View:
         """A register as a view of the start of its chain, so that the views in between can be skipped."""
-        return self.views.get(register) or View(register, self.outlines[register].dims)
+        return self.views.get(register) or View(register, self.abstracts[register].dims)
 
-    def _reshape(self, target: int, operand: int, outline: Any) -> int:
-        view = self._as_view(operand).reshaped(outline.dims) or View(operand, outline.dims)
-        return self._view(target, view, outline)
+    def _reshape(self, target: int, operand: int, abstract: Any) -> int:
+        view = self._as_view(operand).reshaped(abstract.dims) or View(operand, abstract.dims)
+        return self._view(target, view, abstract)
 
-    def _view(self, target: int, view: View, outline: Any) -> int:
+    def _view(self, target: int, view: View, abstract: Any) -> int:
         """Plan a view, and give its register. If an equal view exists, that is the earlier register."""
-        whole = self.outlines[view.source]
+        whole = self.abstracts[view.source]
         holder = (
-            view.source if whole is outline and not view.axes else self.viewed_in.setdefault(view, target)
+            view.source if whole is abstract and not view.axes else self.viewed_in.setdefault(view, target)
         )
         if holder != target:
             self.aliases[target] = holder
         else:
             self.views[target], memory = view, Memory.VIEW if view.axes else Memory.SAME
             step = Step(view.function(whole.dims), (view.source,), target, memory, optional=True)
-            self._step(step, outline)
+            self._step(step, abstract)
         return holder
 
-    def _gains_by_squeezing(self, call: Call, sources: tuple[int, ...], outline: Any) -> bool:
+    def _gains_by_squeezing(self, call: Call, sources: tuple[int, ...], abstract: Any) -> bool:
         """Whether an operand was only given a first axis of size 1, which the op does not look at."""
-        if not isinstance(outline, TensorType) or not (shape := shape_of(outline))[1:] or shape[0] != 1:
+        if not isinstance(abstract, TensorType) or not (shape := shape_of(abstract))[1:] or shape[0] != 1:
             return False
         views = [self.views[source] for source in sources if source in self.views]
         if not any(
-            view[1:] == (shape, ()) and self.outlines[view.source].dims == shape[1:] for view in views
+            view[1:] == (shape, ()) and self.abstracts[view.source].dims == shape[1:] for view in views
         ):
             return False
         attributes = call.attributes
         return all(-len(shape) < axis < 0 for axis in attributes.get("axes", (attributes.get("axis", -1),)))
 
-    def _call_squeezed(self, instruction: Instruction, sources: tuple[int, ...], outline: Any) -> None:
+    def _call_squeezed(self, instruction: Instruction, sources: tuple[int, ...], abstract: Any) -> None:
         """Exported models reshape around each product. With the axis added last, those reshapes cancel."""
 
         def squeezed(source: int) -> int:
-            ty = self.outlines[source]
-            if not isinstance(ty, TensorType) or ty.ndim < outline.ndim:
+            ty = self.abstracts[source]
+            if not isinstance(ty, TensorType) or ty.ndim < abstract.ndim:
                 return source
             return self._reshape(self._spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
 
         sources, result = tuple(map(squeezed, sources)), self._spare(instruction)
-        self.call(instruction._replace(target=result), sources, tuple(map(self._outline, sources)))
-        self._reshape(instruction.target, result, outline)
+        self.call(instruction._replace(target=result), sources, tuple(map(self._abstract_at, sources)))
+        self._reshape(instruction.target, result, abstract)
 
     def _spare(self, instruction: Instruction) -> int:
         """A register beyond the code's own, for use within this plan."""
@@ -211,15 +211,15 @@ class Planner:
         self.spans[register] = instruction.span
         return register
 
-    def gather(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
-        if values.is_whole(outlines):
-            self._fold(instruction.target, outlines)
+    def gather(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
+        if values.is_concrete(abstracts):
+            self._fold(instruction.target, abstracts)
         else:
             self.tuples[instruction.target] = sources
-            self._step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), outlines)
+            self._step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), abstracts)
 
-    def item(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
-        index, target, whole = instruction.detail, instruction.target, outlines[0]
+    def item(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
+        index, target, whole = instruction.detail, instruction.target, abstracts[0]
         if type(whole) is not tuple or not -len(whole) <= index < len(whole):
             raise fault(
                 "type-mismatch", f"expected a tuple with an item {index}, found {values.describe(whole)}"
@@ -229,32 +229,32 @@ class Planner:
         else:
             self._step(Step(itemgetter(index), sources, target, Memory.SAME, optional=True), whole[index])
 
-    def move(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def move(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         self.aliases[instruction.target] = sources[0]
 
-    def compute(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def compute(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         expr, variables = instruction.detail
         key = getattr(expr, "values", expr)
         if key not in self.computed:
-            self.computed[key] = compute(expr, dict(zip(variables, outlines, strict=True)))
+            self.computed[key] = compute(expr, dict(zip(variables, abstracts, strict=True)))
         self._fold(instruction.target, self.computed[key])
 
-    def check(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def check(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         expectations, variables, new = instruction.detail
-        known = dict(zip(variables, outlines[len(expectations) :], strict=True))
-        checks.match(expectations, outlines[: len(expectations)], known)
+        known = dict(zip(variables, abstracts[len(expectations) :], strict=True))
+        checks.match(expectations, abstracts[: len(expectations)], known)
         for var, register in new.items():
             self._fold(register, known[var])
 
-    def capture(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def capture(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         function = partial(self.host.capture, instruction.detail)
         self._step(Step(function, sources, instruction.target, Memory.KEPT), ANY)
 
-    def notify(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def notify(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         function = partial(self.host.notify, instruction.detail)
         self._step(Step(function, sources, instruction.target, Memory.KEPT), None)
 
-    def fail(self, instruction: Instruction, sources: tuple[int, ...], outlines: tuple[Any, ...]) -> None:
+    def fail(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         raise instruction.detail()
 
 

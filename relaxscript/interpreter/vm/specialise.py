@@ -1,4 +1,4 @@
-"""Choosing what runs an op on operands of given outlines: its type rule is applied, then its kernel bound."""
+"""Specialises an op for abstract operands: applies its type rule, then binds its kernel."""
 
 import inspect
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Specialised(NamedTuple):
     # Takes the operands alone.
     function: Callable[..., Any]
     # ANY when only running it tells.
-    outline: Any
+    abstract: Any
     kernel: Kernel
 
 
@@ -59,35 +59,35 @@ def with_values(attrs: tuple[Any, ...], known: dict[Var, Any]) -> tuple[Any, ...
 
 
 def specialise(
-    op: Op, args: tuple[Expr | None, ...], attrs: tuple[Any, ...], outlines: tuple[Any, ...]
+    op: Op, args: tuple[Expr | None, ...], attrs: tuple[Any, ...], abstracts: tuple[Any, ...]
 ) -> Specialised:
     kernel = kernels.find(op)
     if kernel is None:
         raise fault("cannot-run", f"{op} has no meaning on one CPU, so it cannot be run")
-    operands = tuple(arg and _operand(arg, arg.ty, found) for arg, found in zip(args, outlines, strict=True))
+    operands = tuple(arg and _operand(arg, arg.ty, found) for arg, found in zip(args, abstracts, strict=True))
     result = op.infer(operands, attrs)
     size = _byte_size(result)
     if op.sharing is Sharing.NONE:
         values.require_room(size, f"the result of {op}")
-    narrow = kernel.widen and (_widened(outlines) != outlines or _widened(result) is not result)
+    narrow = kernel.widen and (_widened(abstracts) != abstracts or _widened(result) is not result)
     offered = dict(zip(op.attribute_names, attrs, strict=True), result=_widened(result) if narrow else result)
     wanted = _keywords(kernel.function)
     keywords = {name: value for name, value in offered.items() if name in wanted}
     if "**" in wanted:
         keywords |= zip(op.attribute_names, attrs, strict=True)
     if kernel.planned:
-        function = kernel.function(*(_widened(outlines) if narrow else outlines), **keywords)
+        function = kernel.function(*(_widened(abstracts) if narrow else abstracts), **keywords)
     else:
         function = partial(kernel.function, **keywords) if keywords else kernel.function
     if narrow:
         function, kernel = partial(_run_widened, function, result), kernel._replace(writes_out=False)
     elif isinstance(result, TensorType) and result.ndim == 0 and not op.calls_host:
         function, kernel = partial(_run_to_array, function), kernel._replace(writes_out=False)
-    return Specialised(function, ANY if op.calls_host else values.outline_of_type(result), kernel)
+    return Specialised(function, ANY if op.calls_host else values.abstract_of_type(result), kernel)
 
 
 def _operand(written: Expr | None, ty: Type, found: Any) -> Expr:
-    """An operand as a type rule should see it, now that its outline is known."""
+    """An operand as a type rule should see it, now that its abstract value is known."""
     if isinstance(found, TensorType):
         return Var(getattr(written, "name", "operand"), found)
     if isinstance(ty, ShapeType):
