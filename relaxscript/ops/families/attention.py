@@ -85,7 +85,7 @@ def attention_bias(
 
 
 def _undo_printed_order(stored: dict[str, Any]) -> None:
-    """TVM prints both starts before both maxima, which is not the order that it reads. Ranks tell which."""
+    """TVM prints these operands in another order than it reads them. Their ranks show which order this is."""
     if (stored["max_seqlen_q"].ty.ndim, stored["seqstart_k"].ty.ndim) in ((1, 0), (-1, 0), (1, -1)):
         stored["max_seqlen_q"], stored["seqstart_k"] = stored["seqstart_k"], stored["max_seqlen_q"]
 

@@ -1,4 +1,4 @@
-"""Ops that make a tensor from a pattern, or lay a pattern over one."""
+"""Ops that create tensors, such as `zeros` and `arange`, and the triangular masks."""
 
 import math
 from typing import Annotated, Any

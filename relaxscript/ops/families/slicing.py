@@ -25,7 +25,7 @@ _FAR = 2**62
 
 
 def _indices(value: Expr) -> tuple[int | PrimExpr | None, ...]:
-    """The integers of a tuple, each None where only a variable holds it."""
+    """The integers of a tuple. If the tuple is a variable they are unknown, and each is None."""
     fields = instance(TupleType)(value.ty).fields
     if not all(dtypes.is_integer(instance(PrimType)(field).dtype) for field in fields):
         raise Unexpected
@@ -41,7 +41,7 @@ def _within(index: Dim, extent: Dim) -> Dim:
 
 
 def clamped_length(start: Dim, stop: Dim, extent: Dim) -> Dim:
-    """How far apart two non-negative indices are, once both are held within `extent`."""
+    """The length of `start:stop` along an axis of this extent, for indices that are not negative."""
     stop = _within(stop, extent) if stop != 0 else 0
     if start == 0:
         return stop
@@ -55,7 +55,7 @@ def _wrapped(index: PrimExpr, extent: Dim) -> Dim:
 
 
 def _from_front(index: Dim, extent: Dim) -> Dim:
-    """An index that counts from the back if negative, as one from the front."""
+    """An index counted from the front. A negative one counts from the back, as in Python."""
     if dims.non_negative(index):
         return index
     if isinstance(index, int):
