@@ -52,7 +52,8 @@ def _lists(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
         if node["type"] == "ffi.String":
             return str(node["data"])
         if node["type"].endswith(".StringImm"):
-            return str(node["data"]["value"])
+            value = node["data"]["value"]
+            return str(nodes[value]["data"] if isinstance(value, int) else value)
         if node["type"].endswith((".Constant", ".GenericConst")):
             index = node["data"].get("value", node["data"].get("data"))
             if index not in tensors and nodes[index]["type"].endswith(("Tensor", "NDArray")):
@@ -76,7 +77,10 @@ def _lists_up_to_0_21(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
             # Text that is not printable comes in base64, after eight bytes that hold its length.
             return str(node.get("repr_str") or base64.b64decode(node.get("repr_b64", ""))[8:].decode())
         if node["type_key"].endswith(".StringImm"):
-            return str(node["attrs"]["value"])
+            # The field holds the index of a string's node or, failing that, the text itself.
+            value = str(node["attrs"]["value"])
+            held = nodes[int(value)] if value.isdecimal() and int(value) < len(nodes) else None
+            return entry(held) if held and held["type_key"].endswith("String") else value
         if node["type_key"].endswith(".Constant"):
             # A tensor stands in the list beside the graph or, if there is none, is a node of its own.
             if (index := int(node["attrs"]["data"])) not in tensors:

@@ -172,6 +172,8 @@ def cast(value: Operand, dtype: str) -> PrimExpr:
     target = dtypes.info(dtype)
     if target.lanes != 1 and dtypes.info(expr.dtype).lanes == 1:
         return make("Broadcast", (cast(expr, target.element), IntImm(target.lanes, "int32")), dtype)
+    if type(expr) is PrimOp and expr.op == "Broadcast" and dtypes.info(expr.dtype).lanes == target.lanes:
+        return make("Broadcast", (cast(expr.args[0], target.element), expr.args[1]), dtype)
     if isinstance(expr, IntImm | FloatImm):
         return literal(bool(expr.value) if dtype == "bool" else expr.value, dtype)
     return make("Cast", (expr,), dtype)

@@ -102,6 +102,8 @@ def chosen_options(target: str | Mapping[str, Any]) -> dict[str, Any]:
         defaults["keys"] = (options["device"], *defaults["keys"])
     elif str(options.get("mtriple", "")).startswith(("arm", "aarch64")):
         defaults["keys"] = ("arm_cpu", *defaults["keys"])
+    if kind == "webgpu" and options.get("supports_subgroups"):
+        defaults["thread_warp_size"] = 32
     if _has_host(options):
         options["host"] = chosen_options(options["host"])
     chosen = {

@@ -1,5 +1,7 @@
 """Forms that TVM prints, some of which it cannot read back itself."""
 
+import json
+
 import pytest
 from support.kernel_text import assert_same, canonical, error, in_block, kernel
 
@@ -96,6 +98,7 @@ LLVM = '{"keys": ["cpu"], "kind": "llvm", "mtriple": "x86_64-conda-linux-gnu", "
         ),
         ("j = T.int32()\nT.bind(1, var=j)\nB[j] = 0", "j: T.let[T.int32] = 1\nB[j] = 0"),
         ("for i in range(T.ceildiv(n, 8)):\n    B[i] = 0", "for i in range((n + 7) // 8):\n    B[i] = 0"),
+        ("B[0:2] = T.broadcast(1, 2)", "B[0:2] = T.Broadcast(T.float32(1.0), 2)"),
         ("B[0] = T.int8(n) == 4", "B[0] = T.int8(n) == T.int8(4)"),
         ("B[0] = T.float16(n) < 0.5", "B[0] = T.float16(n) < T.float16(0.5)"),
         (
@@ -135,6 +138,19 @@ def test_the_extent_of_a_grid_stays_as_written():
 def test_buffers_of_one_element_are_dumped_as_scalars(typed, dumped):
     params = 'A: T.Buffer((1,), "int32"), B: T.Buffer((1,), "int32")'
     assert_same(kernel(typed, params), kernel(dumped, params))
+
+
+def test_a_message_in_the_metadata_is_the_text_that_it_refers_to():
+    nodes = [
+        {"type": "ffi.String", "data": "ir.StringImm"},
+        {"type": "ffi.String", "data": "a\nb"},
+        {"type": "ir.StringImm", "data": {"value": 1}},
+        {"type": "ffi.Array", "data": [2]},
+        {"type": "ffi.Map", "data": [0, 3]},
+    ]
+    block = f"metadata = tvm.ir.load_json({json.dumps({'root_index': 4, 'nodes': nodes})!r})\n"
+    text = block + kernel('assert A[0] > 0, metadata["ir.StringImm"][0]')
+    assert rx.parse(text)["f"].body[0].message == ("a\nb",)
 
 
 def test_a_signed_bit_can_be_one():

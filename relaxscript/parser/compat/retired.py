@@ -84,6 +84,9 @@ def _findings(kernel: tir.PrimFunc) -> Iterator[tuple[str, Span | None]]:
             described.add(item.buffer)
         elif isinstance(item, tir.Load | tir.Store | tir.Region) and item.buffer in described:
             yield f"an access to `{item.buffer.name}`, which has no memory here", place
+        elif isinstance(item, tir.Declare):
+            if any(isinstance(var, SymVar) and var not in seen for var in walk(item.buffer.shape)):
+                yield "a view whose size is a variable that nothing defines", place
         elif isinstance(item, tir.Attr):
             subject = item.subject.args[:1] if isinstance(item.subject, Opaque) else [item.subject]
             if any(isinstance(var, SymVar) and var not in seen for var in subject):

@@ -1,4 +1,4 @@
-"""Works out the expressions of a kernel: loads, regions, operators, and the members of buffers."""
+"""Evaluates the expressions of a kernel: loads, regions, operators, and the members of buffers."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class KernelEvaluator(Evaluator):
     def _let_in(self, node: s.Call) -> tir.LetIn:
         """`T.Let(body, where={var: value})`. In a loop's range, dumps declare `var` a line too late."""
         given = list(node.items)
-        if given and type(last := given[-1]) is Token and last.type == "SETTINGS":
+        if given and type(last := given[-1]) is Token and last.type == "KEYWORDS_PHRASE":
             given[-1:] = phrase_items(self.source, last)
         items = [item.value if type(item) is s.Keyword else item for item in given]
         if given and type(given[0]) is s.Keyword and given[0].name.text == "where":
@@ -253,7 +253,7 @@ def _like(value: Any, other: Any) -> Any:
 
 
 def _as_written(op: str, left: Any, right: Any) -> PrimExpr:
-    """TVM neither folds these nor turns them around, and a number takes the other operand's dtype."""
+    """A comparison, `and` or `or`. TVM does not fold these, and a number takes the other operand's dtype."""
     left, right = _like(left, right), _like(right, left)
     a, b = scalar.unify(left, right)
     if op in _LOGICAL and kind_of(a) != "bool":

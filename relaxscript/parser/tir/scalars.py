@@ -24,7 +24,7 @@ _TENSOR_MAP = "tensormap"
 
 
 class HandleWord(DTypeWord):
-    """`T.handle`: a type, or with a call a new pointer, which also serves as its type."""
+    """`T.handle` is a type. `T.handle(dtype, scope)` is an unnamed pointer, which can serve as a type too."""
 
     def _make(self, reader: Evaluator, dtype: Any = None, storage_scope: Any = "global") -> tir.Pointer:
         element = None if dtype in (None, "", "void") else dtype if dtype == _TENSOR_MAP else as_dtype(dtype)
@@ -81,7 +81,7 @@ def _extreme(which: str, reader: Evaluator, dtype: Any) -> PrimExpr:
 def _without_dtype(
     builtin: Builtin, reader: Evaluator, /, *args: Any, dtype: Any = None, **keywords: Any
 ) -> Any:
-    """Until 2023 every intrinsic was printed with its `dtype=`, which says nothing new."""
+    """Until 2023 every intrinsic was printed with `dtype=`. The operands decide it, so it is ignored."""
     return reader.invoke(builtin, list(args), keywords, reader.current)
 
 
@@ -125,7 +125,7 @@ word(WORDS, "T.any")(partial(_chain, "or"))
 
 
 def _python_extreme(choose: Callable[..., Any], reader: Evaluator, first: Any, *rest: Any) -> Any:
-    """Python's own `min` and `max`, which keep plain numbers plain."""
+    """Python's `min` and `max`: a Python number if all operands are, and otherwise a scalar expression."""
     values = first if not rest and first and isinstance(first, tuple | list) else (first, *rest)
     if all(isinstance(value, int | float) for value in values):
         return choose(values)

@@ -36,9 +36,9 @@ class SignatureReader(KernelEvaluator):
         self.builder = KernelBuilder()
         # The buffers that `A = T.Buffer(...)` described without memory, each with the name that it was given.
         self.described: dict[tir.Buffer, s.Expression] = {}
-        # The names that the current statement assigns and that nothing has taken yet, last first.
+        # The current statement's assignment targets, in reverse. Each new variable pops one as its name.
         self.targets: list[s.Expression] = []
-        # The dimension variables that the signature has mentioned, until a declaration claims each.
+        # Dimensions that the signature used before the body declared them, as in `n = T.int64()`.
         self._dimensions: dict[str, SymVar] = {}
 
     def signature(self) -> bool:
@@ -64,7 +64,7 @@ class SignatureReader(KernelEvaluator):
         return options["private"]
 
     def _landmarks(self, body: list[s.Statement]) -> Iterator[str]:
-        """The builtins that the statements call, and the keys of the function's attributes."""
+        """The names that tell which release a kernel is from: its builtins and its attributes' keys."""
         for node in body:
             calls = (
                 [item.value for item in node.items]
@@ -116,7 +116,7 @@ class SignatureReader(KernelEvaluator):
         return not re.search(rf"(?<![\w.]){re.escape(buffer.name)}\s*(\[|\.(?!source\b))", body)
 
     def expect_names(self, target: s.Expression | None) -> None:
-        """The variables that are made next take their names from this target."""
+        """Name the variables that are created next after the names in this assignment target."""
         self.targets = target.items[::-1] if type(target) is s.Display else [target] if target else []
 
     def next_name(self) -> tuple[str, Span | None]:
@@ -129,7 +129,7 @@ class SignatureReader(KernelEvaluator):
         return self.names[name] if self.is_defined(name) else None
 
     def _variable(self, like: SymVar | tir.Pointer) -> tuple[SymVar | tir.Pointer, bool]:
-        """A variable of the next name, and whether it is new rather than a dimension of the signature."""
+        """The variable for the next target, and whether it is new: the signature may have used it."""
         name, span = self.next_name()
         self.builder.retract(like)
         if isinstance(like, tir.Pointer):
@@ -148,14 +148,14 @@ class SignatureReader(KernelEvaluator):
         return known, False
 
     def declare_variable(self, like: SymVar | tir.Pointer) -> SymVar | tir.Pointer:
-        """`n = T.int64()`."""
+        """Read `n = T.int64()`, which declares a variable that something else must give a value."""
         var, is_new = self._variable(like)
         if is_new:
             self.builder.declare(var)
         return var
 
     def buffer(self, ty: BufferType) -> tir.Buffer:
-        """A buffer of the next name."""
+        """Create a buffer, named after the next assignment target."""
         name, span = self.next_name()
         shape = [self._quoted_size(size, span) if type(size) is str else size for size in ty.shape]
         options = dict(ty.options)
@@ -167,7 +167,7 @@ class SignatureReader(KernelEvaluator):
         return buffers.new_buffer(name, shape, ty.dtype, span=span, **options)
 
     def _quoted_size(self, size: str, span: Span | None) -> Any:
-        """A name in quotes is a new variable, unless it is one already."""
+        """Evaluate a dimension such as "n * 2". Each undefined name in it becomes a new variable."""
         if dtypes.lookup(size) and not self.is_defined(size):
             raise fault("type-mismatch", f"expected a buffer's dimension, found the dtype {size!r}")
         for name in _BARE_NAME.findall(size):
@@ -184,7 +184,7 @@ class SignatureReader(KernelEvaluator):
     def invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
         result = super().invoke(callee, args, keywords, node)
         if isinstance(result, SymVar | tir.Pointer) and not result.name:
-            # `T.int32()` stands for a type, or is given a name; it is no value as it is.
+            # An unnamed `T.int32()` has no value, so using it in an expression must be an error.
             self.builder.declare(result)
         return result
 

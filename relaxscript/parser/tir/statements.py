@@ -30,7 +30,7 @@ class KernelReader(SignatureReader):
     def __init__(self, context: Context, comments: CommentQueue, definition: s.Definition) -> None:
         super().__init__(context, comments, definition)
         self.threads: dict[SymVar, str] = {}
-        # Strings that stand as statements become comments, and wait here for the next statement.
+        # A string written as a statement becomes a comment, which is held here for the next statement.
         self._waiting: Comments | None = None
         self._kept: dict[str | int, Comments] = {}
 
@@ -68,7 +68,7 @@ class KernelReader(SignatureReader):
             raise
 
     def place(self) -> Place:
-        """The current statement's span and comments. Only the first to ask gets the comments."""
+        """The current statement's span and comments. The comments are taken, so a second call gets none."""
         node = self.statement
         if node is None:
             raise fault("misplaced", "a statement cannot stand in a kernel's signature")
@@ -125,7 +125,7 @@ class KernelReader(SignatureReader):
         return type(node) is s.Call and spellings.KERNEL_NAMES.get(name, name) in builtins.SCOPED
 
     def evaluate(self, value: Any) -> None:
-        """Beside other statements, `T.evaluate(0)` is nothing at all."""
+        """Add an expression as a statement. `T.evaluate(0)` does nothing, so it is dropped as in TVM."""
         if not is_constant(expr := scalar.convert(value), 0):
             self.builder.evaluate(expr, self.place())
 
@@ -280,7 +280,7 @@ class KernelReader(SignatureReader):
         return self.define(target, value)
 
     def _is_new(self, value: Any) -> bool:
-        """Whether the current statement made this variable, and did not just mention it."""
+        """Whether the current statement created this variable, rather than referring to an earlier one."""
         var = value.buffer if isinstance(value, tir.Load) else value
         return var is not None and var.span is not None and var.span.start >= self.statement.start
 
@@ -312,7 +312,7 @@ class KernelReader(SignatureReader):
         return buffers.load(buffer, [0])
 
     def declare_buffer(self, ty: BufferType) -> tir.Buffer:
-        """A view of the memory at `data`, whose scope it shares."""
+        """Declare a buffer. With `data` it is a view of that memory, and takes the memory's scope."""
         owner = owner_of(ty.data) or ty.data
         if isinstance(owner, tir.Buffer | tir.Pointer) and owner.scope != "global":
             ty = BufferType(ty.shape, ty.dtype, ty.data, {**ty.options, "scope": owner.scope})

@@ -1,4 +1,4 @@
-"""The values that only exist while a kernel is read. They are immutable, as the evaluator remembers them."""
+"""The values that only exist while a kernel is read. They are immutable, since the evaluator caches them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
