@@ -20,11 +20,16 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 
 
 def deduce(
-    allocations: Iterable[tir.Allocate], matches: Iterable[tir.Match], init: tir.Body | None, body: tir.Body
+    axes: Iterable[tir.Axis],
+    allocations: Iterable[tir.Allocate],
+    matches: Iterable[tir.Match],
+    init: tir.Body | None,
+    body: tir.Body,
 ) -> tuple[tuple[tir.Region, ...], tuple[tir.Region, ...]]:
     """What a block with these parts reads, and what it writes."""
     finder = _Finder({match.buffer: match.source for match in matches})
     finder.local.update(allocation.buffer for allocation in allocations)
+    finder.expressions(bound for axis in axes for bound in (axis.start, axis.extent))
     finder.statements((*(init or ()), *body))
     # A reduction does not read what it sets up itself.
     reads = {

@@ -91,6 +91,8 @@ LLVM = '{"keys": ["cpu"], "kind": "llvm", "mtriple": "x86_64-conda-linux-gnu", "
         ('T.call_extern("g", dtype="")', 'T.call_extern("void", "g")'),
         ('T.call_extern("handle", "g")', 'T.call_extern(T.handle().ty, "g")'),
         ('T.call_intrin("int32", "tirx.tvm_storage_sync", "shared")', 'T.tvm_storage_sync("shared")'),
+        ('T.Call("int32", "tirx.tvm_call_packed", ["g"])', 'T.call_packed("g")'),
+        ('T.Call("tirx.call_extern", ["g"], ret_ty="int8")', 'T.call_extern("int8", "g")'),
         ('T.call_llvm_intrin("int8", "llvm.ctpop.i8", 1)', 'T.call_llvm_intrin("int8", "llvm.ctpop", 1)'),
         (
             "B[T.ramp(0, 1, 4 * T.vscale())] = A[0 : 4 * T.vscale()]",
@@ -151,6 +153,11 @@ def test_a_message_in_the_metadata_is_the_text_that_it_refers_to():
     block = f"metadata = tvm.ir.load_json({json.dumps({'root_index': 4, 'nodes': nodes})!r})\n"
     text = block + kernel('assert A[0] > 0, metadata["ir.StringImm"][0]')
     assert rx.parse(text)["f"].body[0].message == ("a\nb",)
+
+
+def test_a_block_reads_what_the_ranges_of_its_axes_load():
+    text = canonical(in_block("v = T.axis.spatial(T.int32(A[7]), i)\nif v > 0:\n    B[v] = 0"))
+    assert "T.reads(A[7])" in text
 
 
 def test_a_signed_bit_can_be_one():

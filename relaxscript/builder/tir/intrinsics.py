@@ -114,7 +114,8 @@ def call(name: str, record: Intrinsic, args: tuple[Any, ...], keywords: dict[str
     result, count, named = record
     dtype = keywords.pop("dtype", None)
     if name in _TYPED_BY_POINTER and not (args and isinstance(args[0], str)):
-        args = (dtype or _element_dtype(args[_TYPED_BY_POINTER[name] :][:1]), *args)
+        element = dtype or _element_dtype(args[_TYPED_BY_POINTER[name] :][:1])
+        args = (element, *args) if element else args
     elif named and dtype is not None:
         args = (*args, dtype) if result else (dtype, *args)
     if len(args) != count and (count is not None or (isinstance(result, int) and len(args) <= result)):
@@ -159,14 +160,14 @@ def _dtype_argument(value: Any) -> Any:
     return value if isinstance(value, Opaque) else Opaque("T.handle") if dtype == "handle" else dtype
 
 
-def _element_dtype(pointers: tuple[Any, ...]) -> str:
-    """What the first of these points to."""
+def _element_dtype(pointers: tuple[Any, ...]) -> str | None:
+    """What the first of these points to, if that is known."""
     for item in walk(pointers):
         if isinstance(item, Buffer):
             return item.dtype
         if isinstance(item, Pointer) and item.element:
             return item.element
-    raise fault("bad-argument", "expected a dtype as the first argument, or a pointer whose dtype is known")
+    return None
 
 
 def _by_name(dtype: Any, op: Any = None, *args: Any) -> Any:
@@ -174,9 +175,9 @@ def _by_name(dtype: Any, op: Any = None, *args: Any) -> Any:
     if not isinstance(op, str):
         raise fault("bad-argument", f"expected an intrinsic's name in quotes, found {describe(op)}")
     name = op.removeprefix("tirx.").removeprefix("tir.")
-    record = INTRINSICS.get(name)
-    if record and not record.named and name != op and name not in _TYPED_BY_POINTER:
-        known = intrinsic(name, *args)
+    word = name.replace("tvm_call_", "call_")
+    if word in INTRINSICS and name != op and word not in (*_TYPED_BY_POINTER, "reinterpret"):
+        known = intrinsic(word, *args, dtype=dtype)
         if known.dtype in (_named_dtype(dtype), "void"):
             return known
     return dtype, op if name == op else f"tirx.{name}", *args

@@ -439,7 +439,7 @@ def _block(name: str, header: _Header, body: tir.Body, place: Place, deduce: boo
     part = header.parts.get
     reads, writes, init, where = part("reads"), part("writes"), part("init"), part("where")
     if deduce and (reads is None or writes is None):
-        read, written = regions.deduce(header.allocations, header.matches, init, body)
+        read, written = regions.deduce(header.axes, header.allocations, header.matches, init, body)
         reads, writes = read if reads is None else reads, written if writes is None else writes
     if is_constant(where, 1):
         where = None
