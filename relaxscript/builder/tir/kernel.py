@@ -20,13 +20,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from relaxscript import limits
-from relaxscript.analysis import regions
 from relaxscript.builder.tir import buffers
+from relaxscript.builder.tir.blocks import Header, is_same_declaration, make_block
 from relaxscript.builder.tir.scoping import check_bound
 from relaxscript.diagnostics import Span, fault
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, Variable, dtypes, scalar, tir
-from relaxscript.ir.arith.indices import extent_between, gap, is_constant, same
-from relaxscript.ir.arith.normal_form import spelling_key
+from relaxscript.ir.arith.indices import extent_between, gap, is_constant
 from relaxscript.ir.buffers import extent_of, kind_of
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.traversal import variables_in, walk
@@ -35,24 +34,6 @@ Place = tuple[Span | None, Comments | None]
 NOWHERE: Place = None, None
 _Parameter = TypeVar("_Parameter", bound=tir.Buffer | SymVar | tir.Pointer)
 _NOTHING = IntImm(0, "int32")
-
-
-class _Header:
-    """The declarations at the top of a block: axes, allocations, matches, regions and so on."""
-
-    def __init__(self) -> None:
-        self.axes: list[tir.Axis] = []
-        self.allocations: list[tir.Allocate] = []
-        self.matches: list[tir.Match] = []
-        # Buffers that a dump names with `T.Buffer` so that the header can mention them before they exist.
-        self.announced: dict[tir.Buffer, tir.Describe] = {}
-        # "where", "reads", "writes", "annotations" and "init".
-        self.parts: dict[str, Any] = {}
-        self.notes: dict[str, Comments] = {}
-
-    def bound_outside(self) -> tuple[Any, ...]:
-        """The parts that are worked out before the block's own buffers exist."""
-        return *self.axes, self.parts.get("where"), *self.allocations
 
 
 class _Frame:
@@ -65,7 +46,7 @@ class _Frame:
         close: Callable[[tir.Body], tir.Stmt | None],
         var: SymVar | None = None,
         is_loop: bool = False,
-        header: _Header | None = None,
+        header: Header | None = None,
     ) -> None:
         self.close = close
         self.var = var
@@ -79,7 +60,7 @@ class KernelBuilder:
         self.params: list[tir.Buffer | SymVar | tir.Pointer] = []
         self.attrs: dict[str, Any] = {}
         self.has_blocks = False
-        self._root = _Header()
+        self._root = Header()
         # The first block without deduced regions. If it is the whole body it is the root, which has none.
         self._as_root: tir.Block | None = None
         self._frames = [_Frame(lambda body: None, header=self._root)]
@@ -235,14 +216,14 @@ class KernelBuilder:
         self._open(_Frame(lambda body: tir.Launch(thread, count, var, body, *place), var))
 
     def block(self, name: str, place: Place = NOWHERE) -> None:
-        header = _Header()
+        header = Header()
         self.has_blocks = True
         first = len(self._frames) == 1 and self.is_empty
 
         def close(body: tir.Body) -> tir.Block:
             if first and not header.axes:
-                self._as_root = _block(name, header, body, place, deduce=False)
-            return _block(name, header, body, place, deduce=True)
+                self._as_root = make_block(name, header, body, place, deduce=False)
+            return make_block(name, header, body, place, deduce=True)
 
         self._open(_Frame(close, header=header))
 
@@ -252,7 +233,7 @@ class KernelBuilder:
             depth -= 1
         return depth
 
-    def _header(self, what: str, *mentioned: Any, root: bool = False) -> _Header:
+    def _header(self, what: str, *mentioned: Any, root: bool = False) -> Header:
         """The innermost block's header, after checking that `mentioned` uses nothing from its body."""
         frames = self._frames
         depth = self._block_depth()
@@ -343,7 +324,7 @@ class KernelBuilder:
         header = self._header("T.sblock_alloc_buffer", buffer.shape, buffer.storage, root=True)
         span, comments = place
         for earlier, statement in header.announced.items():
-            if _is_same_declaration(earlier, buffer) and earlier not in walk(header.bound_outside()):
+            if is_same_declaration(earlier, buffer) and earlier not in walk(header.bound_outside()):
                 self._frames[self._block_depth() - 1].statements.remove(header.announced.pop(earlier))
                 buffer, comments = earlier, merge_comments(statement.comments, comments)
                 break
@@ -406,7 +387,7 @@ class KernelBuilder:
         if self._as_root and len(body) == 1 and not self._root.allocations:
             body = (self._as_root,)
         elif self.has_blocks or self._root.allocations:
-            body = (_block("root", self._root, body, (fields.get("span"), None), deduce=False),)
+            body = (make_block("root", self._root, body, (fields.get("span"), None), deduce=False),)
         for param in self.params:
             if isinstance(param, tir.Buffer):
                 self._bind_sizes(param)
@@ -418,32 +399,8 @@ class KernelBuilder:
 _ZEROS: dict[str, PrimExpr] = {dtype: IntImm(0, dtype) for dtype in buffers.INDEX_DTYPES}
 
 
-def _is_same_declaration(a: tir.Buffer, b: tir.Buffer) -> bool:
-    alike = (a.name, a.dtype, a.scope, len(a.shape)) == (b.name, b.dtype, b.scope, len(b.shape))
-    return alike and all(map(same, a.shape, b.shape)) and _placement(a) == _placement(b)
-
-
-def _placement(buffer: tir.Buffer) -> Any:
-    storage = buffer.storage or tir.Storage()
-    return spelling_key((*storage.strides, storage.elem_offset)), storage.hints
-
-
 def _condition(value: Any) -> PrimExpr:
     expr = scalar.convert(value)
     if kind_of(expr) in ("float", "handle"):
         raise fault("dtype-mismatch", f"expected a bool as the condition, found {expr.dtype}")
     return expr
-
-
-def _block(name: str, header: _Header, body: tir.Body, place: Place, deduce: bool) -> tir.Block:
-    part = header.parts.get
-    reads, writes, init, where = part("reads"), part("writes"), part("init"), part("where")
-    if deduce and (reads is None or writes is None):
-        read, written = regions.deduce(header.axes, header.allocations, header.matches, init, body)
-        reads, writes = read if reads is None else reads, written if writes is None else writes
-    if is_constant(where, 1):
-        where = None
-    return tir.Block(
-        name, tuple(header.axes), where, tuple(header.allocations), tuple(header.matches), init, body,
-        reads or (), writes or (), part("annotations") or None, *place, header.notes or None,
-    )  # fmt: skip
