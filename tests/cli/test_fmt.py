@@ -126,3 +126,11 @@ def test_patch_applies_random_diffs(seed):
 def test_a_terminal_is_not_sent_a_comments_escapes(flags):
     output = on_terminal("fmt", *flags, write("a.rx", UNTIDY.replace("café", "\x1b[2J")))
     assert "# \\x1b[2J" in output and "\x1b[2J" not in output
+
+
+def test_what_tvm_cannot_say_is_printed_with_a_warning():
+    text = "@T.prim_func\ndef f():\n    T.ptx_wait_group(0)\n"
+    result = invoke("fmt", write("a.rx", text))
+    assert (result.exit_code, result.stdout) == (0, text)
+    assert "warning[inexpressible]: TVM 0.27 has no way to say this `T.ptx_wait_group`" in result.stderr
+    assert "a.rx:3:5" in result.stderr
