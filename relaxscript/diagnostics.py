@@ -9,16 +9,41 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 
+class Cell(NamedTuple):
+    """A notebook's cell, or what it printed. Cells of every type count, from 1."""
+
+    number: int
+    output: bool = False
+
+    def __str__(self) -> str:
+        return f"cell {self.number}{' output' * self.output}"
+
+
 class Source:
     """A text, with `\\n` line ends, and the name that it is reported under."""
 
-    def __init__(self, text: str, path: str = "<string>") -> None:
+    def __init__(
+        self, text: str, path: str = "<string>", cell: Cell | None = None, shown: str | None = None
+    ) -> None:
         self.text = text
         self.path = path
+        self.cell = cell
+        # The text as the user sees it. It differs where a margin, such as Markdown's `> `, was blanked.
+        self.shown = text if shown is None else shown
+        # The part of the text that is read. Offsets always count from the start of the whole text.
+        self.start, self.end = 0, len(text)
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}:{self.cell}" if self.cell else self.path
+
+    @property
+    def script(self) -> str:
+        return self.text[self.start : self.end]
 
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.split("\n")
+        return self.shown.split("\n")
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -28,6 +53,22 @@ class Source:
         """The line and column of an offset, both counted from 1, in code points."""
         line = bisect_right(self.line_starts, offset)
         return line, offset - self.line_starts[line - 1] + 1
+
+
+class Excerpt(Source):
+    """The whole lines `start:end` of a source, such as one script of a Python file."""
+
+    def __init__(self, whole: Source, start: int, end: int) -> None:
+        super().__init__(whole.text, whole.path, whole.cell, whole.shown)
+        self.whole, self.start, self.end = whole, start, end
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.whole.lines
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return self.whole.line_starts
 
 
 class Span:
@@ -46,7 +87,7 @@ class Span:
 
     def __repr__(self) -> str:
         line, column = self.source.position(self.start)
-        return f"{self.source.path}:{line}:{column}"
+        return f"{self.source.name}:{line}:{column}"
 
 
 def whole_file(path: str) -> Span:
@@ -77,6 +118,11 @@ class Diagnostic(NamedTuple):
     @property
     def path(self) -> str:
         return self.span.source.path if self.span else "<python>"
+
+    @property
+    def cell(self) -> Cell | None:
+        """In a notebook, the cell within which the lines count."""
+        return self.span.source.cell if self.span else None
 
     @property
     def line(self) -> int:

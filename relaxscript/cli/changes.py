@@ -62,5 +62,5 @@ def _definition(what: str, name: str, source: Source) -> Span:
         "module attribute": rf"""(?s)\bmodule_attrs\b(?:.*?(["']{word}["'])\s*:)?""",
         "global info": rf"""(?s)\bmodule_global_infos\b(?:.*?(["']{word}["'])\s*:)?""",
     }[what]
-    found = re.search(pattern, source.text)
-    return Span(source, *(found.span(found.lastindex or 0) if found else (0, 0)))
+    found = re.compile(pattern).search(source.text, source.start, source.end)
+    return Span(source, *(found.span(found.lastindex or 0) if found else (source.start, source.start)))

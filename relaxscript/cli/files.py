@@ -2,46 +2,34 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from relaxscript import limits
-from relaxscript.diagnostics import Error, fault, whole_file
-from relaxscript.parser import Analysis, analyse, decode
+from relaxscript.diagnostics import fault, whole_file
+from relaxscript.parser import Analysis
+from relaxscript.sources import SourceFile, split_name
+from relaxscript.sources.files import kind_of
+from relaxscript.sources.folders import files_under
 
 STDIN = STDOUT = "-"
 
 
-def expand(paths: Sequence[str]) -> list[str]:
-    """The scripts that the paths name or contain. Finding none is an error."""
-    if found := find(paths, ".rx"):
+def expand(paths: Sequence[str], *more_suffixes: str) -> list[str]:
+    """The files that the paths name or contain. Finding none is an error."""
+    if found := find(paths, ".rx", *more_suffixes):
         return found
-    raise fault("no-files", f"there is no .rx file under {', '.join(paths)}")
+    raise fault(
+        "no-files", f"there is no {' or '.join(('.rx', *more_suffixes))} file under {', '.join(paths)}"
+    )
 
 
-def find(paths: Sequence[str], suffix: str) -> list[str]:
-    """Each file once, in the order given. A folder stands for its files with the suffix, sorted."""
+def find(paths: Sequence[str], *suffixes: str) -> list[str]:
+    """Each file once, in the order given. A folder stands for its files with those suffixes, sorted."""
     found: dict[str, str] = {}
     for path in paths:
-        for file in sorted(_under(path, suffix)) if path != STDIN and os.path.isdir(path) else [path]:
+        for file in sorted(files_under(path, suffixes)) if path != STDIN and os.path.isdir(path) else [path]:
             found.setdefault(file if file == STDIN else os.path.realpath(file), file)
     return list(found.values())
-
-
-def _under(top: str, suffix: str) -> Iterator[str]:
-    unlisted: list[OSError] = []
-    for folder, folders, names in os.walk(top, onerror=unlisted.append):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for name in names:
-            path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
-            # A pipe would block, and `.#a.rx` is an editor's lock.
-            if name.lower().endswith(suffix) and not name.startswith(".") and not _is_special(path):
-                yield path
-    # A folder that could not be listed is passed on, so that the attempt to read it reports the error.
-    yield from (error.filename for error in unlisted)
-
-
-def _is_special(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path)
 
 
 def name_of(path: str) -> str:
@@ -59,12 +47,16 @@ def read(path: str) -> bytes:
         raise fault("unreadable-file", message, whole_file(name_of(path))) from None
 
 
-def load(path: str, data: bytes | None = None) -> Analysis:
-    """Read and analyse a script, and raise its errors if it has any."""
-    analysis = analyse(decode(read(path) if data is None else data, name_of(path)), name_of(path))
-    if analysis.diagnostics:
-        raise Error(analysis.diagnostics)
-    return analysis
+def source_file(argument: str) -> tuple[SourceFile, str | None]:
+    """The file that `FILE` or `FILE::NAME` names, and the script's name."""
+    path, name = split_name(argument)
+    return SourceFile(read(path), name_of(path)), name
+
+
+def load(argument: str) -> Analysis:
+    """Read the script that `FILE` or `FILE::NAME` names, and raise its errors if it has any."""
+    file, name = source_file(argument)
+    return file.load(name)
 
 
 def write(output: str, content: bytes) -> None:
@@ -75,15 +67,24 @@ def write(output: str, content: bytes) -> None:
 
 
 def protect(output: str, inputs: Iterable[str]) -> None:
-    """Refuse an output that is one of the inputs, under whatever name."""
+    """Refuse an output that is one of the inputs, under whatever name, or that is host to scripts."""
+    if "::" in output and os.path.isfile(split_name(output)[0]) and not os.path.exists(output):
+        raise fault(
+            "would-overwrite", f"{output} is a part of a file", help="give the output a file of its own"
+        )
     if output == STDOUT or not os.path.isfile(output):
         return
     target = os.stat(output)
-    for path in inputs:
+    for path, _ in map(split_name, inputs):
         try:
             found = os.fstat(sys.stdin.fileno()) if path == STDIN else os.stat(path)
         except OSError:
             continue
         if os.path.samestat(target, found):
             message = f"writing {output} would overwrite the input {name_of(path)}"
+            raise fault("would-overwrite", message, help="give the output another name")
+    if kind_of(output) in ("python", "notebook", "markdown"):
+        file = SourceFile(read(output), output)
+        if file.is_host:
+            message = f"writing {output} would overwrite the other code or text around its scripts"
             raise fault("would-overwrite", message, help="give the output another name")

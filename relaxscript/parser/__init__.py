@@ -1,21 +1,21 @@
-"""Reads text into IR. `parse` and `load` raise on errors; `analyse` is for tools that carry on after them."""
+"""Reads text into IR. `parse` raises on errors; `analyse` is for tools that carry on after them."""
 
 from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
+from importlib import import_module
 from typing import NamedTuple
 
 from relaxscript import limits, line_ends
-from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, whole_file
+from relaxscript.diagnostics import Cell, Diagnostic, Error, Source, Span, fault, whole_file
 from relaxscript.ir import Module
 from relaxscript.parser.context import Context
 from relaxscript.parser.mentions import Index
 from relaxscript.parser.module import ModuleReader
 from relaxscript.parser.syntax.lalr import parse_file
 
-__all__ = ["Analysis", "analyse", "decode", "load", "parse"]
+__all__ = ["Analysis", "analyse", "load", "parse", "read", "source_of"]
 
 _CONFLICT = re.compile(r"^<{7}(?: .*)?$", re.MULTILINE)
 
@@ -31,11 +31,20 @@ def analyse(text: str, filename: str = "<string>", index: Index | None = None) -
     """Read as much of a script as its errors allow. An editor passes an `index`, which is filled in."""
     if not isinstance(text, str):
         raise TypeError(f"expected a script as a str, found a {type(text).__name__}; rx.load reads a file")
+    return read(Context(source_of(text, filename)), index)
+
+
+def source_of(text: str, filename: str, cell: Cell | None = None) -> Source:
+    """A text as the parser needs it: without a byte order mark, and with `\\n` at the end of every line."""
     text = line_ends.normalised(text.removeprefix("\ufeff"))
-    source = Source(text if text.endswith("\n") else text + "\n", filename)
+    return Source(text if text.endswith("\n") else text + "\n", filename, cell)
+
+
+def read(context: Context, index: Index | None = None) -> Analysis:
+    """Like `analyse`, for a script whose context already holds what the code around it defines."""
+    source = context.source
     if error := _not_a_script(source):
         return Analysis(Module({}), error.diagnostics, source)
-    context = Context(source)
     statements, comments = parse_file(source, context.errors)
     if index is not None:
         index.statements, context.mentions, context.keeps_syntax = statements, index.mentions, True
@@ -51,32 +60,17 @@ def parse(text: str, filename: str = "<string>") -> Module:
     return module
 
 
-def load(path: str | os.PathLike[str]) -> Module:
-    """Parse a UTF-8 file. One that cannot be opened raises OSError."""
-    with Path(path).open("rb") as file:
-        return parse(decode(file.read(limits.FILE_CHARACTERS + 1), str(path)), str(path))
-
-
-def decode(data: bytes, filename: str) -> str:
-    """A file's text, with its line ends as they are."""
-    if len(data) > limits.FILE_CHARACTERS:
-        raise limits.exceeded("the size of the file in bytes", limits.FILE_CHARACTERS, whole_file(filename))
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode()
-        span = Span(Source(before + "\ufffd", filename), len(before), len(before) + 1)
-        message = "the file is not UTF-8 text: it is binary, or in an encoding such as UTF-16 or Latin-1"
-        raise fault("encoding", message, span, help="save it as UTF-8") from None
-
-
 def _not_a_script(source: Source) -> Error | None:
-    text = source.text
+    text, start, end = source.text, source.start, source.end
     if len(text) > limits.FILE_CHARACTERS:
         return limits.exceeded("the length of the text", limits.FILE_CHARACTERS, whole_file(source.path))
-    if (at := text.find("\0")) >= 0:
+    if (at := text.find("\0", start, end)) >= 0:
         message = "the file holds a NUL byte: it is binary, or in an encoding such as UTF-16"
         return fault("encoding", message, Span(source, at, at + 1), help="save it as UTF-8")
-    if "<<<<<<<" in text and (mark := _CONFLICT.search(text)):
+    if text.find("<<<<<<<", start, end) >= 0 and (mark := _CONFLICT.search(text, start, end)):
         return fault("merge-conflict", "the file has merge-conflict marks", Span(source, *mark.span()))
     return None
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    return import_module("relaxscript.sources").load(path)  # type: ignore[no-any-return]

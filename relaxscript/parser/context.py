@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from relaxscript.diagnostics import Diagnostic, Source
@@ -14,11 +14,11 @@ from relaxscript.parser.syntax import tree as s
 
 
 class Context:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, namespaces: Mapping[str, str] = spellings.NAMESPACES) -> None:
         self.source = source
         self.errors: list[Diagnostic] = []
-        # Maps the name under which a namespace was imported to its usual one, such as `R`.
-        self.namespaces = dict(spellings.NAMESPACES)
+        # Maps the name under which a namespace or a builtin was imported to its usual one, such as `R`.
+        self.namespaces = dict(namespaces)
         # The names defined at the top of the file. A function copies each into its scope on first use.
         self.names: dict[str, Any] = dict(CONSTANTS)
         self.module = ModuleReference()

@@ -55,7 +55,7 @@ class ModuleReader(RelaxEvaluator):
         A script can rely on a loose alias, as when it casts one to a shape that the value never has.
         TVM's passes leave such aliases, and files that our first release stored must keep opening.
         """
-        context = Context(self.source)
+        context = Context(self.source, self.context.namespaces)
         context.mentions = None if self.context.mentions is None else []
         statements, comments = parse_file(self.source, context.errors)
         module = ModuleReader(context, comments, Typer(narrows_aliases=False))._read(statements)

@@ -98,7 +98,8 @@ class Resolver:
             if namespace := self.context.namespaces.get(".".join(parts[:length])):
                 name = ".".join((namespace, *parts[length:]))
                 return spellings.NAMES.get(name, name)
-        return None
+        imported = self.context.namespaces.get(text, "")
+        return spellings.NAMES.get(imported, imported) if "." in imported else None
 
     def builtin(self, name: str) -> Any:
         return self.builtins.get(name)

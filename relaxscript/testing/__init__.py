@@ -21,14 +21,19 @@ def assert_round_trip(script: str | os.PathLike[str] | Module | Function | PrimF
     from relaxscript.diagnostics import Error
     from relaxscript.ir import Function, Layout, Module
     from relaxscript.ir.tir import PrimFunc
-    from relaxscript.parser import analyse, decode, parse
+    from relaxscript.parser import analyse, parse
+    from relaxscript.sources import read, split_name
     from relaxscript.testing.round_trip import proven_text
 
     if not isinstance(script, str | os.PathLike | Module | Function | PrimFunc):
         raise TypeError(
             f"expected a script's text, a path, a module or a function, found {type(script).__name__}"
         )
-    if isinstance(script, str) and "\n" not in script and script.lower().endswith(".rx"):
+    if (
+        isinstance(script, str)
+        and "\n" not in script
+        and (script.lower().endswith(".rx") or os.path.isfile(split_name(script)[0]))
+    ):
         script = Path(script)
     source = None
     try:
@@ -36,10 +41,11 @@ def assert_round_trip(script: str | os.PathLike[str] | Module | Function | PrimF
             module = script
         elif isinstance(script, Function | PrimFunc):
             module = Module({script.name: script}, layout=Layout(None))
+        elif not isinstance(script, str):
+            path, name = split_name(os.fspath(script))
+            module, _, source = read(path).load(name)
         else:
-            name = "<string>" if isinstance(script, str) else os.fspath(script)
-            text = script if isinstance(script, str) else decode(Path(name).read_bytes(), name)
-            module, diagnostics, source = analyse(text, name)
+            module, diagnostics, source = analyse(script)
             if diagnostics:
                 raise Error(diagnostics)
         first = proven_text(module, source)

@@ -19,9 +19,9 @@ _STRING_OR_COMMENT = re.compile(
 def proven_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
     """The canonical text, once it has parsed back equal and with every comment of the module's source."""
     text = script(module, types=types)
-    if source and text == source.text:
+    if source and text == source.script:
         return text
-    start = Span(source, 0, 0) if source else None
+    start = Span(source, source.start, source.start) if source else None
     again = analyse(text, "<canonical text>")
     if again.diagnostics:
         first = again.diagnostics[0]
@@ -29,7 +29,7 @@ def proven_text(module: Module, source: Source | None = None, *, types: bool = T
     if found := difference(module, again.module):
         problem = f"has {found.right} in place of {found.left}"
         raise _broken(problem, found.left_span or start, found.right_span)
-    if source and "#" in source.text:
+    if source and "#" in source.script:
         kept = Counter(span.text.rstrip() for span in _comments(again.source))
         for span in _comments(source):
             kept[span.text.rstrip()] -= 1
@@ -39,7 +39,8 @@ def proven_text(module: Module, source: Source | None = None, *, types: bool = T
 
 
 def _comments(source: Source) -> list[Span]:
-    return [Span(source, *found.span()) for found in _STRING_OR_COMMENT.finditer(source.text) if found[2]]
+    matches = _STRING_OR_COMMENT.finditer(source.text, source.start, source.end)
+    return [Span(source, *found.span()) for found in matches if found[2]]
 
 
 def _broken(problem: str, span: Span | None, printed: Span | None) -> Error:

@@ -15,6 +15,7 @@ from relaxscript.cli.render.terminal import count
 from relaxscript.diagnostics import Diagnostic, fault
 from relaxscript.escaping import printable
 from relaxscript.parser.compat.retired import inexpressible
+from relaxscript.sources import SourceFile
 from relaxscript.testing.round_trip import proven_text
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -69,7 +70,10 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
 
 def _format(path: str, types: bool) -> _Formatted:
     old = files.read(path)
-    analysis = files.load(path, old)
+    file = SourceFile(old, files.name_of(path))
+    if file.is_host:
+        raise fault("host-file", "only a file that is one script is formatted")
+    analysis = file.load()
     text = proven_text(analysis.module, analysis.source, types=types)
     new = line_ends.restored(text, old.decode()).encode()
     new = BOM_UTF8 + new if old.startswith(BOM_UTF8) else new

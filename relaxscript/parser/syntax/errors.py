@@ -25,14 +25,15 @@ _CONFLICT = re.compile(r"<{7}|={7}$|>{7}")
 def explain(scanner: Scanner, token: Token | None, expected: Collection[str], resume: int) -> Error:
     """`token` is None at the end of the file; `resume` is where the next statement seems to start."""
     source = scanner.source
+    whole = "file" if source.end == len(source.text) else "script"
     if scanner.brackets and (token is None or token.start > resume):
         opener = next((b for b in reversed(scanner.brackets) if b.start <= resume), scanner.brackets[0])
-        cut = "the file ends here, so it may be truncated" if token is None else None
+        cut = f"the {whole} ends here, so it may be truncated" if token is None else None
         message = f"`{opener.text}` is never closed: expected `{_CLOSER_OF[opener.text]}`"
         return fault("syntax", message, scanner.span(opener), help=cut)
-    if token is None or token.start >= len(source.text):
-        end = len(source.text.rstrip())
-        message = f"expected {_wanted(scanner, expected)}, found the end of the file"
+    if token is None or token.start >= source.end:
+        end = source.start + len(source.script.rstrip())
+        message = f"expected {_wanted(scanner, expected)}, found the end of the {whole}"
         return fault("syntax", message, Span(source, max(end - 1, 0), end), help="it may be truncated")
     span = scanner.span(token)
     line = source.lines[source.position(token.start)[0] - 1].strip()
@@ -80,8 +81,7 @@ def _wanted(scanner: Scanner, expected: Collection[str]) -> str:
         # After a complete value, LALR tables list every token that may follow a value anywhere.
         if scanner.brackets:
             return f"`,` or `{_CLOSER_OF[scanner.brackets[-1].text]}`"
-        header = re.match(
-            r"(def|class|with|for|while|if|elif)\b", scanner.source.text[scanner.statement_start :][:6]
-        )
+        start = scanner.statement_start
+        header = re.match(r"(def|class|with|for|while|if|elif)\b", scanner.source.text[start : start + 6])
         return "`:`" if header else "the end of the line"
     return " or ".join(text for kind, text in _WANTED.items() if kind in expected) or "something else"

@@ -101,30 +101,30 @@ def parse_file(
     """
     parser, text = _Parser("start", source, {}), source.text
     scanner = parser.scanner
-    leading = _LEADING_LINES.match(text)
+    leading = _LEADING_LINES.match(text, source.start, source.end)
     assert leading is not None
     # The first line sets the margin, so that a line to the left of it is reported as misaligned.
     scanner.indents[0] = indent_width(leading[1])
     scanner.statement_start = leading.end()
     parser.state.feed_token(Token("_NEWLINE", "", 0, 0))
-    position = 0
+    position, errors_before = source.start, len(errors)
     while True:
         try:
-            tokens = scanner.tokens(position, len(text), with_phrases)
-            if position or "\n" in leading[0]:
+            tokens = scanner.tokens(position, source.end, with_phrases)
+            if position > source.start or "\n" in leading[0]:
                 next(tokens, None)  # Drop the line end before the first statement, or after a skipped one.
-            return reductions.block(parser.finish(tokens, len(text))), CommentQueue(scanner.comments)
+            return reductions.block(parser.finish(tokens, source.end)), CommentQueue(scanner.comments)
         except UnexpectedToken as error:
             token: Any = None if error.token is _END else error.token
             in_string = token and token.type == "UNKNOWN" and text.startswith(('"""', "'''"), token.start)
-            position = len(text) - 1 if in_string else _next_statement(scanner)
+            position = source.end - 1 if in_string else _next_statement(scanner)
             errors += explain(scanner, token, error.expected, position).diagnostics
         except Error as error:
             position = _next_statement(scanner)
             errors += error.diagnostics
         if (
-            len(errors) >= limits.SYNTAX_ERRORS
-            or scanner.statement_start >= len(text)
+            len(errors) - errors_before >= limits.SYNTAX_ERRORS
+            or scanner.statement_start >= source.end
             or not _skip(parser.state, scanner, position)
         ):
             return [], CommentQueue([])
@@ -133,12 +133,12 @@ def parse_file(
 def _next_statement(scanner: Scanner) -> int:
     """The end of the line before the next statement that is not inside the current one."""
     text = scanner.source.text
-    for newline, first in pairwise(lex(text, scanner.statement_start)):
+    for newline, first in pairwise(lex(text, scanner.statement_start, scanner.source.end)):
         if newline.type == "_NEWLINE" and first.type not in _CONTINUATIONS:
             indent = newline.text.rpartition("\n")[2]
             if indent_width(indent) <= scanner.indents[-1]:
                 return newline.end - len(indent) - 1
-    return len(text) - 1
+    return scanner.source.end - 1
 
 
 def _skip(state: Any, scanner: Scanner, end: int) -> bool:

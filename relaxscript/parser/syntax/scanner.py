@@ -81,7 +81,7 @@ class Scanner:
                         yield from self._indentation(indent, stop)
 
     def _indentation(self, indent: str, at: int) -> Iterator[Token]:
-        width = self.indents[0] if at == len(self.source.text) else indent_width(indent)
+        width = self.indents[0] if at == self.source.end else indent_width(indent)
         if width > self.indents[-1]:
             if len(self.indents) > limits.INDENT_DEPTH:
                 raise limits.exceeded(
@@ -99,7 +99,7 @@ class Scanner:
         return Span(self.source, token.start, token.end)
 
     def _misaligned(self, indent: str, at: int) -> Error:
-        mixed = "\n\t" in self.source.text and "\n " in self.source.text
+        mixed = "\n\t" in self.source.script and "\n " in self.source.script
         return fault(
             "syntax",
             "this line's indentation matches no block around it",
@@ -109,7 +109,7 @@ class Scanner:
 
     def _keep_comments(self, text: str, offset: int, line_end: int) -> None:
         for found in _COMMENT.finditer(text):
-            beside = found.start() == 0 and line_end > 0
+            beside = found.start() == 0 and line_end > self.source.start
             self.comments.append(
                 Comment(line_end if beside else offset + found.start(), found[0].rstrip(), beside)
             )

@@ -1,0 +1,30 @@
+"""Finds the scripts in Markdown's fenced code."""
+
+from relaxscript.diagnostics import Source
+from relaxscript.sources.outline import new_root
+from relaxscript.sources.python import Finder
+
+_CODE = {"", "python", "python3", "py", "ipython", "ipython3", "relaxscript", "rx", "tvmscript", "code-cell"}
+# Dumps are often pasted as plain text.
+_CODE |= {"text", "txt", "plain", "plaintext", "none", "output"}
+
+
+def search(finder: Finder, document: Source) -> None:
+    """Blocks share their names, as a notebook's cells do. Blocks in other languages are left alone."""
+    from markdown_it import MarkdownIt
+
+    lines, starts = document.lines, document.line_starts
+    blanked, blocks = list(lines), []
+    for token in MarkdownIt("commonmark").disable(["inline", "html_block"]).parse(document.text):
+        language = next(iter(token.info.lower().replace(",", " ").split()), "").strip("{.}")
+        if token.type != "fence" or not token.map or language not in _CODE:
+            continue
+        first, code = token.map[0] + 1, token.content.split("\n")[:-1]
+        for number, line in enumerate(code, first):
+            if lines[number].lstrip().startswith(">"):
+                blanked[number] = line.lstrip().rjust(len(lines[number]))
+        blocks.append((starts[first], starts[first + len(code)]))
+    source = Source("\n".join(blanked), document.path, shown=document.text)
+    root = new_root(source)
+    for start, end in blocks:
+        finder.search(root, source, start, end)
