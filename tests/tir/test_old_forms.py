@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.kernel_text import assert_same, canonical, error, kernel
+from support.kernel_text import assert_same, canonical, error, in_block, kernel
 
 import relaxscript as rx
 from relaxscript.parser.compat.retired import inexpressible
@@ -63,6 +63,11 @@ def test_constant_data_is_there_when_the_kernel_runs():
     result = np.zeros(2, "float32")
     rx.Interpreter(rx.parse(kernel(body, 'B: T.Buffer((2,), "float32")')))["f"](result)
     assert result.tolist() == [2.5, 1.5]
+
+
+def test_a_view_that_a_blocks_regions_mention_is_declared_above_the_block():
+    text = canonical(in_block("C = T.Buffer((8,), data=A.data)\nT.reads(C[0:2])\nB[0] = C[1]"))
+    assert text.index("C = T.decl_buffer") < text.index('T.sblock("b")') < text.index("T.reads(C[0:2])")
 
 
 def test_constant_data_must_fill_its_extents():

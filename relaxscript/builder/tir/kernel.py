@@ -351,14 +351,17 @@ class KernelBuilder:
         self.add(tir.Declare(data, buffer, *place))
         self._bind_sizes(buffer)
 
-    def describe(self, buffer: tir.Buffer, place: Place = NOWHERE) -> None:
-        """A buffer without memory. At the start of a block it goes above it, for the header to mention."""
-        statement, header = tir.Describe(buffer, *place), self._frames[-1].header
+    def describe(self, buffer: tir.Buffer, data: PrimExpr | None, place: Place = NOWHERE) -> None:
+        """`A = T.Buffer(...)`. At the start of a block it goes above it, for the header to mention."""
+        statement = tir.Describe(buffer, *place) if data is None else tir.Declare(data, buffer, *place)
+        header = self._frames[-1].header
         self._bind_sizes(buffer)
         if header and header is not self._root and self.is_empty:
             defined = {axis.var for axis in header.axes} | {each.buffer for each in header.allocations}
-            if defined.isdisjoint(walk((buffer.shape, buffer.storage))):
-                header.announced[buffer] = statement
+            defined |= {each.buffer for each in header.matches}
+            if defined.isdisjoint(walk((buffer.shape, buffer.storage, data))):
+                if isinstance(statement, tir.Describe):
+                    header.announced[buffer] = statement
                 return self._frames[-2].statements.append(statement)
         return self.add(statement)
 

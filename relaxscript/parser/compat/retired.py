@@ -18,6 +18,7 @@ from relaxscript.ir import (
     dtypes,
     tir,
 )
+from relaxscript.ir.buffers import owner_of
 from relaxscript.ir.constants import INLINE_FLOAT4_ELEMENTS
 from relaxscript.ir.traversal import walk
 
@@ -91,6 +92,8 @@ def _findings(kernel: tir.PrimFunc) -> Iterator[tuple[str, Span | None]]:
             subject = item.subject.args[:1] if isinstance(item.subject, Opaque) else [item.subject]
             if any(isinstance(var, SymVar) and var not in seen for var in subject):
                 yield "an attribute of a variable that is not defined yet", place
+        elif (owner := owner_of(item)) in described and owner:
+            yield f"an access to `{owner.name}`, which has no memory here", place
         elif isinstance(item, PrimOp) and (what := _retired_call(item)):
             yield what, place
         elif isinstance(item, Variable) and item not in seen:

@@ -257,7 +257,7 @@ class KernelReader(SignatureReader):
             value = self.declare_variable(value)
         elif isinstance(value, BufferType):
             has_memory = value.data is not None
-            value = self.declare_buffer(value)
+            value = self.declare_buffer(value, is_description=True)
             if not has_memory:
                 self.described[value] = target
         elif not self.is_defined(name) and self.as_buffer(value) is not value:
@@ -311,14 +311,14 @@ class KernelReader(SignatureReader):
         self.builder.add(tir.Allocate(buffer, None, *self.place()))
         return buffers.load(buffer, [0])
 
-    def declare_buffer(self, ty: BufferType) -> tir.Buffer:
+    def declare_buffer(self, ty: BufferType, is_description: bool = False) -> tir.Buffer:
         """Declare a buffer. With `data` it is a view of that memory, and takes the memory's scope."""
         owner = owner_of(ty.data) or ty.data
         if isinstance(owner, tir.Buffer | tir.Pointer) and owner.scope != "global":
             ty = BufferType(ty.shape, ty.dtype, ty.data, {**ty.options, "scope": owner.scope})
         buffer = self.buffer(ty)
-        if ty.data is None:
-            self.builder.describe(buffer, self.place())
+        if ty.data is None or is_description:
+            self.builder.describe(buffer, ty.data, self.place())
         else:
             self.builder.view(buffer, ty.data, self.place())
         return buffer
