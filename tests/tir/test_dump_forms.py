@@ -160,5 +160,14 @@ def test_a_block_reads_what_the_ranges_of_its_axes_load():
     assert "T.reads(A[7])" in text
 
 
+@pytest.mark.parametrize("definition", ["T.alloc_buffer((8,))", "T.decl_buffer((8,), data=A.data)"])
+def test_a_buffer_that_is_defined_inside_its_attribute_outlives_it(definition):
+    dump = (
+        f'C = T.Buffer((8,))\nwith T.attr(C, "a", 1):\n    T.attr(C, "b", 2)\n    C = {definition}\nC[0] = 1'
+    )
+    meant = f'C = {definition}\nwith T.attr(C, "a", 1):\n    T.attr(C, "b", 2)\n    T.evaluate(0)\nC[0] = 1'
+    assert_same(kernel(dump), kernel(meant))
+
+
 def test_a_signed_bit_can_be_one():
     assert "T.int1(1)" in canonical(kernel('T.call_llvm_intrin("int32", "llvm.ctlz", 4, T.int1(1))'))

@@ -39,7 +39,7 @@ _NOTHING = IntImm(0, "int32")
 class _Frame:
     """A body that is still open, and how to make the statement that holds it."""
 
-    __slots__ = ("close", "header", "is_loop", "statements", "var")
+    __slots__ = ("close", "header", "is_attr", "is_loop", "statements", "var")
 
     def __init__(
         self,
@@ -47,10 +47,12 @@ class _Frame:
         var: SymVar | None = None,
         is_loop: bool = False,
         header: Header | None = None,
+        is_attr: bool = False,
     ) -> None:
         self.close = close
         self.var = var
         self.is_loop = is_loop
+        self.is_attr = is_attr
         self.header = header
         self.statements: list[tir.Stmt] = []
 
@@ -209,7 +211,7 @@ class KernelBuilder:
 
     def attr(self, subject: Any, key: str, value: Any, place: Place = NOWHERE) -> None:
         note = value if isinstance(value, str) else scalar.convert(value)
-        self._open(_Frame(lambda body: tir.Attr(subject, key, note, body, *place)))
+        self._open(_Frame(lambda body: tir.Attr(subject, key, note, body, *place), is_attr=True))
 
     def launch(self, var: SymVar, thread: str, extent: Any, place: Place = NOWHERE) -> None:
         count = scalar.cast(buffers.integer(extent, "the number of threads"), var.dtype)
@@ -346,10 +348,10 @@ class KernelBuilder:
         self._header("T.match_buffer of a region", source).matches.append(tir.Match(source, buffer, *place))
         self._bind_sizes(buffer)
 
-    def view(self, buffer: tir.Buffer, data: PrimExpr, place: Place = NOWHERE) -> None:
+    def view(self, buffer: tir.Buffer, data: PrimExpr, place: Place = NOWHERE) -> tir.Buffer:
         """Declare a buffer over existing memory. It may define sizes, as in a split-off device kernel."""
-        self.add(tir.Declare(data, buffer, *place))
         self._bind_sizes(buffer)
+        return self.add_buffer(tir.Declare(data, buffer, *place))
 
     def describe(self, buffer: tir.Buffer, data: PrimExpr | None, place: Place = NOWHERE) -> None:
         """`A = T.Buffer(...)`. At the start of a block it goes above it, for the header to mention."""
@@ -364,6 +366,24 @@ class KernelBuilder:
                     header.announced[buffer] = statement
                 return self._frames[-2].statements.append(statement)
         return self.add(statement)
+
+    def add_buffer(self, statement: tir.Allocate | tir.Declare) -> tir.Buffer:
+        """Add a buffer's definition, and give the buffer.
+
+        A dump describes a buffer, opens attributes of it, defines it in them and goes on using it after
+        them. Such a definition takes the description's place, above the attributes.
+        """
+        depth = len(self._frames) - 1
+        while self._frames[depth].is_attr and not self._frames[depth].statements:
+            depth -= 1
+        body = self._frames[depth].statements
+        earlier = body[-1] if body and depth < len(self._frames) - 1 else None
+        if isinstance(earlier, tir.Describe) and is_same_declaration(earlier.buffer, statement.buffer):
+            comments = merge_comments(earlier.comments, statement.comments)
+            body[-1] = statement = replace(statement, buffer=earlier.buffer, comments=comments)
+        else:
+            self.add(statement)
+        return statement.buffer
 
     def supersede(self, described: tir.Buffer) -> None:
         """An allocation replaces this buffer, so its description goes unless something else mentions it."""

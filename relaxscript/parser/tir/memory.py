@@ -107,10 +107,8 @@ def _block_allocation(reader: KernelReader, *args: Any, **keywords: Any) -> tir.
 
 def allocation(reader: KernelReader, *args: Any, annotations: Any = None, **keywords: Any) -> tir.Buffer:
     buffer = _own_memory(reader, args, keywords)
-    reader.builder.add(
-        tir.Allocate(buffer, kept_attributes(annotations or {}, False) or None, *reader.place())
-    )
-    return buffer
+    notes = kept_attributes(annotations or {}, False) or None
+    return reader.builder.add_buffer(tir.Allocate(buffer, notes, *reader.place()))
 
 
 @word(WORDS, "T.alloc_buffer")

@@ -319,9 +319,8 @@ class KernelReader(SignatureReader):
         buffer = self.buffer(ty)
         if ty.data is None or is_description:
             self.builder.describe(buffer, ty.data, self.place())
-        else:
-            self.builder.view(buffer, ty.data, self.place())
-        return buffer
+            return buffer
+        return self.builder.view(buffer, ty.data, self.place())
 
 
 _READERS: dict[type, str] = {
