@@ -1,5 +1,6 @@
 """The canonical text of Relax functions and expressions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from relaxscript.ir import (
@@ -122,17 +123,9 @@ class RelaxWriter(Writer):
         text = self.expr(value, bound=True)
         if not var.name and not name and var.ty is VOID and value.ty is VOID and type(value) is not MatchCast:
             return self.line(text, binding.comments)
-        needed = self.document.types or not _same(var.ty, value.ty) or self._is_outdated(value)
+        needed = self.document.types or needs_annotation(binding, self.document.functions)
         annotation = f": {self.type(var.ty)}" if needed and not _only_inferable(var.ty, value.ty) else ""
         return self.line(f"{name or self.define(var)}{annotation} = {text}", binding.comments)
-
-    def _is_outdated(self, value: Expr) -> bool:
-        """Whether it refers to a function whose type was narrowed after this value was typed."""
-        if type(value) is Call:
-            return False
-        functions = self.document.functions
-        references = (node for node in walk(value) if isinstance(node, GlobalVar) and node.name in functions)
-        return any(node.ty is not functions[node.name].ty for node in references)
 
     def _local_function(self, binding: Binding, function: Function) -> None:
         self.lines += [self.indent + comment for comment in filter(None, _flat(binding.comments))]
@@ -260,6 +253,18 @@ class RelaxWriter(Writer):
 
     def _attribute(self, value: Any) -> str:
         return quote(self.vdevice(value)) if isinstance(value, VDevice) else self.value(value)
+
+
+def needs_annotation(binding: Binding, functions: Mapping[str, Any]) -> bool:
+    """Whether the variable would get another type if it were read without its annotation."""
+    value = binding.value
+    if not _same(binding.var.ty, value.ty):
+        return True
+    # The type of a function that the value refers to may have been narrowed after the value was typed.
+    return type(value) is not Call and any(
+        isinstance(node, GlobalVar) and node.name in functions and node.ty is not functions[node.name].ty
+        for node in walk(value)
+    )
 
 
 def _written(param: Param, value: Any) -> Any:
