@@ -1,1 +1,1 @@
-"""x"""
+"""Formats scripts: their layout changes, and everything that the author chose stays."""

@@ -87,7 +87,7 @@ def protected(text: str) -> list[tuple[int, int]]:
 def _lines(text: str) -> Iterator[Line]:
     spacer, start = _Spacer(), 0
     tokens: list[Token] = []
-    for token in lex(text):
+    for token in lex(text, with_phrases=True):
         if token.type != "_NEWLINE":
             tokens.append(token)
             continue

@@ -1,4 +1,4 @@
-"""The proof that a module's canonical text loses nothing."""
+"""The proof that a module's canonical or formatted text loses nothing."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections import Counter
 from relaxscript.compare import difference
 from relaxscript.diagnostics import Error, Source, Span, fault
 from relaxscript.ir import Module
-from relaxscript.parser import analyse
+from relaxscript.parser import Analysis, analyse
 from relaxscript.printer import script
 
 # Not the parser's own list of comments, which would hide a comment that the parser overlooks.
@@ -19,23 +19,28 @@ _STRING_OR_COMMENT = re.compile(
 def proven_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
     """The canonical text, once it has parsed back equal and with every comment of the module's source."""
     text = script(module, types=types)
-    if source and text == source.script:
-        return text
+    if not source or text != source.script:
+        prove(text, "canonical text", module, source)
+    return text
+
+
+def prove(text: str, what: str, module: Module, source: Source | None) -> Analysis:
+    """Read a text, and raise unless it is the module that it was made from, with the source's comments."""
     start = Span(source, source.start, source.start) if source else None
-    again = analyse(text, "<canonical text>")
+    again = analyse(text, f"<{what}>")
     if again.diagnostics:
         first = again.diagnostics[0]
-        raise _broken(f"does not parse: {first.message}", start, first.span)
+        raise _broken(f"the {what} does not parse: {first.message}", start, first.span)
     if found := difference(module, again.module):
-        problem = f"has {found.right} in place of {found.left}"
+        problem = f"the {what} has {found.right} in place of {found.left}"
         raise _broken(problem, found.left_span or start, found.right_span)
     if source and "#" in source.script:
         kept = Counter(span.text.rstrip() for span in _comments(again.source))
         for span in _comments(source):
             kept[span.text.rstrip()] -= 1
             if kept[span.text.rstrip()] < 0:
-                raise _broken("lacks this comment", span, None)
-    return text
+                raise _broken(f"the {what} lacks this comment", span, None)
+    return again
 
 
 def _comments(source: Source) -> list[Span]:
@@ -46,4 +51,4 @@ def _comments(source: Source) -> list[Span]:
 def _broken(problem: str, span: Span | None, printed: Span | None) -> Error:
     hint = "this is a bug in relaxscript, not in the script"
     labels = [(printed, "as it was printed")]
-    return fault("round-trip", f"the canonical text {problem}", span, labels=labels, help=hint)
+    return fault("round-trip", problem, span, labels=labels, help=hint)

@@ -32,13 +32,13 @@ def _token_pattern(with_phrases: bool) -> re.Pattern[str]:
     return re.compile(f"((?:{blank})*+)(?:{choices})")
 
 
-def lex(text: str, start: int = 0, end: int = sys.maxsize) -> Iterator[Token]:
-    """The plain tokens of any text, valid or not, from an offset that is between two tokens.
+def lex(text: str, start: int = 0, end: int = sys.maxsize, with_phrases: bool = False) -> Iterator[Token]:
+    """The tokens of any text, valid or not, from an offset that is between two tokens.
 
     Every line end is a `_NEWLINE` token, which also holds the comments and blank lines around it.
     """
     match: Any
-    for match in _token_pattern(False).finditer(text, start, end):
+    for match in _token_pattern(with_phrases).finditer(text, start, end):
         if match.lastgroup != "END":
             yield Token(match.lastgroup, text[match.end(1) : match.end()], match.end(1), match.end())
 
