@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from relaxscript import op as op
+    from relaxscript.analysis.proofs import check as check
     from relaxscript.builder.block_builder import BlockBuilder as BlockBuilder
     from relaxscript.compare import assert_structural_equal as assert_structural_equal
     from relaxscript.compare import structural_equal as structural_equal
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, so that `check` never pays for NumPy.
 _EXPORTS = {
+    "analysis.proofs": "check",
     "compare": "assert_structural_equal structural_equal",
     "compare.hashing": "structural_hash",
     "diagnostics": "Diagnostic Error",

@@ -16,6 +16,13 @@ EXPRESSION_NODES = 20_000
 POLYNOMIAL_TERMS = 1_000
 CALL_DEPTH = 10_000
 SYNTAX_ERRORS = 50
+# Past these, `check` leaves a question about a kernel open. The input is not refused.
+SOLVER_VARIABLES = 80
+SOLVER_STEPS_A_QUESTION = 250_000
+SOLVER_QUESTIONS_A_KERNEL = 3_000
+SOLVER_QUESTIONS_A_MODULE = 60_000
+ACCESS_PAIRS_A_KERNEL = 60_000
+PROOFS_A_KERNEL = 16
 
 
 def exceeded(what: str, limit: int, span: Span | None = None) -> Error:

@@ -14,13 +14,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args
 
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.ir import Call, Expr, TensorType, Tuple, TupleType, Type, VDevice
 from relaxscript.ir.relax import Operator
 from relaxscript.ir.text import Names, describe
 from relaxscript.ops.domains import DomainRule
+from relaxscript.ops.indexing import IndexRule
 from relaxscript.ops.kinds import Kind, Unexpected
 from relaxscript.ops.layout_rules import LayoutRule
 from relaxscript.ops.traits import Convention, Folding, Sharing
@@ -58,6 +59,8 @@ class Op(Operator):
         pure: False if it has effects, which keeps it out of dataflow blocks and pure functions.
         calls: how it calls the function that is its first operand.
         sharing: whether the result may use the memory of an operand.
+        lifetime: whether its result is a new, undefined tensor, or it releases its first operand.
+        indexing: a rule of `indexing`, which says what operands hold positions that must be in range.
         converts: it changes nothing when the result has the type of its first operand.
         reads_only_type: it takes the shape and dtype of its first operand, and none of the elements.
 
@@ -82,6 +85,8 @@ class Op(Operator):
         pure: bool = True,
         calls: Convention | None = None,
         sharing: Sharing = Sharing.NONE,
+        lifetime: Literal["begins", "ends"] | None = None,
+        indexing: IndexRule | None = None,
         converts: bool = False,
         reads_only_type: bool = False,
         folding: Folding = Folding.CONSTANTS,
@@ -101,6 +106,8 @@ class Op(Operator):
         self.calls = calls
         self.calls_host = calls is not None and calls.callee == "host"
         self.sharing = sharing
+        self.lifetime = lifetime
+        self.indexing = indexing
         self.converts = converts or sharing is Sharing.RESHAPE
         self.reads_only_type = reads_only_type
         self.folding = folding if pure else Folding.NEVER

@@ -1,12 +1,14 @@
-"""What `pytest --relaxscript` collects: `mlp.rx::round_trip`, and `mlp.rx::case[main]` for each case."""
+"""What `pytest --relaxscript` collects: `mlp.rx::round_trip`, `mlp.rx::kernels`, and `mlp.rx::case[main]`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from relaxscript.analysis.proofs import check
 from relaxscript.diagnostics import Error
 from relaxscript.parser import load
 from relaxscript.testing import assert_round_trip
@@ -27,6 +29,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 class Script(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         yield Check.from_parent(self, name="round_trip", test=partial(assert_round_trip, self.path))
+        with suppress(OSError):  # The round trip reports a file that cannot be read.
+            if b"prim_func" in self.path.read_bytes():
+                yield Check.from_parent(self, name="kernels", test=partial(_check, self.path))
         yield from (_case_item(self, case) for case in cases_of(str(self.path)))
 
 
@@ -55,6 +60,11 @@ class Check(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.path.name}::{self.name}"
+
+
+def _check(path: Path) -> None:
+    if errors := [found for found in check(load(path)) if found.severity == "error"]:
+        raise Error(errors)
 
 
 def _case_item(parent: pytest.File, case: str) -> pytest.Item:

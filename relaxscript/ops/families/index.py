@@ -6,7 +6,7 @@ from typing import Annotated
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Dim, Expr, PrimType, TensorType, Type
 from relaxscript.ir.arith import dims
-from relaxscript.ops import domains, layout_rules
+from relaxscript.ops import domains, indexing, layout_rules
 from relaxscript.ops.kinds import Int, Kind, Scalar, Tensor, Tensors, choice, instance, to_expr
 from relaxscript.ops.record import op
 from relaxscript.ops.rules import (
@@ -47,7 +47,12 @@ def require_within(data: TensorType, indices: TensorType, axis: int) -> None:
             raise fault("shape-mismatch", message, blame=["indices", "data"])
 
 
-@op("take", layout=layout_rules.TAKE, domains=[domains.rearranges, domains.indexes])
+@op(
+    "take",
+    indexing=indexing.along_axis,
+    layout=layout_rules.TAKE,
+    domains=[domains.rearranges, domains.indexes],
+)
 def take(
     x: Tensor,
     indices: TensorOrScalar,
@@ -67,7 +72,7 @@ def take(
     return TensorType((*x.dims[:along], *indices.dims, *x.dims[along + 1 :]), x.dtype)
 
 
-@op("gather_elements", domains=[domains.rearranges, domains.indexes])
+@op("gather_elements", indexing=indexing.along_axis, domains=[domains.rearranges, domains.indexes])
 def gather_elements(data: Tensor, indices: Tensor, axis: Int = 0) -> Type:
     """For each index, the element at its own position but with that index along an axis."""
     require_integer(indices=indices)
@@ -78,7 +83,7 @@ def gather_elements(data: Tensor, indices: Tensor, axis: Int = 0) -> Type:
     return TensorType(indices.shape, data.dtype, ndim=indices.ndim)
 
 
-@op("gather_nd", domains=[domains.rearranges, domains.indexes])
+@op("gather_nd", indexing=indexing.coordinates, domains=[domains.rearranges, domains.indexes])
 def gather_nd(data: Tensor, indices: Tensor, batch_dims: Int = 0) -> Type:
     """The slices at the coordinates that lie along the last axis of `indices`, after shared batch axes."""
     require_at_least(0, batch_dims=batch_dims)
@@ -101,7 +106,7 @@ def gather_nd(data: Tensor, indices: Tensor, batch_dims: Int = 0) -> Type:
     return TensorType((*indices.dims[:-1], *data.dims[used:]), data.dtype)
 
 
-@op("index_tensor", domains=[domains.indexes])
+@op("index_tensor", indexing=indexing.one_for_each_axis, domains=[domains.indexes])
 def index_tensor(data: Tensor, indices: Tensors) -> Type:
     """NumPy's `data[i, j, ...]`, with a tensor of indices for each of the first axes."""
     shape = _index_shape(indices)

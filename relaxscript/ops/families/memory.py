@@ -62,7 +62,7 @@ def _drop_types(stored: dict[str, Any]) -> None:
     stored["ty_args"] = ()
 
 
-@op("builtin.alloc_tensor", complete=_drop_types, folding=Folding.NEVER)
+@op("builtin.alloc_tensor", lifetime="begins", complete=_drop_types, folding=Folding.NEVER)
 def builtin_alloc_tensor(
     shape: Shape,
     dtype: DTypeValue,
@@ -92,7 +92,7 @@ def vm_alloc_storage(
     return ANY
 
 
-@op("memory.alloc_tensor", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
+@op("memory.alloc_tensor", lifetime="begins", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
 def alloc_tensor(
     storage: Value,
     offset: Scalar,
@@ -104,7 +104,7 @@ def alloc_tensor(
     return shaped(shape, _dtype(dtype))
 
 
-@op("vm.alloc_tensor", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
+@op("vm.alloc_tensor", lifetime="begins", places=False, sharing=Sharing.ALIAS, folding=Folding.NEVER)
 def vm_alloc_tensor(
     storage: Value,
     offset: Scalar,
@@ -116,19 +116,19 @@ def vm_alloc_tensor(
     return _tensor_of(shape.ty, _dtype(dtype))
 
 
-@op("memory.kill_storage", pure=False)
+@op("memory.kill_storage", lifetime="ends", pure=False)
 def kill_storage(storage: Value) -> Type:
     """Marks the end of the use of a block of storage."""
     return VOID
 
 
-@op("memory.kill_tensor", pure=False)
+@op("memory.kill_tensor", lifetime="ends", pure=False)
 def kill_tensor(tensor: Value) -> Type:
     """Marks the end of the use of a tensor."""
     return VOID
 
 
-@op("vm.kill_object", pure=False)
+@op("vm.kill_object", lifetime="ends", pure=False)
 def kill_object(obj: Value) -> Type:
     """Marks the end of the use of any value."""
     return VOID

@@ -5,7 +5,7 @@ from typing import Annotated
 from relaxscript.diagnostics import fault
 from relaxscript.ir import Expr, TensorType, TupleType, Type
 from relaxscript.ir.arith import dims
-from relaxscript.ops import domains
+from relaxscript.ops import domains, indexing
 from relaxscript.ops.families.index import require_within
 from relaxscript.ops.kinds import Bool, Int, Kind, Str, Tensor, instance, to_expr
 from relaxscript.ops.record import op
@@ -31,7 +31,7 @@ IndexTensors = Annotated[
 ]
 
 
-@op("scatter_elements", domains=[domains.indexes])
+@op("scatter_elements", indexing=indexing.along_axis, domains=[domains.indexes])
 def scatter_elements(
     data: Tensor,
     indices: Tensor,
@@ -54,7 +54,7 @@ def scatter_elements(
     return with_plain_shape(data)
 
 
-@op("scatter_nd", domains=[domains.indexes])
+@op("scatter_nd", indexing=indexing.coordinates, domains=[domains.indexes])
 def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, reduction: Str = "update") -> Type:
     """Slices put at the coordinates that lie along the last axis of `indices`.
 
@@ -75,7 +75,7 @@ def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, reduction: Str = 
     return with_plain_shape(data)
 
 
-@op("index_put", domains=[domains.indexes])
+@op("index_put", indexing=indexing.one_for_each_axis, domains=[domains.indexes])
 def index_put(data: Tensor, indices: IndexTensors, values: Tensor, accumulate: Bool = False) -> Type:
     """The tensor after NumPy's `data[i, j, ...] = values`, or with the values added there."""
     common_dtype(data=data, values=values)

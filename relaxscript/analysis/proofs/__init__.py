@@ -1,0 +1,59 @@
+"""Finds mistakes in a module without running it. docs/proofs.md says what is proved, and how."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from relaxscript.analysis.proofs.calls import check_calls
+from relaxscript.analysis.proofs.silencing import ignored_at
+from relaxscript.diagnostics import Diagnostic
+from relaxscript.ir import Function, Module, tir
+
+# Those that can be ignored. Notes have codes too, but are only given on request.
+CODES = (
+    *("out-of-bounds", "index-overflow", "undeclared-access", "unwritten-output", "race", "undefined-value"),
+    *("use-after-kill", "no-solver"),
+)
+
+
+def check(
+    module: Module, *, explicit_barriers: bool = False, ignore: Collection[str] = (), verbose: bool = False
+) -> list[Diagnostic]:
+    """The mistakes in a module that can be shown without running it, each with a witness.
+
+    What cannot be decided is no error. With `verbose`, notes say what was proved and what was left open.
+    `explicit_barriers` says that TVM's `ThreadSync` has run, so that threads wait only where the text says.
+    Diagnostics with a code in `ignore`, or in a `# relaxscript: ignore[CODE]` comment, are left out.
+    """
+    if not isinstance(module, Module):
+        raise TypeError(f"expected a module, as rx.parse and rx.load give, found a {type(module).__name__}")
+    ignore = {ignore} if isinstance(ignore, str) else set(ignore)
+    if unknown := sorted(ignore.difference(CODES)):
+        raise ValueError(f"cannot ignore {unknown[0]!r}: the codes are {', '.join(CODES)}")
+    steps = check_each_function(module, explicit_barriers=explicit_barriers, ignore=ignore, verbose=verbose)
+    return [diagnostic for step in steps for diagnostic in step]
+
+
+def check_each_function(
+    module: Module, *, explicit_barriers: bool = False, ignore: Collection[str] = (), verbose: bool = False
+) -> Iterator[list[Diagnostic]]:
+    """`check`, a function at a time, for a caller that may want to stop in between."""
+    kernels = None
+    for function in module.functions.values():
+        ignored = {*ignore, *ignored_at(getattr(function, "span", None))}
+        if isinstance(function, tir.PrimFunc):
+            # A module without kernels does not pay for this import.
+            from relaxscript.analysis.proofs.kernels import KernelChecker
+
+            kernels = kernels or KernelChecker(module, explicit_barriers)
+            found = kernels.check(function, ignored)
+        elif isinstance(function, Function):
+            found = check_calls(function)
+        else:
+            continue
+        yield [
+            diagnostic
+            for diagnostic in found
+            if (verbose or diagnostic.severity != "note")
+            and diagnostic.code not in ignored | ignored_at(diagnostic.span)
+        ]
