@@ -59,6 +59,12 @@ def load(argument: str) -> Analysis:
     return file.load(name)
 
 
+def full_name(argument: str) -> str:
+    """`FILE::NAME` with all the functions around the script, or `FILE` for a file that is one script."""
+    file, name = source_file(argument)
+    return argument if name is None and file.whole else f"{file.path}::{file.pick(name).name}"
+
+
 def write(output: str, content: bytes) -> None:
     from relaxscript.atomic import replacing
 

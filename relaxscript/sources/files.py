@@ -83,6 +83,10 @@ class SourceFile:
         """Whether it has scripts among other things, so that no script's text may replace it."""
         return self.kind != "script" and bool(self.scripts) and not self._looks_like_dump
 
+    @property
+    def is_log(self) -> bool:
+        return self.kind == "text" and not self._is_searched_as_python and bool(self.scripts)
+
     @cached_property
     def whole(self) -> parser.Analysis | None:
         """The file read as one module, if it is an `.rx` file or a dump."""

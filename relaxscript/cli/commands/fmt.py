@@ -1,7 +1,6 @@
 """`relaxscript fmt`."""
 
 import sys
-from codecs import BOM_UTF8
 from functools import partial
 from typing import NamedTuple
 
@@ -12,20 +11,20 @@ from relaxscript.atomic import replacing
 from relaxscript.cli import batch, files
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.terminal import count
-from relaxscript.diagnostics import Diagnostic, fault
+from relaxscript.diagnostics import Diagnostic, Error, fault
 from relaxscript.escaping import printable
 from relaxscript.parser.compat.retired import inexpressible
-from relaxscript.sources import SourceFile
 from relaxscript.testing.round_trip import proven_text
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class _Formatted(NamedTuple):
-    old: bytes
+    old: str
     text: str
     # The text with the old file's line ends and byte order mark.
-    new: bytes
+    new: str
+    encoding: str
     # What TVM 0.27 would not read in the text.
     warnings: list[Diagnostic]
 
@@ -40,7 +39,8 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
     """Print the canonical text of each script, in the spelling that TVM 0.27 reads.
 
     The text is used only once it has parsed back equal, with every comment.
-    A folder means the .rx files under it, and - is stdin.
+    A folder means the .rx files under it, and - is stdin. Python files, notebooks and Markdown are never
+    rewritten, but FILE::NAME prints one of their scripts.
     """
     if write and (check or diff):
         raise click.UsageError("--write cannot be combined with --check or --diff")
@@ -48,7 +48,8 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
         raise click.UsageError("--write cannot replace stdin; without it, the text goes to stdout")
     scripts = files.expand(paths)
     status, changed, failed = report.CLEAN, 0, 0
-    for path, result, errors in batch.outcomes(partial(_format, types=not no_types), scripts, "Formatting"):
+    job = partial(_format, types=not no_types, in_place=write or check or diff)
+    for path, result, errors in batch.outcomes(job, scripts, "Formatting"):
         if result and not (write or check or diff):
             terminal.emit(result.text)
         elif result and result.new != result.old:
@@ -60,7 +61,7 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
                 terminal.say("Reformatted " if write else "Would reformat ", files.name_of(path))
             changed += not errors
         status = max(status, report.complain([*errors, *(result.warnings if result else ())]))
-        failed += bool(errors)
+        failed += report.status(errors) != report.CLEAN
     if write or check or diff:
         verb = "reformatted" if write else "would be reformatted"
         summary = f"{count(changed, 'file')} {verb}, {len(scripts) - changed - failed:,} unchanged"
@@ -68,31 +69,32 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
     return max(status, report.FINDINGS if changed and not write else report.CLEAN)
 
 
-def _format(path: str, types: bool) -> _Formatted:
-    old = files.read(path)
-    file = SourceFile(old, files.name_of(path))
-    if file.is_host:
-        raise fault("host-file", "only a file that is one script is formatted")
-    analysis = file.load()
+def _format(path: str, types: bool, in_place: bool) -> _Formatted:
+    file, name = files.source_file(path)
+    is_dump = file.kind in ("script", "text") or file.scripts or file.diagnostics
+    if (name or file.is_host or not is_dump) and (in_place or not (name or file.scripts)):
+        message = "this file was left alone: `fmt` rewrites only files that hold a script and nothing else"
+        hint = "format Python with a Python formatter; `fmt FILE::NAME` prints one script"
+        raise Error([Diagnostic("not-formatted", message, help=hint, severity="warning")])
+    analysis = file.load(name)
     text = proven_text(analysis.module, analysis.source, types=types)
-    new = line_ends.restored(text, old.decode()).encode()
-    new = BOM_UTF8 + new if old.startswith(BOM_UTF8) else new
-    return _Formatted(old, text, new, inexpressible(analysis.module))
+    new = "\ufeff" * file.text.startswith("\ufeff") + line_ends.restored(text, file.text)
+    return _Formatted(file.text, text, new, file.encoding, inexpressible(analysis.module))
 
 
 def _replace(path: str, formatted: _Formatted) -> None:
     with replacing(path) as file:
-        if files.read(path) != formatted.old:
+        if files.read(path) != formatted.old.encode(formatted.encoding):
             raise fault(
                 "unwritable-file", "the file changed while it was being formatted, so it was left alone"
             )
-        file.write(formatted.new)
+        file.write(formatted.new.encode(formatted.encoding))
 
 
 def _show_patch(name: str, formatted: _Formatted) -> None:
     from relaxscript.cli.render.patch import unified
 
-    lines = unified(printable(name), formatted.old.decode(), formatted.new.decode())
+    lines = unified(printable(name), formatted.old, formatted.new)
     if sys.stdout.isatty():
         terminal.show([(line.rstrip("\r\n").expandtabs(), _PATCH_STYLES.get(line[0], ""))] for line in lines)
     else:

@@ -13,6 +13,7 @@ from relaxscript.debug.pairing import called_kernels, public_functions
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import Module
 from relaxscript.parser import Analysis
+from relaxscript.sources import split_name
 from relaxscript.testing import case_names, cases
 
 
@@ -62,7 +63,8 @@ def command(
         raise click.UsageError("--record and --expected take one script file")
     module = files.load(paths[0]).module
     functions = _functions(module, options.function, every=not (name or expected) and options.random)
-    targets = {function: case_names.case_path(paths[0], name or function) for function in functions}
+    script = files.full_name(paths[0]) if record else paths[0]
+    targets = {function: case_names.case_path(script, name or function) for function in functions}
     for target in targets.values() if record else ():
         files.protect(target, [paths[0], *options.paths, *expected])
         if os.path.lexists(target) and not force:
@@ -116,10 +118,10 @@ def _save(path: str, case: cases.Case) -> None:
 
 def _cases(paths: Sequence[str], name: str | None) -> list[str]:
     def cases_of(path: str) -> Iterator[str]:
-        if path.endswith(case_names.SUFFIX) or os.path.isdir(path) or not os.path.exists(path):
+        if path.endswith(case_names.SUFFIX) or os.path.isdir(path) or not os.path.exists(split_name(path)[0]):
             yield path
         else:
-            yield from case_names.cases_of(path)
+            yield from case_names.cases_of(path if os.path.exists(path) else files.full_name(path))
 
     found = files.find([each for path in paths for each in cases_of(path)], case_names.SUFFIX)
     found = [path for path in found if name in (None, case_names.script_and_name(path)[1])]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -14,8 +16,10 @@ CLEAN, FINDINGS, TROUBLE = 0, 1, 2
 FORMATS = ("full", "concise", "json", "github")
 # These codes mean that the command could not do its job, as opposed to a finding about the input.
 _TROUBLE_CODES = {"unreadable-file", "unwritable-file", "no-files", "would-overwrite", "missing-graphviz"}
-_TROUBLE_CODES |= {"system-error", "internal-error"}
+_TROUBLE_CODES |= {"system-error", "internal-error", "unknown-script", "ambiguous-script"}
 _JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "code", "severity")
+# GitHub shows this many annotations of each severity for a step, and drops a summary of over 1 MiB.
+_ANNOTATIONS, _SUMMARY_BYTES = 10, 1_000_000
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 
 
@@ -61,6 +65,7 @@ class Report:
         self.form = form
         self.count = 0
         self.status = CLEAN
+        self._annotated: list[Diagnostic] = []
 
     def add(self, diagnostics: Sequence[Diagnostic]) -> None:
         if self.form == "full":
@@ -69,6 +74,7 @@ class Report:
             terminal.show([str(found)] for found in diagnostics)
         elif self.form == "github":
             terminal.emit("".join(map(_annotation, diagnostics)))
+            self._annotated += diagnostics
         elif diagnostics:
             terminal.emit(("," if self.count else "[") + ",".join(map(_json, diagnostics)))
         self.count += len(diagnostics)
@@ -80,19 +86,25 @@ class Report:
             terminal.say(summary)
         elif self.form == "json":
             terminal.emit("\n]\n" if self.count else "[]\n")
+        elif self.form == "github" and (path := os.environ.get("GITHUB_STEP_SUMMARY")):
+            _write_job_summary(path, self._annotated)
 
 
 def _json(found: Diagnostic) -> str:
     import json
 
     record = {name: getattr(found, name) for name in _JSON_FIELDS} | {"message": found.full_message}
+    if found.cell:
+        record |= {"cell": found.cell.number, "in_output": found.cell.output}
     return "\n  " + json.dumps(record).replace("##[", "##\\u005b")
 
 
 def _annotation(found: Diagnostic) -> str:
     """A workflow command of GitHub Actions, which takes columns only for a place within one line."""
-    place = {"file": found.path, "line": found.line, "endLine": found.end_line}
-    if found.line == found.end_line:
+    # A notebook's lines count within a cell, which GitHub cannot point at.
+    first, last = (1, 1) if found.cell else (found.line, found.end_line)
+    place = {"file": _in_repository(found.path), "line": first, "endLine": last}
+    if first == last and not found.cell:
         place |= {"col": found.column, "endColumn": found.end_column}
     properties = ",".join(
         f"{key}={_encoded(str(value)).replace(':', '%3A').replace(',', '%2C')}"
@@ -102,6 +114,42 @@ def _annotation(found: Diagnostic) -> str:
     message = [str(found), *(f"{span!r}: {text}" for span, text in found.labels)]
     level = "notice" if found.severity == "note" else found.severity
     return f"::{level} {properties}::{'%0A'.join(map(_encoded, message))}\n"
+
+
+def _in_repository(path: str) -> str:
+    """The path from the top of the repository that holds the file, which is what GitHub looks for."""
+    from pathlib import Path
+
+    file = Path(os.path.abspath(path))
+    if not os.path.exists(file):
+        return path
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE", file))
+    # A submodule's `.git` is a file, and its files are known by their path in the outer repository.
+    tops = [folder for folder in file.parents if (folder / ".git").is_dir()]
+    tops += [folder for folder in file.parents if folder == workspace or (folder / ".git").exists()]
+    return file.relative_to(tops[0]).as_posix() if tops else path
+
+
+def _write_job_summary(path: str, diagnostics: list[Diagnostic]) -> None:
+    """List the diagnostics for which GitHub has no room among the annotations."""
+    seen, rest = Counter[str](), []
+    for found in diagnostics:
+        seen[found.severity] += 1
+        if seen[found.severity] > _ANNOTATIONS:
+            rest.append(found)
+    if not rest:
+        return
+    with open(path, "ab") as summary:
+        summary.write(f"\n### relaxscript: {len(rest):,} more than the annotations show\n\n".encode())
+        for index, found in enumerate(rest):
+            line = (
+                _in_repository(found.path) + str(found).removeprefix(found.path) if found.span else str(found)
+            )
+            if summary.tell() + len(line) > _SUMMARY_BYTES:
+                summary.write(f"\nThe other {len(rest) - index:,} are in the log.\n".encode())
+                break
+            # Indented lines are code, in which Markdown and HTML have no meaning.
+            summary.write(f"    {printable(line)}\n".encode(errors="backslashreplace"))
 
 
 def _encoded(text: str) -> str:

@@ -28,7 +28,7 @@ def snippet(marks: Sequence[Mark], notes: Sequence[tuple[str, str]], width: int)
     lines: list[Line] = []
     source, previous = None, None
     for mark in marks:
-        if mark.span.source is not source:
+        if source is None or mark.span.source.text is not source.text or mark.span.source.name != source.name:
             source, previous = mark.span.source, None
             # A diagnostic about a whole file has no source text, so only the path is shown.
             lines.append([(f"{margin}--> ", _GUTTER), repr(mark.span) if source.text else source.path])
