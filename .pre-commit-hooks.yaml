@@ -3,7 +3,7 @@
   description: Find every error in Relax scripts, and prove their round trip.
   entry: relaxscript check
   language: python
-  files: \.rx$
+  files: \.(rx|py|ipynb)$
   # The commands use all cores themselves.
   require_serial: true
 

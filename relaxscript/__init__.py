@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from relaxscript.ir import Var as Var
     from relaxscript.ir import VDevice as VDevice
     from relaxscript.ir import const as const
-    from relaxscript.parser import load as load
     from relaxscript.parser import parse as parse
+    from relaxscript.sources import load as load
+    from relaxscript.sources import scripts as scripts
     from relaxscript.transform.graph.editing import Graph as Graph
 
 # Each name is imported when it is first used, so that `check` never pays for NumPy.
@@ -39,7 +40,8 @@ _EXPORTS = {
     "interpreter": "Interpreter run",
     "builder.block_builder": "BlockBuilder",
     "ir": "AnyType Function FuncType Module PrimType ShapeType SymVar TensorType TupleType Var VDevice const",
-    "parser": "load parse",
+    "parser": "parse",
+    "sources": "load scripts",
     "transform.graph.editing": "Graph",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}

@@ -1,6 +1,9 @@
-"""What `pytest --relaxscript` collects: `mlp.rx::round_trip`, `mlp.rx::kernels`, and `mlp.rx::case[main]`."""
+"""What `pytest --relaxscript` collects: `mlp.rx::round_trip`, `mlp.rx::kernels`, and `mlp.rx::case[main]`.
 
-from collections.abc import Callable, Iterator
+Each script of a Python file or a notebook is one test, such as `test_fuse.py::script[test_simple::Expected]`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,10 +12,16 @@ from typing import Any
 import pytest
 
 from relaxscript.analysis.proofs import check
-from relaxscript.diagnostics import Error
-from relaxscript.parser import load
+from relaxscript.diagnostics import Diagnostic, Error
+from relaxscript.escaping import harmless_lines
+from relaxscript.sources import SourceFile, load, read
+from relaxscript.sources.files import kind_of
+from relaxscript.sources.folders import HOST_SUFFIXES, Exclusions
 from relaxscript.testing import assert_round_trip
 from relaxscript.testing.case_names import SUFFIX, cases_of, script_and_name
+from relaxscript.testing.checking import check_file, in_passing
+
+_EXCLUSIONS = pytest.StashKey[dict[Path, Exclusions]]()
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -23,7 +32,50 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         # A case whose script is gone must fail, not vanish.
         if script.suffix.lower() != ".rx" or not script.is_file() or parent.session.isinitpath(file_path):
             return LoneCase.from_parent(parent, path=file_path)
+    elif _may_be_host(file_path, parent.session):
+        return Host.from_parent(parent, path=file_path)
     return None
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
+    only = parent.config.getoption("relaxscript_only")
+    return NotImported.from_parent(parent, path=module_path) if only else None
+
+
+def _may_be_host(path: Path, session: pytest.Session) -> bool:
+    if session.isinitpath(path):
+        return kind_of(path.name) in ("python", "notebook", "markdown")
+    if path.suffix.lower() not in HOST_SUFFIXES or path.name.startswith("."):
+        return False
+    top = next(filter(session.isinitpath, path.parents), path.parent)
+    known = session.stash.setdefault(_EXCLUSIONS, {})
+    if top not in known:
+        known[top] = Exclusions(str(top))
+    return str(path) not in known[top]
+
+
+class NotImported(pytest.Module):
+    def collect(self) -> list[pytest.Item]:
+        return []
+
+
+class Host(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            file = read(str(self.path))
+            names = [script.name for script in file.scripts if not script.meant_to_fail]
+        except (Error, OSError) as error:
+            raise self.CollectError(harmless_lines(str(error))) from None
+        if file.whole:
+            yield Check.from_parent(self, name="script", test=partial(_check_script, file, None))
+            return
+        for name in names:
+            yield Check.from_parent(self, name=f"script[{name}]", test=partial(_check_script, file, name))
+        if file.diagnostics:
+            found = (
+                file.diagnostics if self.session.isinitpath(self.path) else map(in_passing, file.diagnostics)
+            )
+            yield Check.from_parent(self, name="unread", test=partial(_report_unread, list(found)))
 
 
 class Script(pytest.File):
@@ -54,8 +106,6 @@ class Check(pytest.Item):
         """The fault is in the script, so a Python traceback would only hide it."""
         if not isinstance(excinfo.value, AssertionError | Error | OSError):
             return super().repr_failure(excinfo, style)
-        from relaxscript.escaping import harmless_lines
-
         return harmless_lines(str(excinfo.value))
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -63,7 +113,20 @@ class Check(pytest.Item):
 
 
 def _check(path: Path) -> None:
-    if errors := [found for found in check(load(path)) if found.severity == "error"]:
+    _raise_errors(check(load(path)))
+
+
+def _check_script(file: SourceFile, name: str | None) -> None:
+    _raise_errors(check_file(file, name).diagnostics)
+
+
+def _report_unread(diagnostics: list[Diagnostic]) -> None:
+    _raise_errors(diagnostics)
+    pytest.skip(harmless_lines("\n".join(map(str, diagnostics))))
+
+
+def _raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    if errors := [found for found in diagnostics if found.severity == "error"]:
         raise Error(errors)
 
 

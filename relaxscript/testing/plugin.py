@@ -1,15 +1,19 @@
-"""The pytest plugin. Without `--relaxscript` it adds that option and nothing else."""
+"""The pytest plugin. Unless one of its two options is given, it does nothing."""
 
 import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    meaning = "collect each .rx file as a round-trip test, and each recorded case as a test of values"
-    parser.getgroup("collect").addoption("--relaxscript", action="store_true", help=meaning)
+    meaning = "also check each script in .rx, .py and .ipynb files, and replay each recorded case"
+    group = parser.getgroup("collect")
+    group.addoption("--relaxscript", action="store_true", help=meaning)
+    group.addoption(
+        "--relaxscript-only", action="store_true", help="the same, without importing Python tests"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("relaxscript"):
+    if config.getoption("relaxscript") or config.getoption("relaxscript_only"):
         from relaxscript.testing import collection
 
         config.pluginmanager.register(collection)

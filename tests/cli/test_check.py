@@ -7,7 +7,7 @@ import pytest
 from support.cli import BROKEN, CLEAN, UNTIDY, function, invoke, on_terminal, upper_or_die, write
 
 from relaxscript.cli import batch
-from relaxscript.cli.commands import check
+from relaxscript.testing import checking
 
 MESSAGE = "R.add: cannot broadcast (2, 3) with (4,): expected 3 or 1 at axis -1, found 4"
 
@@ -81,7 +81,7 @@ def test_stdin():
     ("args", "message"),
     [
         (["check"], "Missing argument"),
-        (["check", "."], "there is no .rx file under ."),
+        (["check", "."], "there is no .rx, .py or .ipynb file under ."),
         (["check", "gone.rx"], "the file cannot be read: No such file"),
         (["check", "--format=xml", "a.rx"], "'xml' is not one of"),
         (["chek"], "did you mean `check`?"),
@@ -100,7 +100,7 @@ def test_one_bad_file_does_not_stop_the_others():
 
 
 def test_nor_does_a_bug(monkeypatch):
-    monkeypatch.setattr(check, "proven_text", lambda *_: 1 / 0)
+    monkeypatch.setattr(checking, "proven_text", lambda *_: 1 / 0)
     codes = [code for _, code in concise(write("a.rx", CLEAN), write("b.rx", BROKEN))]
     assert codes == ["internal-error", "shape-mismatch"]
 

@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from support.cli import BROKEN, function, invoke, write
+from support.hosts import cell, notebook, relax
 
 
 @pytest.fixture
@@ -58,3 +59,26 @@ def test_other_runs_collect_and_import_nothing(run_pytest):
         "import sys\ndef test(): assert not {'lark', 'numpy', 'relaxscript.ir'} & set(sys.modules)\n",
     )
     assert run_pytest().splitlines()[-1].startswith("1 passed in")
+
+
+def test_the_scripts_of_python_files_and_notebooks_are_collected(run_pytest):
+    write(
+        "test_a.py", f"import no_tvm_here\ndef test_it():\n{relax('good', indent=4)}{relax('bad', 'typo', 4)}"
+    )
+    write("n.ipynb", notebook(cell(relax())))
+    write("tile.py", "import tilelang\n@tilelang.jit\ndef f():\n    pass\n")
+    write("generated.py", "run()\n" + relax(value="typo"))
+    write(".gitignore", "generated.py\n")
+    output = run_pytest("--relaxscript-only")
+    assert {line.split(" - ")[0] for line in output.splitlines() if line[:6] in ("PASSED", "FAILED")} == {
+        "PASSED test_a.py::script[test_it::good]",
+        "FAILED test_a.py::script[test_it::bad]",
+        "PASSED n.ipynb::script[main]",
+    }
+    assert "test_a.py:9:13: undefined-variable" in output and "this is TileLang" in output
+    assert "1 passed" in run_pytest("--relaxscript-only", "test_a.py::script[test_it::good]")
+
+
+def test_python_tests_still_run_beside_their_scripts(run_pytest):
+    write("test_a.py", f"def test_it():\n    pass\ndef build():\n{relax(indent=4)}")
+    assert "2 passed" in run_pytest("--relaxscript")

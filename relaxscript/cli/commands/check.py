@@ -10,8 +10,8 @@ from relaxscript.analysis import proofs
 from relaxscript.cli import batch, files
 from relaxscript.cli.render import report
 from relaxscript.cli.render.terminal import count
-from relaxscript.diagnostics import Diagnostic
-from relaxscript.testing.round_trip import proven_text
+from relaxscript.sources.folders import HOST_SUFFIXES
+from relaxscript.testing.checking import Checked, check_file, in_passing
 
 
 @click.command("check")
@@ -35,24 +35,37 @@ from relaxscript.testing.round_trip import proven_text
 def command(paths: tuple[str, ...], form: str, **options: Any) -> int:
     """Check each script's syntax, types and round trip, and prove its kernels without running them.
 
-    A folder means the .rx files under it, and - is stdin.
+    A file may be a script, Python, a notebook, Markdown or a log, and FILE::NAME picks one of its scripts.
+    A folder means the .rx, .py and .ipynb files under it, and - is stdin.
     """
-    scripts = files.expand(paths)
+    found = files.expand(paths, *HOST_SUFFIXES)
     output, failed = report.Report(form), 0
-    severities: Counter[str] = Counter()
-    for outcome in batch.outcomes(partial(_check, **options), scripts, "Checking"):
-        diagnostics = outcome.result or outcome.diagnostics
+    severities, scripts = Counter[str](), Counter[str]()
+    named = set(paths)
+    for path, checked, errors in batch.outcomes(partial(_check, **options), found, "Checking"):
+        diagnostics, counts = checked or (errors, Counter(checked=1))
+        if path not in named:
+            diagnostics = [*map(in_passing, diagnostics)]
         output.add(diagnostics)
-        severities.update(found.severity for found in diagnostics)
-        failed += any(found.severity == "error" for found in diagnostics)
-    found = f"{count(severities['error'], 'error')} in {count(failed, 'file')}" if failed else "no errors"
-    if severities["warning"]:
-        found += f", and {count(severities['warning'], 'warning')}"
-    output.close(f"Checked {count(len(scripts), 'file')}: {found}.")
+        scripts += counts
+        severities.update(each.severity for each in diagnostics)
+        failed += any(each.severity == "error" for each in diagnostics)
+    output.close(_summary(len(found), failed, scripts, severities))
     return output.status
 
 
-def _check(path: str, **options: Any) -> list[Diagnostic]:
-    analysis = files.load(path)
-    proven_text(analysis.module, analysis.source)
-    return proofs.check(analysis.module, **options)
+def _check(path: str, **options: Any) -> Checked:
+    return check_file(*files.source_file(path), **options)
+
+
+def _summary(file_count: int, failed: int, scripts: Counter[str], severities: Counter[str]) -> str:
+    subject = count(file_count, "file")
+    if scripts["checked"] != file_count:
+        subject = f"{count(scripts['checked'], 'script')} in {subject}"
+    verdict = f"{count(severities['error'], 'error')} in {count(failed, 'file')}" if failed else "no errors"
+    if severities["warning"]:
+        verdict += f", and {count(severities['warning'], 'warning')}"
+    summary = f"Checked {subject}: {verdict}."
+    if skipped := scripts["meant to fail"]:
+        summary += f" Skipped {count(skipped, 'script')} meant to fail."
+    return summary
