@@ -1,6 +1,7 @@
 """What the runs so far have shown, and what they leave unproved."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Coverage:
     def __init__(self, programs: Sequence[Program], must_vary: bool) -> None:
         self._programs, self._must_vary = programs, must_vary
         self._levels: dict[str, int] = {}
-        self._first_values: dict[Hashable, Array] = {}
+        self._first_values: dict[tuple[str, Hashable, np.dtype[Any]], Array] = {}
         self._has_effects = False
         self._branches: list[set[Branch]] = [set() for _ in programs]
 
@@ -86,6 +87,13 @@ class Coverage:
     def is_useless(self) -> bool:
         """Whether the runs have shown nothing at all."""
         return not self._has_effects and _TELLING not in self._levels.values()
+
+    @property
+    def has_constant_flags(self) -> bool:
+        """Whether an output of bools has never varied."""
+        return any(
+            self._levels[name] == _CONSTANT for name, _, dtype in self._first_values if dtype.kind == "b"
+        )
 
     def gaps(self) -> list[Diagnostic]:
         return [*self.output_gaps(), *self._branch_gaps()]

@@ -72,13 +72,14 @@ def differences(
     level = rounding.noise_level(probed, candidate, largest) if narrow else rounding.FLOAT32_NOISE
     baseline = wanted_arrays if reference else got_arrays
     for allowed in rounding.allowances(lambda moved: arrays(probed.observe(moved)), inputs, baseline, level):
+        drowned = {name for name, array in wanted_arrays.items() if _drowns(allowed[name], array)}
+        # Where all is rounding, its estimate is rough too. Such an output cannot count as agreeing anyway.
+        allowed |= {name: 4 * allowed[name] for name in drowned}
         retried = compare(got_arrays, wanted_arrays, tolerance, sides, allowed)
         wrong, before = sum(comparison.wrong for comparison in retried), wrong
         if not wrong:
             return [
-                new._replace(drowned=_drowns(allowed[new.output], wanted_arrays[new.output]))
-                if old.wrong
-                else new
+                new._replace(drowned=old.wrong > 0 and new.output in drowned)
                 for old, new in zip(comparisons, retried, strict=True)
             ]
         if wrong > max(before // 2, 4):
@@ -87,7 +88,8 @@ def differences(
 
 
 def _drowns(allowance: Array, values: Array) -> bool:
-    return bool(np.median(allowance) > _MOST_ROUNDING * typical_size(np.abs(values.astype(np.float64))))
+    usual = typical_size(np.abs(values.astype(np.float64)))
+    return bool(values.size and np.median(allowance) > _MOST_ROUNDING * usual)
 
 
 def _described(effect: Effect | None) -> str:

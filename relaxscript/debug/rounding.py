@@ -35,6 +35,10 @@ def is_narrow(dtype: str | None) -> bool:
     return info is not None and info.kind == "float" and info.bits < 32
 
 
+def computes_narrow(program: Program) -> bool:
+    return any(map(is_narrow, _computed_dtypes(program)))
+
+
 def noise_level(reference: Program, candidate: Program, largest_size: int) -> float:
     """A relative error of the inputs that moves results about four times as far as rounding does.
 
@@ -140,7 +144,7 @@ def _allowance(result: Array, moved: Array, level: float) -> Array:
     sizes = np.nan_to_num(np.abs(result.astype(np.float64)), posinf=0)
     # An element may have moved little by chance, and errors of one sign grow with the sum itself.
     usual = max(np.quantile(moved, 0.75), level / 2 * min(typical_size(sizes), 10))
-    return np.asarray(np.maximum(moved, usual) + level / 2 * sizes)
+    return np.asarray(np.maximum(moved, usual) + level * sizes)
 
 
 def _perturbed(value: Any, level: float, generator: np.random.Generator) -> Any:

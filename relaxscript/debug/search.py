@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 from relaxscript.debug import rounding
 from relaxscript.debug.coverage import Coverage, proves_nothing
 from relaxscript.debug.program import Observation, Program
-from relaxscript.debug.sizes import Landmarks, SizePlan, Sizes, allowed_range
+from relaxscript.debug.sizes import ORDERINGS, Landmarks, SizePlan, Sizes, allowed_range
 from relaxscript.debug.trials import Trial, Trials
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.interpreter.inputs.sampling import Style
-from relaxscript.ir import Constant, FloatImm, IntImm, PrimOp, dtypes, scalar
+from relaxscript.ir import Call, Constant, FloatImm, IntImm, PrimOp, dtypes
 from relaxscript.ir.traversal import walk
 
 # With these errors a program refuses its inputs. Any other is a fault of the program, or is in NOT_JUDGED.
@@ -49,7 +48,7 @@ class Search:
         self._free = trials.inputs.free_values
         dimensions = trials.inputs.free_sizes
         ranges = [allowed_range(key, trials.program, self._programs) for key in dimensions]
-        self._plan = SizePlan(ranges, Landmarks(self._programs if dimensions else ()), trials.is_affordable)
+        self._plan = SizePlan(ranges, Landmarks(self._programs if dimensions else ()), self._is_affordable)
         self.coverage = Coverage(self._programs, must_vary=bool(trials.inputs.missing))
         # The trials that were planned, or that showed something new.
         self.kept: list[Trial] = []
@@ -58,9 +57,23 @@ class Search:
         self._skipped: list[Trial] = []
         self._seen: dict[tuple[Sizes, Style], Trial] = {}
 
+    @cached_property
+    def _is_narrow(self) -> bool:
+        return any(map(rounding.computes_narrow, self._programs))
+
+    @cached_property
+    def _slowdown(self) -> int:
+        """A kernel that sums in float16 rounds after each term, so it cannot use a matrix product."""
+        return 16 if rounding.longest_narrow_sum(self._programs, largest_size=64) > 1 else 1
+
+    def _is_affordable(self, sizes: Sizes) -> bool:
+        return not sizes or self._trials.is_affordable(sizes, self._slowdown)
+
     def run(self) -> None:
         """Raises the reference's error, if that shows a fault of its own."""
         for sizes in self._plan.planned():
+            if self._hopeless:
+                break
             if not self._accepts(sizes):
                 self._skipped.append(self.refused[sizes])
                 self._try_until_accepted(self._plan.repairs(sizes))
@@ -73,6 +86,10 @@ class Search:
         cheap = self._trials.is_cheap(sizes)
         for style in self._further_styles(sizes, cheap):
             self._attempt(sizes, style)
+        if cheap and any(dtypes.is_integer(dtype) for dtype, _ in self._free):
+            # No random draw would hit a padding token, or the mode that a kernel asks for.
+            for number in filter(lambda number: type(number) is int, self._thresholds):
+                self._attempt(sizes, Style("small", integer_centre=int(number)))
         for setup in islice(self._guesses(sizes), _SEARCH_RUNS if cheap else _COSTLY_SEARCH_RUNS):
             if not self.coverage.gaps():
                 break
@@ -131,8 +148,11 @@ class Search:
         if cheap and self._free:
             yield _SMALL
             # A long sum in float16 would overflow, where the op that it was made from sums in float32.
-            if rounding.longest_narrow_sum(self._programs, max(sizes, default=1)) == 1:
+            if self._is_narrow and any(count > 256 for _, count in self._free):
+                yield _LARGE._replace(scale=2.5)
+            else:
                 yield _LARGE
+                yield from (_LARGE._replace(scale=limit) for limit in self._unshared_limits())
             if any(count < 16 for count in exact):
                 yield from (_WHOLE._replace(draw=draw) for draw in range(1, 8))
 
@@ -145,25 +165,35 @@ class Search:
         for number in self._thresholds:
             for near in number, number + 1, number - 1:
                 if self._free:
-                    yield sizes, Style("small", centre=near)
+                    yield sizes, Style("small", float_centre=near, integer_centre=int(near))
                 if near >= 0 and near == int(near):
                     yield from ((other, _WHOLE) for other in self._plan.each_at(int(near)))
         if self._free:
-            yield sizes, Style("small", scale=0, centre=0)
+            yield sizes, Style("bits", floats="rounded")
+            yield sizes, Style("small", scale=0, float_centre=0, integer_centre=0)
+            # Programs differ in how they pass NaN on, so it is kept for tests such as `isnan`.
+            if self.coverage.has_constant_flags:
+                yield sizes, Style("small", floats="special")
         accepted = list(dict.fromkeys(trial.sizes for trial in self.kept))
         for draw in range(2, 34) if self._trials.inputs.missing else ():
             yield accepted[draw // 2 % len(accepted)] if draw % 2 else sizes, Style("small", draw=draw)
 
     @cached_property
     def _thresholds(self) -> list[float]:
-        """The lone numbers in the programs, any of which a condition may compare an input with."""
-        found: list[Any] = []
-        for node in walk([program.functions for program in self._programs]):
-            if isinstance(node, Constant) and not node.ty.ndim:
-                found.append(node.numpy().item())
-            elif isinstance(node, PrimOp) and node.op in scalar.COMPARISONS:
-                found += [arg.value for arg in node.args if isinstance(arg, IntImm | FloatImm)]
-        return [number for number in dict.fromkeys(found) if abs(number) < 2**31][:12]
+        """The first few numbers in the programs that an input may be compared with."""
+        found = dict.fromkeys(number for program in self._programs for number in _compared_numbers(program))
+        return [number for number in found if abs(number) < 2**31][:12]
+
+    def _unshared_limits(self) -> list[float]:
+        """The largest number that only one program may clip at, if ordinary values do not reach it."""
+        a, *others = (set(map(abs, _compared_numbers(p, floats_only=True))) for p in self._programs)
+        unshared = {number for b in others for number in a ^ b if 16 < number <= 1e4}
+        literals = [
+            {abs(n.value) for n in walk(p.functions) if isinstance(n, FloatImm)}
+            for p in self._programs
+            if unshared
+        ]
+        return sorted(number for number in unshared if number not in literals[number in a])[-1:]
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         """What could not be judged, and then notes on what was tried."""
@@ -192,6 +222,17 @@ class Search:
         if far := sorted(set(self._plan.out_of_reach)):
             message = f"sizes past {', '.join(map(str, far))} cost too much to try on `{name}`"
             yield Diagnostic("sizes-skipped", message, span, help="choose one with --dim", severity="note")
+
+
+def _compared_numbers(program: Program, floats_only: bool = False) -> Iterator[float]:
+    """Its lone constants, the numbers that its ops take, and those that its kernels compare with."""
+    for node in walk(program.functions):
+        if isinstance(node, Constant) and not node.ty.ndim:
+            if isinstance(number := node.numpy().item(), float) or not floats_only:
+                yield number
+        elif isinstance(node, Call) or (isinstance(node, PrimOp) and node.op in ORDERINGS):
+            kinds = FloatImm if floats_only and isinstance(node, PrimOp) else IntImm | FloatImm
+            yield from (arg.value for arg in node.args if isinstance(arg, kinds))
 
 
 def _joined(texts: Iterable[str]) -> str:

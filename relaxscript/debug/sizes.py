@@ -23,7 +23,7 @@ _USUAL_TILE = 16
 # Larger numbers stand for "no limit", as in the end of a slice.
 _LARGEST_LANDMARK = 2**22
 _BOUNDS_TRIED = 6
-_ORDERINGS = (*scalar.COMPARISONS, "min", "max")
+ORDERINGS = (*scalar.COMPARISONS, "min", "max")
 
 
 class _Growing(NamedTuple):
@@ -84,7 +84,7 @@ class Landmarks:
             if op in scalar.DIVISIONS:
                 return numbers[0] // (numbers[1] or 1) if op in ("/", "//") else numbers[1] - 1
             return int(scalar.BINARY[op](*numbers)) if op in scalar.BINARY else max(numbers, default=0)
-        if op in _ORDERINGS:
+        if op in ORDERINGS:
             self._compared(*args)
         elif op == "*":
             factor = abs(numbers[0]) if numbers else slopes[1]

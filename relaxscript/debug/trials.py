@@ -72,8 +72,8 @@ class Trials:
         """Whether a few more runs would go unnoticed."""
         return self.cost(sizes) <= _CHEAP
 
-    def is_affordable(self, sizes: Sizes) -> bool:
-        return self.cost(sizes) <= self.cost((1,) * len(sizes)) + _EXTRA_FOR_SIZES
+    def is_affordable(self, sizes: Sizes, slowdown: int) -> bool:
+        return self.cost(sizes) <= self.cost((1,) * len(sizes)) + _EXTRA_FOR_SIZES // slowdown
 
     def describe_sizes(self, sizes: Sizes) -> str:
         names = (getattr(key, "name", None) or f"unstated axis {key}" for key in self.inputs.free_sizes)
@@ -82,8 +82,12 @@ class Trials:
     def _describe(self, sizes: Sizes, style: Style) -> str:
         kinds = {dtypes.info(dtype).kind for dtype, _ in self.inputs.free_values}
         words = [self.describe_sizes(sizes)]
-        if style.centre is not None:
-            words.append(f"values around {style.centre:g}")
+        if style.float_centre is not None:
+            words.append(f"values around {style.float_centre:g}")
+        elif style.integer_centre is not None:
+            words.append(f"integers around {style.integer_centre}")
+        elif style.floats != "normal":
+            words.append("whole numbers" if style.floats == "rounded" else "NaN and infinities")
         elif style.sign:
             words.append("positive or true values" if style.sign > 0 else "negative or false values")
         else:

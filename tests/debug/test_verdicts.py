@@ -58,6 +58,10 @@ def kernel(params, body, name="k", private=True):
         (N, "return R.reshape(x, (3, 7))", "return R.reshape(-x, (3, 7))"),
         ('x: R.Tensor(dtype="float32", ndim=2)', "return R.sum(x, axis=0)", "return R.sum(x, axis=0) * 2.0"),
         # Values.
+        (X, "return R.clip(x, -500, 500)", "return x"),
+        (X, "return R.isnan(x)", "return R.isinf(x)"),
+        (X, "return R.equal(x, R.flip(x, 0))", "return R.not_equal(x, x)"),
+        (tensors(i="int64 64"), 'return R.where(R.equal(i, R.const(50256, "int64")), -i, i)', "return i"),
         (X, "return R.nn.relu(x)", "return R.nn.relu6(x)"),
         (X, "return R.tanh(x * 1000.0)", "return R.tanh(x * 2000.0)"),
         (X, "return x * 1e-30", "return x * 1.01e-30"),
@@ -312,3 +316,9 @@ def test_the_reference_runs_once_for_many_candidates():
     assert reference.judge(rx.parse(function("return -x", N)))
     count = len(calls)
     assert reference.judge(rx.parse(function("return x * -1.0", N))) and len(calls) == count
+
+
+def test_large_values_do_not_overflow_a_float16_sum():
+    a = "return R.mean(x * x, axis=1)"
+    b = 'return R.sum(x * x, axis=1) / R.const(2048, "float16")'
+    assert verdict(tensors(x="float16 4,2048"), a, b)

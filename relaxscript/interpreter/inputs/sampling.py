@@ -37,7 +37,10 @@ class Style(NamedTuple):
     # 1 for values that are all positive or true, and -1 for all negative or false.
     sign: int = 0
     # A number that lone values equal, and that the elements of tensors lie around.
-    centre: float | None = None
+    float_centre: float | None = None
+    integer_centre: int | None = None
+    # "rounded" floats are often equal, and "special" ones include NaN and the infinities.
+    floats: Literal["normal", "rounded", "special"] = "normal"
     # Another number gives another draw.
     draw: int = 0
 
@@ -122,10 +125,10 @@ class Sampler:
         dtype = getattr(leaf.ty, "dtype", None) or "float32"
         if not is_free(dtype, domain):
             style = Style(draw=style.draw * (domain.fan_in == 1))
+        elif dtypes.is_float(dtype):
+            style = style._replace(integers=PLAIN.integers, integer_centre=None)
         else:
-            style = (
-                style._replace(integers=PLAIN.integers) if dtypes.is_float(dtype) else style._replace(scale=1)
-            )
+            style = style._replace(scale=PLAIN.scale, floats=PLAIN.floats, float_centre=None)
         return Request(leaf, self.shape(leaf.ty), dtype, domain, seed, style)
 
 
@@ -176,8 +179,14 @@ def _floats(generator: np.random.Generator, shape: tuple[int, ...], domain: Doma
     else:
         array = np.asarray(generator.standard_normal(shape, np.float32))
     array *= style.scale / math.sqrt(max(domain.fan_in, 1))
-    if style.centre is not None:
-        return array * (array.size > 1) + style.centre
+    if style.floats == "rounded":
+        return np.round(array)
+    if style.floats == "special":
+        return np.where(
+            generator.random(shape) < 0.5, generator.choice([np.nan, np.inf, -np.inf], shape), array
+        )
+    if style.float_centre is not None:
+        return array * (array.size > 1) + style.float_centre
     return np.copysign(array, style.sign) if style.sign else array
 
 
@@ -191,9 +200,9 @@ def _integers(
         low, high = _INTEGER_RANGES["counts"]
     elif domain.is_shift and style != PLAIN:
         low, high = 0, dtypes.info(dtype).bits - 1
-    elif style.centre is not None:
+    elif style.integer_centre is not None:
         reach = math.prod(shape) > 1
-        low, high = int(style.centre) - reach, int(style.centre) + reach
+        low, high = style.integer_centre - reach, style.integer_centre + reach
     elif style.sign:
         low, high = sorted((style.sign, 8 * style.sign))
     elif style.integers == "whole":
