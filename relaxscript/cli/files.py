@@ -18,9 +18,8 @@ def expand(paths: Sequence[str], *more_suffixes: str) -> list[str]:
     """The files that the paths name or contain. Finding none is an error."""
     if found := find(paths, ".rx", *more_suffixes):
         return found
-    raise fault(
-        "no-files", f"there is no {' or '.join(('.rx', *more_suffixes))} file under {', '.join(paths)}"
-    )
+    kinds = " or ".join(", ".join((".rx", *more_suffixes)).rsplit(", ", 1))
+    raise fault("no-files", f"there is no {kinds} file under {', '.join(paths)}")
 
 
 def find(paths: Sequence[str], *suffixes: str) -> list[str]:

@@ -24,7 +24,8 @@ def check_file(file: SourceFile, name: str | None = None, **options: Any) -> Che
     """
     if name is not None:
         return Checked(check_script(file.pick(name), **options), Counter(checked=1))
-    if file.whole:
+    may_skip = file.kind == "python" and any(script.meant_to_fail for script in file.scripts)
+    if not may_skip and file.whole:
         return Checked(_check(file.whole, options), Counter(checked=1))
     found, counts = list(file.diagnostics), Counter[str]()
     for script in file.scripts:
