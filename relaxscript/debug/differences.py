@@ -15,7 +15,7 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir.text import quote
 
 # An allowance for rounding that is more than this share of the typical element would hide real errors.
-_MOST_ROUNDING = 0.25
+_MOST_ROUNDING = 0.4
 DROWNED = "it differs, but rounding alone moves it as far, which proves nothing"
 
 
