@@ -310,3 +310,33 @@ def test_a_plain_kernel_needs_no_solver():
     )
     done = subprocess.run([sys.executable, "-c", code], input=text, capture_output=True, text=True)
     assert done.stdout == "[] False\n"
+
+
+@pytest.mark.parametrize("row, expected", [(0, []), (1, [("out-of-bounds", 7)])])
+def test_a_vector_longer_than_a_row_runs_on(row, expected):
+    params = 'A: T.Buffer((8, 4), "float32"), C: T.Buffer((32,), "float32")'
+    assert places(script(f"C[0:32] = A[{row}, T.Ramp(0, 1, 32)]", params)) == expected
+
+
+@pytest.mark.parametrize("result", ["total[0]", "total.data"])
+def test_an_allreduce_writes_its_result(result):
+    body = f"""
+        total = T.alloc_local((1,), "float32")
+        tx = T.launch_thread("threadIdx.x", 32)
+        T.attr(T.comm_reducer(lambda x, y: x + y, [T.float32(0)]), "reduce_scope", 0)
+        T.tvm_thread_allreduce(T.uint32(1), A[tx], True, {result}, tx)
+        C[tx] = total[0]
+    """
+    assert findings(script(body, STATIC)) == []
+
+
+@pytest.mark.parametrize("scope, expected", [("shared", []), ("local", [("undefined-value", 11)])])
+def test_virtual_threads_may_share_shared_memory(scope, expected):
+    body = f"""
+        tile = T.sblock_alloc_buffer((32,), scope="{scope}")
+        for v in T.thread_binding(2, thread="vthread.x"):
+            for tx in T.thread_binding(16, thread="threadIdx.x"):
+                tile[v * 16 + tx] = A[v * 16 + tx]
+                C[v * 16 + tx] = tile[31 - v * 16 - tx]
+    """
+    assert places(script(body, STATIC)) == expected

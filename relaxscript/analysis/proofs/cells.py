@@ -9,7 +9,7 @@ from typing import TypeAlias
 from relaxscript.analysis import threads
 from relaxscript.analysis.proofs import forms
 from relaxscript.analysis.proofs.forms import Form, constant
-from relaxscript.analysis.proofs.model import Access, Memory, Model, Scope, common_loops
+from relaxscript.analysis.proofs.model import Access, Memory, Model, Scope, View, common_loops
 from relaxscript.ir import dtypes, tir
 
 # A buffer's strides, which a compact one leaves out, and its offset.
@@ -62,6 +62,19 @@ def stretch(view: tir.Buffer, memory: Memory, model: Model, layouts: Mapping[tir
         return
     if whole and (bits := _product([*model.shapes[whole], constant(_bits(whole))])):
         model.shapes[view] = (bits.floor_divide(_bits(view)).minus(offset),)
+
+
+def across_rows(view: View, shape: Sequence[Form], lanes: int) -> View:
+    """A vector that is longer than a row runs on into the next rows, as TVM's tensor intrinsics intend."""
+    indices = list(view.indices)
+    if not shape[-1].factors and lanes > shape[-1].constant:
+        for axis in range(len(shape) - 1, 0, -1):
+            if shape[axis].factors or shape[axis].constant < 1:
+                break
+            carry = indices[axis].floor_divide(shape[axis].constant)
+            indices[axis] = indices[axis].plus(carry, -shape[axis].constant)
+            indices[axis - 1] = indices[axis - 1].plus(carry)
+    return View(view.buffer, tuple(indices))
 
 
 def _bits(buffer: tir.Buffer) -> int:

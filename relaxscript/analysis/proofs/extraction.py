@@ -18,7 +18,7 @@ from relaxscript.analysis.proofs.model import (
     Scope,
 )
 from relaxscript.analysis.proofs.recording import RESULT, Recorder
-from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, buffers, dtypes, scalar, tir
+from relaxscript.ir import PrimExpr, PrimOp, SymVar, buffers, dtypes, scalar, tir
 from relaxscript.ir.arith.intervals import Interval
 
 _MAY_WAIT = re.compile("extern|intrin|func_call|barrier")
@@ -248,13 +248,13 @@ class _Extractor(Recorder):
         if not isinstance(value, PrimOp):
             self.scan(value, scope, None)
             return
-        if value.op == "tvm_thread_allreduce" and isinstance(value.args[0], IntImm):
-            count = value.args[0].value
-            for operand, result in zip(value.args[1 : count + 1], value.args[count + 2 :], strict=False):
-                if isinstance(result, tir.Load):
-                    first, self.flowing = len(self.model.accesses), []
-                    self.scan(operand, scope.where(self.integers.condition(value.args[count + 1])), RESULT)
-                    self.assign(self.access("write", result.buffer, result.indices, scope), value, first)
+        count = getattr(value.args[0], "value", 0) if value.op == "tvm_thread_allreduce" and value.args else 0
+        results = value.args[count + 2 : 2 * count + 2] if isinstance(count, int) else ()
+        if results and all(isinstance(result, tir.Load) for result in results):
+            for operand, result in zip(value.args[1:], results, strict=False):
+                first, self.flowing = len(self.model.accesses), []
+                self.scan(operand, scope.where(self.integers.condition(value.args[count + 1])), RESULT)
+                self.assign(self.access("write", result.buffer, result.indices, scope), value, first)
             return
         self.scan(value, scope, None)
         if value.op in _EXITS:

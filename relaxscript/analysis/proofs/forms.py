@@ -23,6 +23,8 @@ from relaxscript.ir.arith.linear import LinearForm, Quotient
 # Stands for infinity in bounds. It stays past `_FAR` through any division by a 64-bit constant.
 UNBOUNDED = 2**256
 _FAR = 2**128
+# Always holds, but makes a formula one that can prove nothing and is no witness.
+UNCERTAIN = "xu0 = xu0"
 _NAME = re.compile(r"\bx?[pitlcdu]\d+")
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
+from operator import attrgetter
 
 from relaxscript.analysis.proofs import forms
 from relaxscript.analysis.proofs.forms import Form, all_of, of_other
 from relaxscript.analysis.proofs.model import Access, Memory, Model, Scope, common_loops, may_overlap
-from relaxscript.analysis.proofs.proof import NOT_LINEAR, Proof, element, instance
+from relaxscript.analysis.proofs.proof import FORMULA_COST, NOT_LINEAR, Proof, element, instance
 from relaxscript.analysis.proofs.propagation import follow
 from relaxscript.analysis.proofs.solver import Point, Undecided
+from relaxscript.analysis.threads import is_shared
 from relaxscript.diagnostics import Diagnostic
 
 INCOMPARABLE = "its memory is seen through buffers whose elements cannot be compared"
@@ -95,11 +98,13 @@ def _prove_initialised(proof: Proof, memory: Memory) -> None:
         if key in seen:
             continue
         seen.add(key)
-        proof.spend(len(memory.writes))
-        if any(write.order < read.order and _plainly_precedes(write, read) for write in memory.writes):
+        before = memory.writes[: bisect(memory.writes, read.order, key=attrgetter("order"))]
+        if any(_plainly_precedes(write, read) for write in proof.counted(before)):
             continue
+        proof.spend(len(memory.writes))
         with proof.attempt("undefined-value", read.span):
             writes = [cells for write in memory.writes for cells in _earlier(proof.model, write, read)]
+            proof.spend(len(writes) * FORMULA_COST)
             # Writes of earlier iterations come last, since they are dearer and seldom needed.
             writes.sort(key=lambda cells: cells.startswith("xi"))
             shared = {name for text in writes for name in forms.names_in(text) if name[0] in "it"}
@@ -137,6 +142,11 @@ def _earlier(model: Model, write: Access, read: Access) -> Iterator[str]:
     loops = [loop.name for loop in common_loops(write, read)]
     if write.order < read.order:
         yield of_other(model.domain(write, write.at_cell, naming=threads), {*private, *loops})
+    virtual = {loop.name for loop in common_loops(write, read) if getattr(loop.statement, "thread", None)}
+    if virtual and write.memory.buffer and is_shared(write.memory.buffer.scope):
+        # TVM gives virtual threads shared memory of their own or not, so another's write may count or not.
+        perhaps = model.domain(write, write.at_cell, naming=threads)
+        yield all_of([of_other(perhaps, private - virtual), forms.UNCERTAIN])
     for depth, name in enumerate(loops):
         if name not in private:
             domain = model.domain(write, write.at_cell, naming=[*threads, name])

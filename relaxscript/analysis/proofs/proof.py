@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -21,6 +22,8 @@ from relaxscript.ir import PrimOp, SymVar, dtypes, tir
 from relaxscript.ir.traversal import variables_in
 
 NOT_LINEAR = "it depends on values in memory, or on arithmetic that is not linear"
+# What it costs to write a formula for a pair of accesses, where a glance at the pair costs one.
+FORMULA_COST = 8
 
 
 class Proof:
@@ -42,7 +45,7 @@ class Proof:
         self.open: dict[str, tuple[Span | None, str]] = {}
         self.solver_missing = False
         self._code = ""
-        self._pairs_left = limits.ACCESS_PAIRS_A_KERNEL
+        self._spent: Counter[str] = Counter()
 
         # The symbols of which all sizes are made, and those that may take any value in their range.
         self.symbols: dict[str, SymVar] = {}
@@ -164,9 +167,14 @@ class Proof:
 
     def spend(self, pairs: int) -> None:
         """Count work that grows with the square of the number of accesses."""
-        self._pairs_left -= pairs
-        if self._pairs_left < 0:
+        self._spent[self._code] += pairs
+        if self._spent[self._code] > limits.ACCESS_PAIRS_A_KERNEL:
             raise Undecided("the kernel has too many accesses to compare")
+
+    def counted(self, accesses: Iterable[Access]) -> Iterator[Access]:
+        for access in accesses:
+            self.spend(1)
+            yield access
 
     def report(
         self,

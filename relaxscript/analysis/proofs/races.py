@@ -8,7 +8,7 @@ from relaxscript.analysis.proofs import forms
 from relaxscript.analysis.proofs.forms import Form, all_of, any_of, of_other
 from relaxscript.analysis.proofs.initialisation import INCOMPARABLE
 from relaxscript.analysis.proofs.model import Access, Loop, Memory, common_loops, may_overlap
-from relaxscript.analysis.proofs.proof import Proof, element, instance
+from relaxscript.analysis.proofs.proof import FORMULA_COST, Proof, element, instance
 from relaxscript.analysis.proofs.propagation import follow, is_own_update
 from relaxscript.analysis.proofs.solver import Point, Undecided
 from relaxscript.diagnostics import Span
@@ -59,6 +59,7 @@ def _prove_no_race(proof: Proof, memory: Memory, writes: list[Access]) -> None:
         cases = list(_unordered(proof, access, write)) if may_overlap(access, write) else []
         if not cases:
             continue
+        proof.spend(len(cases) * FORMULA_COST)
         with proof.attempt("race", access.span):
             point = _race(proof, access, write, cases)
             if point is None:

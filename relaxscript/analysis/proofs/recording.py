@@ -169,6 +169,10 @@ class Recorder:
             self.integers.lane = lane.floor_divide(abs(dtypes.info(buffer.dtype).lanes))
         views = [View(buffer, tuple(map(self.integers.form, indices)))]
         self.integers.lane = lane
+        if lane and len(indices) > 1:
+            views[0] = cells.across_rows(
+                views[0], self.model.shapes[buffer], dtypes.info(indices[-1].dtype).lanes
+            )
         while views[-1].buffer in self.matches:
             source, starts = self.matches[views[-1].buffer]
             offsets = (constant(0),) * (len(starts) - len(views[-1].indices)) + views[-1].indices
