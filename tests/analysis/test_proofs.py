@@ -340,3 +340,10 @@ def test_virtual_threads_may_share_shared_memory(scope, expected):
                 C[v * 16 + tx] = tile[31 - v * 16 - tx]
     """
     assert places(script(body, STATIC)) == expected
+
+
+def test_nothing_is_claimed_of_memory_that_is_handed_to_a_call():
+    text = script('T.call_extern("int32", "fill", C.data)', main=CALL)
+    assert findings(text) == []
+    assert "indices are in range is left open: a pointer to `C` is handed on" in left_open(text)
+    assert "outputs are wholly written is left open" in left_open(text)

@@ -82,3 +82,12 @@ def test_the_scripts_of_python_files_and_notebooks_are_collected(run_pytest):
 def test_python_tests_still_run_beside_their_scripts(run_pytest):
     write("test_a.py", f"def test_it():\n    pass\ndef build():\n{relax(indent=4)}")
     assert "2 passed" in run_pytest("--relaxscript")
+
+
+def test_a_finding_about_a_kernel_fails(run_pytest):
+    pytest.importorskip("islpy")
+    for name, index in (("right", 3), ("wrong", 4)):
+        write(f"{name}.rx", f'@T.prim_func\ndef f(A: T.Buffer((4,), "int32")):\n    A[{index}] = 0\n')
+    output = run_pytest("--relaxscript")
+    assert "PASSED right.rx::kernels" in output and "FAILED wrong.rx::kernels" in output
+    assert "wrong.rx:3:5: out-of-bounds: `A[4]` is written, outside the shape (4,)" in output

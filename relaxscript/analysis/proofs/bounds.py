@@ -14,6 +14,8 @@ _PARTICIPLES = {"read": "read", "write": "written"}
 
 def prove_in_range(proof: Proof) -> None:
     for access in proof.model.accesses:
+        if access.through_pointer:
+            proof.open.setdefault("out-of-bounds", (access.span, access.unseen))
         for view in access.views:
             shape = proof.model.shapes[view.buffer]
             excesses = _unproved(access, view, [(forms.constant(0), size) for size in shape])
@@ -74,6 +76,8 @@ def prove_no_overflow(proof: Proof) -> None:
 
 def prove_within_regions(proof: Proof) -> None:
     for access in proof.model.accesses:
+        if access.through_pointer and access.scope.promises:
+            proof.open.setdefault("undeclared-access", (access.span, access.unseen))
         for promise in access.scope.promises[::-1] if access.views else ():
             if ("undeclared-access", access.name) not in proof.findings:
                 with proof.attempt("undeclared-access", access.span):

@@ -137,6 +137,15 @@ class Access:
     def name(self) -> str:
         return self.views[0].buffer.name if self.views else self.memory.name
 
+    @property
+    def through_pointer(self) -> bool:
+        return not self.views and (self.memory.buffer is not None or self.memory.parameter is not None)
+
+    @property
+    def unseen(self) -> str:
+        """Why nothing is known of an access through a pointer."""
+        return f"a pointer to `{self.name}` is handed on"
+
     @cached_property
     def guard(self) -> str:
         return all_of(self.scope.guards)

@@ -168,7 +168,7 @@ class Proof:
     def spend(self, pairs: int) -> None:
         """Count work that grows with the square of the number of accesses."""
         self._spent[self._code] += pairs
-        if self._spent[self._code] > limits.ACCESS_PAIRS_A_KERNEL:
+        if self._spent[self._code] > limits.ACCESS_PAIRS_A_KERNEL * FORMULA_COST:
             raise Undecided("the kernel has too many accesses to compare")
 
     def counted(self, accesses: Iterable[Access]) -> Iterator[Access]:

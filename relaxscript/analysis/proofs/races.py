@@ -52,8 +52,9 @@ def _changes_nothing(write: Access) -> bool:
 def _prove_no_race(proof: Proof, memory: Memory, writes: list[Access]) -> None:
     if memory.shape is None:
         raise Undecided(INCOMPARABLE)
-    if memory.buffer and not all(write.views for write in writes):
-        raise Undecided(f"a pointer to `{memory.name}` is handed to a call")
+    for write in writes:
+        if write.through_pointer:
+            raise Undecided(write.unseen)
     tries = _RACES_FOLLOWED
     for access, write in _pairs(proof, memory, writes):
         cases = list(_unordered(proof, access, write)) if may_overlap(access, write) else []
