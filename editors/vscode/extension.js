@@ -3,18 +3,46 @@ const os = require("node:os");
 const vscode = require("vscode");
 const { LanguageClient } = require("vscode-languageclient/node");
 
-let client;
+// Python files get a server of their own, which offers no formatter, outline or rename to compete with
+// Python's. Each server starts with the first document that needs it.
+const SERVERS = [
+  {
+    name: "Relax script",
+    args: ["lsp"],
+    documentSelector: [{ language: "relaxscript" }],
+    isNeededBy: () => true,
+  },
+  {
+    name: "Relax script in Python",
+    args: ["lsp", "--embedded"],
+    // Without notebooks, whose cells would come one at a time, and so lack the names of earlier cells.
+    documentSelector: ["file", "untitled"].map((scheme) => ({ language: "python", scheme })),
+    isNeededBy: (document) =>
+      settings().get("python") && /@[\w.]*(ir_module|prim_func)|@R\.function|tvm\.script/.test(document.getText()),
+  },
+];
+const clients = new Map();
 
-async function start() {
-  const command = vscode.workspace.getConfiguration("relaxscript").get("path");
+function settings() {
+  return vscode.workspace.getConfiguration("relaxscript");
+}
+
+async function serve(document) {
+  for (const server of SERVERS) {
+    const { documentSelector, isNeededBy } = server;
+    if (!clients.has(server) && vscode.languages.match(documentSelector, document) && isNeededBy(document)) {
+      await start(server);
+    }
+  }
+}
+
+async function start(server) {
+  const { name, args, documentSelector } = server;
+  const command = settings().get("path");
   // Windows looks for a program in the working folder first, so an untrusted workspace must not be that.
   const options = vscode.workspace.isTrusted ? {} : { cwd: os.homedir() };
-  client = new LanguageClient(
-    "relaxscript",
-    "Relax script",
-    { command, args: ["lsp"], options },
-    { documentSelector: [{ language: "relaxscript" }] },
-  );
+  const client = new LanguageClient("relaxscript", name, { command, args, options }, { documentSelector });
+  clients.set(server, client);
   try {
     await client.start();
   } catch {
@@ -33,26 +61,28 @@ async function offerSettings(command) {
 }
 
 async function deactivate() {
-  if (client?.isRunning()) {
-    await client.dispose();
-  }
+  const running = [...clients.values()].filter((client) => client.isRunning());
+  clients.clear();
+  await Promise.all(running.map((client) => client.dispose()));
 }
 
 async function restart() {
   await deactivate();
-  await start();
+  await Promise.all(vscode.workspace.textDocuments.map(serve));
 }
 
 async function activate(context) {
   context.subscriptions.push(
     vscode.commands.registerCommand("relaxscript.restart", restart),
+    vscode.workspace.onDidOpenTextDocument(serve),
+    vscode.workspace.onDidChangeTextDocument((change) => serve(change.document)),
     vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("relaxscript.path")) {
+      if (["path", "python"].some((key) => change.affectsConfiguration(`relaxscript.${key}`))) {
         restart();
       }
     }),
   );
-  await start();
+  await restart();
 }
 
 module.exports = { activate, deactivate };

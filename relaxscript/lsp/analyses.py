@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified
@@ -11,6 +12,8 @@ from pygls.lsp.server import LanguageServer
 from relaxscript.analysis.proofs import check_each_function
 from relaxscript.bug_reports import unexpected
 from relaxscript.diagnostics import Diagnostic
+from relaxscript.lsp.capabilities import Client
+from relaxscript.lsp.document import Document
 from relaxscript.lsp.snapshot import Snapshot
 
 # Analysis waits for a pause in typing. It blocks the server, so a larger file waits for a longer pause.
@@ -19,7 +22,7 @@ _LONGEST_PAUSE_SECONDS = 0.3
 _PAUSE_PER_CHARACTER = 2e-7
 _PAUSE_BEFORE_PROOFS_SECONDS = 0.1
 # Long enough for the thread that reads messages to hand one over.
-_PAUSE_BETWEEN_PROOFS_SECONDS = 0.001
+_SHORTEST_PAUSE_SECONDS = 0.001
 _SEVERITIES = {
     "error": types.DiagnosticSeverity.Error,
     "warning": types.DiagnosticSeverity.Warning,
@@ -30,74 +33,86 @@ _SEVERITIES = {
 class Analyses:
     def __init__(self, server: LanguageServer) -> None:
         self.server = server
-        self._latest: dict[str, asyncio.Task[Snapshot]] = {}
-        self._proofs: dict[str, asyncio.Task[None]] = {}
+        self.documents: dict[str, Document] = {}
+        # For each document, the task that publishes its ordinary errors, and the one for its proofs.
+        self._tasks: dict[str, tuple[asyncio.Task[None], asyncio.Task[None]]] = {}
 
     def changed(self, uri: str) -> None:
-        self._stop_proofs(uri)
-        if earlier := self._latest.get(uri):
-            earlier.cancel()
-        self._latest[uri] = asyncio.create_task(self._analyse(uri))
+        self._forget(uri)
+        workspace = self.server.workspace
+        opened = workspace.get_text_document(uri)
+        document = Document(uri, opened.source, opened.language_id, workspace.position_codec)
+        first = asyncio.create_task(self._start(document, opened.version))
+        self.documents[uri] = document
+        self._tasks[uri] = first, asyncio.create_task(self._finish(first, document, opened.version))
 
     def closed(self, uri: str) -> None:
-        self._stop_proofs(uri)
-        if task := self._latest.pop(uri, None):
-            task.cancel()
+        self._forget(uri)
         self.server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
 
-    async def current(self, uri: str) -> Snapshot | None:
-        """The analysis of the text as it is now, or None for a document that is not open."""
-        if (task := self._latest.get(uri)) is None:
-            return None
+    async def settled(self, document: Document) -> None:
+        """Wait for a pause in typing. Raises if the document changes first."""
         # Unlike awaiting the task, this lets it go on if the client withdraws its request.
-        await asyncio.wait([task])
-        if task is not self._latest.get(uri):
+        await asyncio.wait(self._tasks[document.uri][:1])
+        if document is not self.documents.get(document.uri):
             raise JsonRpcContentModified
-        return task.result()
 
-    async def _analyse(self, uri: str) -> Snapshot:
-        document = self.server.workspace.get_text_document(uri)
-        pause = _PAUSE_SECONDS + len(document.source) * _PAUSE_PER_CHARACTER
-        await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
-        try:
-            snapshot = Snapshot(uri, document.source, self.server.workspace.position_codec)
-        except Exception as error:
-            # The previous diagnostics no longer hold, so the failure is published in their place.
-            snapshot = Snapshot(uri, "", self.server.workspace.position_codec)
-            snapshot.diagnostics = [unexpected(error)]
-        self._publish(snapshot, snapshot.diagnostics, document.version)
-        if not snapshot.diagnostics:
-            self._proofs[uri] = asyncio.create_task(self._prove(snapshot, document.version))
-        return snapshot
-
-    async def _prove(self, snapshot: Snapshot, version: int | None) -> None:
-        """Proofs come after the ordinary errors, and give way to requests and edits between functions."""
-        found: list[Diagnostic] = []
-        await asyncio.sleep(_PAUSE_BEFORE_PROOFS_SECONDS)
-        try:
-            for step in check_each_function(snapshot.module):
-                found += step
-                await asyncio.sleep(_PAUSE_BETWEEN_PROOFS_SECONDS)
-        except Exception as error:
-            found.append(unexpected(error))
-        if found:
-            self._publish(snapshot, found, version)
-
-    def _stop_proofs(self, uri: str) -> None:
-        if task := self._proofs.pop(uri, None):
+    def _forget(self, uri: str) -> None:
+        self.documents.pop(uri, None)
+        for task in self._tasks.pop(uri, ()):
             task.cancel()
 
-    def _publish(self, snapshot: Snapshot, diagnostics: list[Diagnostic], version: int | None) -> None:
-        found = [_published(snapshot, diagnostic) for diagnostic in diagnostics]
+    async def _start(self, document: Document, version: int | None) -> None:
+        """Publish the ordinary errors, and give way to edits between a file's scripts."""
+        pause = _PAUSE_SECONDS + len(document.text) * _PAUSE_PER_CHARACTER
+        await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+        try:
+            resumed = time.monotonic()
+            for script in document.scripts:
+                document.snapshot(script)
+                if time.monotonic() - resumed > _PAUSE_SECONDS and script is not document.scripts[-1]:
+                    await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
+                    resumed = time.monotonic()
+            self._publish(document, _errors(document), version)
+        except Exception as error:
+            # The previous diagnostics no longer hold, so the failure is published in their place.
+            self._publish(document, [unexpected(error)], version)
+
+    async def _finish(self, first: asyncio.Task[None], document: Document, version: int | None) -> None:
+        """Proofs come after the ordinary errors, and give way to requests and edits between functions."""
+        await first
+        await asyncio.sleep(_PAUSE_BEFORE_PROOFS_SECONDS)
+        found: list[Diagnostic] = []
+        for snapshot in _checked(document):
+            try:
+                for step in () if snapshot.diagnostics else check_each_function(snapshot.module):
+                    found += step
+                    await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
+            except Exception as error:
+                found.append(unexpected(error))
+        if found:
+            self._publish(document, _errors(document) + found, version)
+
+    def _publish(self, document: Document, diagnostics: list[Diagnostic], version: int | None) -> None:
+        client = Client(self.server.client_capabilities)
+        found = [client.diagnostic(_published(document, diagnostic)) for diagnostic in diagnostics]
         self.server.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(snapshot.uri, found, version)
+            types.PublishDiagnosticsParams(document.uri, found, version)
         )
 
 
-def _published(snapshot: Snapshot, diagnostic: Diagnostic) -> types.Diagnostic:
-    positions = snapshot.positions
+def _checked(document: Document) -> list[Snapshot]:
+    return [document.snapshot(script) for script in document.scripts if not (script and script.meant_to_fail)]
+
+
+def _errors(document: Document) -> list[Diagnostic]:
+    return document.diagnostics + [found for snapshot in _checked(document) for found in snapshot.diagnostics]
+
+
+def _published(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
+    positions = document.positions
     related = [
-        types.DiagnosticRelatedInformation(types.Location(snapshot.uri, positions.range(span)), message)
+        types.DiagnosticRelatedInformation(types.Location(document.uri, positions.range(span)), message)
         for span, message in diagnostic.labels
     ]
     return types.Diagnostic(

@@ -16,7 +16,6 @@ from relaxscript.lsp.cursor import Cursor
 from relaxscript.lsp.hover import documentation
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.lsp.vocabulary import DTYPES, builtins, signature, type_text
-from relaxscript.parser.compat import spellings
 
 
 def complete(snapshot: Snapshot, offset: int) -> list[Item]:
@@ -35,8 +34,7 @@ def complete(snapshot: Snapshot, offset: int) -> list[Item]:
         return [
             _item(snapshot, name, symbol.definition.meaning) for name, symbol in snapshot.functions.items()
         ]
-    root, dot, rest = owner.partition(".")
-    return list(_members(snapshot, f"{spellings.NAMESPACES.get(root, root)}{dot}{rest}."))
+    return list(_members(snapshot, f"{snapshot.usual_name(owner)}."))
 
 
 def _members(snapshot: Snapshot, prefix: str) -> Iterator[Item]:

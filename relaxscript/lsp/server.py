@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from lsprotocol import types
@@ -15,6 +16,8 @@ from relaxscript.bug_reports import version
 from relaxscript.diagnostics import Error, Span
 from relaxscript.lsp import calls, completion, formatting, hover, outline, rename
 from relaxscript.lsp.analyses import Analyses
+from relaxscript.lsp.capabilities import Client
+from relaxscript.lsp.document import Document
 from relaxscript.lsp.snapshot import Snapshot
 
 # The client sends whole texts, since pygls misplaces a partial edit that follows a form feed or U+2028.
@@ -22,6 +25,11 @@ server = LanguageServer("relaxscript", version(), types.TextDocumentSyncKind.Ful
 analyses = Analyses(server)
 
 _Answer = Callable[[Snapshot, Any], Any]
+_handlers: dict[str, tuple[Any, Callable[[Any], Any]]] = {}
+# These are answered at once, from the text that they were asked about, although the user may have typed on.
+_WHILE_TYPING = {types.TEXT_DOCUMENT_COMPLETION, types.TEXT_DOCUMENT_SIGNATURE_HELP}
+# In a Python file, navigation, renaming and formatting belong to the user's Python tools.
+_IN_HOSTS = {*_WHILE_TYPING, types.TEXT_DOCUMENT_HOVER, types.TEXT_DOCUMENT_INLAY_HINT}
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
@@ -36,42 +44,64 @@ def _closed(params: Any) -> None:
 
 
 def _answers(method: str, options: Any = None) -> Callable[[_Answer], None]:
-    """Answer a request from the analysis of its document. An `Error` is a refusal, for the user to read."""
+    """Answer a request from the analysis of its script. An `Error` is a refusal, for the user to read."""
 
     def register(answer: _Answer) -> None:
-        @server.feature(method, options)
         async def handle(params: Any) -> Any:
-            snapshot = await analyses.current(params.text_document.uri)
+            document = analyses.documents.get(params.text_document.uri)
+            if document is None:
+                return None
+            if method not in _WHILE_TYPING:
+                await analyses.settled(document)
+            if document.is_host and method not in _IN_HOSTS:
+                return None
             try:
-                return snapshot and answer(snapshot, params)
+                found = [answer(snapshot, params) for snapshot in _snapshots(document, params)]
             except Error as error:
                 raise JsonRpcException(
                     error.diagnostics[0].message, types.LSPErrorCodes.RequestFailed
                 ) from None
+            return [*chain(*found)] if method == types.TEXT_DOCUMENT_INLAY_HINT else next(iter(found), None)
+
+        _handlers[method] = options, handle
 
     return register
 
 
+def _snapshots(document: Document, params: Any) -> list[Snapshot]:
+    """Those of the scripts that a request is about."""
+    if hasattr(params, "range"):
+        return document.snapshots_in(params.range)
+    snapshot = (
+        document.snapshot_at(params.position) if hasattr(params, "position") else document.snapshot(None)
+    )
+    return [snapshot] if snapshot else []
+
+
+def _client() -> Client:
+    return Client(server.client_capabilities)
+
+
 @_answers(types.TEXT_DOCUMENT_HOVER)
 def _hover(snapshot: Snapshot, params: types.HoverParams) -> types.Hover | None:
-    return hover.hover(snapshot, snapshot.positions.offset(params.position))
+    return _client().hover(hover.hover(snapshot, snapshot.positions.offset(params.position)))
 
 
 @_answers(types.TEXT_DOCUMENT_INLAY_HINT)
 def _inlay_hints(snapshot: Snapshot, params: types.InlayHintParams) -> list[types.InlayHint]:
-    return hover.inlay_hints(
-        snapshot, *map(snapshot.positions.offset, (params.range.start, params.range.end))
-    )
+    start, end = map(snapshot.positions.offset, (params.range.start, params.range.end))
+    return hover.inlay_hints(snapshot, max(start, snapshot.source.start), min(end, snapshot.source.end))
 
 
 @_answers(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[".", '"']))
 def _completion(snapshot: Snapshot, params: types.CompletionParams) -> list[types.CompletionItem]:
-    return completion.complete(snapshot, snapshot.positions.offset(params.position))
+    return _client().completions(completion.complete(snapshot, snapshot.positions.offset(params.position)))
 
 
 @_answers(types.TEXT_DOCUMENT_SIGNATURE_HELP, types.SignatureHelpOptions(trigger_characters=["(", ",", "="]))
 def _signature_help(snapshot: Snapshot, params: types.SignatureHelpParams) -> types.SignatureHelp | None:
-    return calls.signature_help(snapshot, snapshot.positions.offset(params.position))
+    answer = calls.signature_help(snapshot, snapshot.positions.offset(params.position))
+    return _client().signature_help(answer, snapshot.positions.codec.encoding or "utf-16")
 
 
 @_answers(types.TEXT_DOCUMENT_DEFINITION)
@@ -105,8 +135,8 @@ def _rename(snapshot: Snapshot, params: types.RenameParams) -> types.WorkspaceEd
 
 
 @_answers(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
-def _outline(snapshot: Snapshot, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
-    return outline.outline(snapshot)
+def _outline(snapshot: Snapshot, params: types.DocumentSymbolParams) -> list[Any]:
+    return _client().outline(outline.outline(snapshot), snapshot.uri)
 
 
 @_answers(types.TEXT_DOCUMENT_FORMATTING)
@@ -118,8 +148,11 @@ def _location(snapshot: Snapshot, span: Span) -> types.Location:
     return types.Location(snapshot.uri, snapshot.positions.range(span))
 
 
-def serve() -> None:
-    """Answer on stdin and stdout until the editor leaves."""
+def serve(embedded: bool = False) -> None:
+    """Answer on stdin and stdout until the editor leaves. `embedded` offers only what applies in a host."""
+    for method, (options, handle) in _handlers.items():
+        if method in _IN_HOSTS or not embedded:
+            server.feature(method, options)(handle)
     logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_no_refusal)
     # pygls closes the stream that it is given.
     with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:

@@ -1,4 +1,4 @@
-"""One version of a document, analysed."""
+"""One version of a script, analysed."""
 
 from __future__ import annotations
 
@@ -16,17 +16,23 @@ from relaxscript.lsp.positions import Positions
 from relaxscript.lsp.symbols import Place, Symbol, Symbols
 from relaxscript.lsp.vocabulary import builtin
 from relaxscript.parser import analyse
+from relaxscript.parser.compat import spellings
 from relaxscript.parser.mentions import Index
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import tree as s
+from relaxscript.sources import Script
 
 
 class Snapshot:
-    def __init__(self, uri: str, text: str, codec: PositionCodec) -> None:
+    def __init__(self, uri: str, text: str, codec: PositionCodec, script: Script | None = None) -> None:
+        """Without a `script`, the whole text is one."""
         self.uri = uri
         self.text = text
         index = Index()
-        self.module, self.diagnostics, self.source = analyse(text, uri, index)
+        self.module, self.diagnostics, self.source = (
+            script.analyse(index) if script else analyse(text, uri, index)
+        )
+        self.namespaces = script.aliases.namespaces if script else spellings.NAMESPACES
         self.symbols = Symbols(self.source.text, index.mentions)
         self.root = blocks.file_block(self.source, index.statements)
         self.positions = Positions(text, self.source, codec)
@@ -72,7 +78,11 @@ class Snapshot:
 
     def builtin(self, name: str) -> Any:
         """The op or builtin of a dotted name, under the file's own imports too."""
-        return self.symbols.builtins.get(name) or builtin(name)
+        return self.symbols.builtins.get(name) or builtin(self.usual_name(name))
+
+    def usual_name(self, name: str) -> str:
+        root, dot, rest = name.partition(".")
+        return self.namespaces.get(root, root) + dot + rest
 
     def visible(self, offset: int) -> dict[str, Symbol]:
         """The symbols that are in scope, by name."""

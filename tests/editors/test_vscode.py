@@ -3,6 +3,7 @@ import subprocess
 import tomllib
 import zipfile
 
+import pytest
 from support.engines import EXTENSION, ROOT, require_npm_package
 
 MANIFEST = json.loads((EXTENSION / "package.json").read_text())
@@ -30,3 +31,17 @@ def test_the_extension_has_the_version_of_the_project():
 def test_the_lock_file_names_no_registry():
     packages = json.loads((EXTENSION / "package-lock.json").read_text())["packages"]
     assert [name for name, package in packages.items() if "resolved" in package] == []
+
+
+@pytest.mark.parametrize(
+    ("documents", "started"),
+    [
+        ([("python", "file", "print(1)"), ("python", "vscode-notebook-cell", "@R.function")], []),
+        ([("python", "file", "@T.prim_func")] * 2, ["lsp --embedded"]),
+        ([("relaxscript", "file", "")], ["lsp"]),
+    ],
+)
+def test_a_server_starts_only_for_a_document_that_needs_it(documents, started):
+    require_npm_package("vscode-languageclient")
+    command = ["node", ROOT / "tests/editors/extension.js", json.dumps(documents)]
+    assert json.loads(subprocess.run(command, capture_output=True, check=True).stdout) == started

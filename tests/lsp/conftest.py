@@ -16,14 +16,18 @@ LINE_END = re.compile(r"\r\n?|\n")
 class Editor:
     """Holds one document, and counts its columns for itself."""
 
-    def __init__(self, encoding):
+    def __init__(self, encoding, capabilities=None, options=()):
         self.loop = asyncio.new_event_loop()
         self.codec, self.unit = CODECS[encoding]
         self.numbers = count()
-        self.client = self.wait(ClientServerConfig([sys.executable, "-m", "relaxscript", "lsp"]).start())
-        capabilities = client_capabilities("neovim@v0.11.0")
+        self.client = self.wait(
+            ClientServerConfig([sys.executable, "-m", "relaxscript", "lsp", *options]).start()
+        )
+        capabilities = capabilities or client_capabilities("neovim@v0.11.0")
         capabilities.general = types.GeneralClientCapabilities(position_encodings=[encoding])
-        self.wait(self.client.initialize_session(types.InitializeParams(capabilities)))
+        self.offered = self.wait(
+            self.client.initialize_session(types.InitializeParams(capabilities))
+        ).capabilities
 
     def wait(self, awaitable):
         return self.loop.run_until_complete(asyncio.wait_for(awaitable, 60))
@@ -34,9 +38,9 @@ class Editor:
         self.loop.close()
         assert self.client._server.returncode == 0
 
-    def open(self, marked):
+    def open(self, marked, language="relaxscript"):
         self.document = types.TextDocumentIdentifier(f"untitled:{next(self.numbers)}.rx")
-        item = types.TextDocumentItem(self.document.uri, "relaxscript", next(self.numbers), self.hold(marked))
+        item = types.TextDocumentItem(self.document.uri, language, next(self.numbers), self.hold(marked))
         self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         return self
 
@@ -96,3 +100,16 @@ def editors():
 @pytest.fixture
 def editor(editors):
     return editors("utf-16")
+
+
+@pytest.fixture
+def start_editor():
+    started = []
+
+    def start(**settings):
+        started.append(Editor("utf-16", **settings))
+        return started[-1]
+
+    yield start
+    for editor in started:
+        editor.quit()

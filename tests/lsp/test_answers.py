@@ -6,7 +6,7 @@ from pygls.workspace import PositionCodec
 
 from relaxscript import Diagnostic, ops
 from relaxscript.lsp.analyses import _published
-from relaxscript.lsp.snapshot import Snapshot
+from relaxscript.lsp.document import Document
 
 SCRIPT = """\
 n = TypeVar("n")
@@ -217,6 +217,6 @@ def test_an_unfinished_header_is_a_syntax_error(editor, text):
 
 
 def test_each_severity_is_published():
-    snapshot = Snapshot("untitled:a.rx", "", PositionCodec())
+    snapshot = Document("untitled:a.rx", "", None, PositionCodec())
     found = [Diagnostic("code", "message", severity=severity) for severity in ("error", "warning", "note")]
     assert [_published(snapshot, one).severity.name for one in found] == ["Error", "Warning", "Information"]

@@ -7,11 +7,14 @@ import click
 
 @click.command("lsp")
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False, help="Some editors always pass this.")
-def command() -> None:
+@click.option(
+    "--embedded", is_flag=True, help="Serve Python files: offer nothing that competes with Python's tools."
+)
+def command(embedded: bool) -> None:
     """Serve an editor over the Language Server Protocol, on stdin and stdout."""
     if find_spec("pygls") is None:
         remedy = 'run `pip install ".[lsp]"` in a clone of relaxscript'
         raise click.UsageError(f"the language server needs the `lsp` extra: {remedy}")
     from relaxscript.lsp.server import serve
 
-    serve()
+    serve(embedded)
