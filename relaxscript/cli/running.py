@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import click
 
+from relaxscript.cli.options import explicit_barriers_option
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.escaping import harmless_lines
@@ -36,6 +37,7 @@ class InputOptions(NamedTuple):
     random: bool
     seed: int | None
     dims: dict[str, int]
+    explicit_barriers: bool
 
     @property
     def paths(self) -> list[str]:
@@ -85,6 +87,7 @@ _INPUT_OPTIONS = [
     click.option("--seed", type=int, help="The seed of --random.  [default: 0]"),
     click.option("--dim", "dims", metavar="NAME=INTEGER", multiple=True, callback=_pairs(int),
                  help="A symbolic dimension or an integer parameter. Repeatable."),
+    explicit_barriers_option,
 ]
 rtol_option = click.option("--rtol", type=float, callback=_tolerance,
                            help="Relative tolerance.  [default: by dtype; 1e-4 for float32]")
@@ -151,7 +154,8 @@ def reference(module: Module, options: InputOptions, **tolerance: Any) -> Iterat
             progress.advance(binding.var.name)
 
         watch = callback if progress.wanted else None
-        yield Reference(module, **options.sources, **tolerance, seed=options.seed or 0, callback=watch)
+        running: dict[str, Any] = {"callback": watch, "explicit_barriers": options.explicit_barriers}
+        yield Reference(module, **options.sources, **tolerance, seed=options.seed or 0, **running)
 
 
 def show_findings(diagnostics: list[Diagnostic]) -> None:
@@ -176,7 +180,11 @@ def _names(missing: list[Diagnostic]) -> str:
 
 
 def execute(
-    module: Module, name: str, inputs: Mapping[str, Any], watch: Callback | None = None
+    module: Module,
+    name: str,
+    inputs: Mapping[str, Any],
+    explicit_barriers: bool,
+    watch: Callback | None = None,
 ) -> dict[str, Array]:
     """Run a function, and return its outputs by name. `watch` is called for every binding."""
     from relaxscript.debug.program import named_outputs
@@ -194,7 +202,11 @@ def execute(
                 watch(binding, value, seconds)
             progress.advance(binding.var.name)
 
-        interpreter = Interpreter(module, callback=callback if watch or progress.wanted else None)
+        interpreter = Interpreter(
+            module,
+            callback=callback if watch or progress.wanted else None,
+            explicit_barriers=explicit_barriers,
+        )
         return named_outputs(function, inputs, interpreter[name](*inputs.values()))
 
 

@@ -11,7 +11,7 @@ from relaxscript.debug.program import Arrange, Observation, Program
 from relaxscript.debug.search import NOT_JUDGED, Search, on_trial
 from relaxscript.debug.trials import Trial, Trials
 from relaxscript.diagnostics import Diagnostic, Error, Label, Span
-from relaxscript.interpreter import Interpreter
+from relaxscript.interpreter import Interpreter, undefined
 from relaxscript.interpreter.inputs import Inputs
 from relaxscript.interpreter.inputs.array_files import PathLike
 from relaxscript.interpreter.inputs.signature import (
@@ -185,9 +185,9 @@ class _Contest:
         return [*self._drowned[:1], *self._search.diagnostics(), *notes]
 
     def _check_refusals(self) -> None:
-        """An access out of bounds is no way to refuse a size, and nor is failing on every input."""
+        """A bad access or an undefined value is no way to refuse a size, nor is failing on every input."""
         has_kernels = any(not isinstance(function, Function) for function in self._trials.program.functions)
-        faults = ("out-of-bounds", "index-out-of-range") if has_kernels else ("out-of-bounds",)
+        faults = ("out-of-bounds", *undefined.CODES, *["index-out-of-range"] * has_kernels)
         for trial in self._search.refused.values():
             if not trial.error or trial.error.code in NOT_JUDGED:
                 continue

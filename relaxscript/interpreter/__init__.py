@@ -10,7 +10,7 @@ import numpy as np
 
 from relaxscript.analysis.effects import Writer
 from relaxscript.diagnostics import Error, fault, suggest
-from relaxscript.interpreter import values
+from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.vm.functions import Externs, LoopNest, find_function
 from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, located
 from relaxscript.ir import ANY, Function, Module, TensorType, Type
@@ -30,6 +30,7 @@ class Interpreter:
     externs: the Python functions that R.call_packed and its kin call, by name.
     callback: is called after each binding with the `Binding`, its value and the seconds that it took.
     protect_inputs: whether a program that passes its inputs straight to kernels that write them gets copies.
+    explicit_barriers: whether only barriers order the threads of a kernel, as after TVM's `ThreadSync`.
     """
 
     def __init__(
@@ -39,12 +40,13 @@ class Interpreter:
         callback: Callback | None = None,
         *,
         protect_inputs: bool = True,
+        explicit_barriers: bool = False,
     ) -> None:
         if not isinstance(module, Module):
             raise TypeError(f"expected a Module, found a {type(module).__name__}")
         self.module = module
         self._protect_inputs = protect_inputs
-        self._machine = Machine(module, {} if externs is None else externs, callback)
+        self._machine = Machine(module, {} if externs is None else externs, callback, explicit_barriers)
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if not isinstance(name, str):
@@ -90,11 +92,28 @@ class _Entry:
             with np.errstate(all="ignore"):
                 np.setbufsize(_BUFFER)
                 if isinstance(self.target, LoopNest):
-                    return self.target(*inputs)
-                result, fresh = self.machine.run(self.target, inputs)
+                    undefined.running.set(None)
+                    result, fresh = self.target(*inputs), True
+                else:
+                    result, fresh = self.machine.run(self.target, inputs)
+                if undefined.records:
+                    self._require_defined(result, inputs)
                 return values.release(result, set() if fresh else values.owners(inputs))
         except (Error, MemoryError) as error:
             raise located(error, self.function.span) from error.__cause__
+        finally:
+            if undefined.records:
+                undefined.forget(inputs)
+
+    def _require_defined(self, result: Any, inputs: tuple[Any, ...]) -> None:
+        """The caller sees the result, and the inputs that the function has changed."""
+        function = self.function
+        span = function.body.span if isinstance(function, Function) else None
+        undefined.require_defined(result, f"the result of `{function.name}`", span)
+        for position, (name, value) in enumerate(zip(self.names, inputs, strict=True)):
+            if position not in self.protected:
+                undefined.require_defined(value, f"`{name}`", None)
+        undefined.forget(result)
 
     def _in_order(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         name, span = self.function.name, self.function.span

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import Error, fault
+from relaxscript.interpreter import undefined
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import ANY, VOID, PrimType, ShapeType, TensorType, TupleType, Type, dtypes
 from relaxscript.ir.constants import const, numpy_dtype
@@ -161,7 +162,12 @@ def owners(values: Iterable[Any]) -> set[int]:
 def copied(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(copied, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, np.ndarray):
+        return value
+    copy = value.copy()
+    if undefined.records:
+        undefined.mark(copy, undefined.holes_in(value))
+    return copy
 
 
 def copied_at(positions: Container[int], values: Iterable[Any]) -> tuple[Any, ...]:
@@ -190,6 +196,6 @@ def byte_size(shape: tuple[Any, ...], dtype: str) -> int:
 
 
 def allocate(shape: tuple[int, ...], dtype: str) -> Array:
-    """Zeros, so that a kernel that skips some elements gives the same result each time."""
+    """An array of zeros, if the machine has room for it."""
     require_room(byte_size(shape, dtype))
     return np.zeros(shape, numpy_dtype(dtype))

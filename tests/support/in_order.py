@@ -161,6 +161,8 @@ class Thread:
                     self.allocate(node.buffer)
                 case tir.Evaluate(value=PrimOp(op="tvm_storage_sync")):
                     yield
+                case tir.Evaluate():
+                    pass
                 case tir.Block():
                     if node.where is None or self.needed(node.where):
                         yield from self.execute(node.axes + node.allocations)
@@ -245,11 +247,9 @@ def _racing(accesses):
     for place, events in accesses.items():
         writers = {thread for thread, writes, _ in events if writes}
         written = {value for _, writes, value in events if writes}
-        one_value = len({value for _, _, value in events}) == 1
-        if one_value and all(thread in writers for thread, _, _ in events):
-            continue
-        for thread, writes, _ in events:
-            if writers - {thread} and not (writes and len(written) == 1):
+        for thread, writes, value in events:
+            # Threads may all store one value, and then read it back.
+            if writers - {thread} and not (thread in writers and written == {value}):
                 yield place, thread, writes
 
 

@@ -42,11 +42,11 @@ def check(seed):
     expected, found = arguments(seed, nests.dtype), arguments(seed, nests.dtype)
     try:
         run_in_order(module["main"], *expected)
-    except (Inexact, UndefinedUse):
+    except Inexact:
         return False
-    except Fault:
+    except (Fault, UndefinedUse):
         # Of two faults, either may come first.
-        with pytest.raises(rx.Error, match="index-out-of-range|division-by-zero"):
+        with pytest.raises(rx.Error, match="index-out-of-range|division-by-zero|undefined-value"):
             rx.run(module, "main", *found)
         return False
     rx.run(module, "main", *found)

@@ -1,11 +1,12 @@
 """GPU kernels give what running their threads one by one gives."""
 
 import os
+import random
 
 import numpy as np
 import pytest
 from support.gpu_kernels import BARRIER, BLOCKS, THREADS, GpuKernel
-from support.in_order import run_in_order
+from support.in_order import UndefinedUse, run_in_order
 
 import relaxscript as rx
 from relaxscript.interpreter.tir import schedule, tiling
@@ -34,6 +35,28 @@ def test_random_kernels_match_a_simulation_of_their_threads(first, monkeypatch):
         run_in_order(rx.parse(text)["main"], *expected)
         rx.run(rx.parse(text.replace(BARRIER, "T.evaluate(0)")), "main", *found)
         np.testing.assert_array_equal(found[1], expected[1], f"seed {seed}:\n{text}")
+
+
+@pytest.mark.parametrize("first", range(0, COUNT, BATCH))
+def test_a_lost_line_is_reported_just_when_the_simulation_shows_it(first):
+    reported = 0
+    for seed in range(first, first + BATCH):
+        lines = GpuKernel(seed, exchanges=False).text().split("\n")
+        candidates = [i for i, line in enumerate(lines) if BARRIER in line or "] = X[b" in line]
+        lost = random.Random(seed).choice(candidates)
+        lines[lost] = lines[lost].replace(lines[lost].strip(), "T.evaluate(0)")
+        text, expected, found = "\n".join(lines), arguments(seed), arguments(seed)
+        kernel = rx.Interpreter(rx.parse(text), explicit_barriers=True)["main"]
+        try:
+            run_in_order(rx.parse(text)["main"], *expected, barriers_complete=False)
+        except UndefinedUse:
+            reported += 1
+            with pytest.raises(rx.Error, match="race|undefined-value"):
+                kernel(*found)
+        else:
+            kernel(*found)
+            np.testing.assert_array_equal(found[1], expected[1], f"seed {seed}:\n{text}")
+    assert 0 < reported < BATCH
 
 
 def run(lines, a, dtype="int32"):

@@ -8,6 +8,7 @@ import click
 
 from relaxscript.analysis import proofs
 from relaxscript.cli import batch, files
+from relaxscript.cli.options import explicit_barriers_option
 from relaxscript.cli.render import report
 from relaxscript.cli.render.terminal import count
 from relaxscript.sources.folders import HOST_SUFFIXES
@@ -27,11 +28,7 @@ from relaxscript.testing.checking import Checked, check_file, in_passing
     type=click.Choice(proofs.CODES),
     help=f"Leave out the findings with this code; may be repeated. One of {', '.join(proofs.CODES)}.",
 )
-@click.option(
-    "--explicit-barriers",
-    is_flag=True,
-    help="GPU threads wait for each other only where the text says, as after TVM's ThreadSync.",
-)
+@explicit_barriers_option
 def command(paths: tuple[str, ...], form: str, **options: Any) -> int:
     """Check each script's syntax, types and round trip, and prove its kernels without running them.
 

@@ -58,7 +58,7 @@ def command(
             )
         if files.STDIN in paths:
             raise click.UsageError("cases lie beside their script, so it cannot come from stdin")
-        return _replay_all(_cases(paths, name), Tolerance(rtol, atol))
+        return _replay_all(_cases(paths, name), Tolerance(rtol, atol), options.explicit_barriers)
     if len(paths) > 1 or os.path.isdir(paths[0]) or (record and paths[0] == files.STDIN):
         raise click.UsageError("--record and --expected take one script file")
     module = files.load(paths[0]).module
@@ -134,8 +134,10 @@ def _cases(paths: Sequence[str], name: str | None) -> list[str]:
     return found
 
 
-def _replay_all(paths: list[str], tolerance: Tolerance) -> int:
-    replay = partial(_replay, tolerance=tolerance, load=lru_cache(1)(files.load))
+def _replay_all(paths: list[str], tolerance: Tolerance, explicit_barriers: bool) -> int:
+    replay = partial(
+        _replay, tolerance=tolerance, load=lru_cache(1)(files.load), explicit_barriers=explicit_barriers
+    )
     statuses = []
     for path in paths:
         _, problems, errors = batch.attempt(replay, path)
@@ -147,11 +149,15 @@ def _replay_all(paths: list[str], tolerance: Tolerance) -> int:
     return max(statuses)
 
 
-def _replay(path: str, tolerance: Tolerance, load: Callable[[str], Analysis]) -> list[str]:
+def _replay(
+    path: str, tolerance: Tolerance, load: Callable[[str], Analysis], explicit_barriers: bool
+) -> list[str]:
     case = cases.load(path)
     module = load(case_names.script_and_name(path)[0]).module
     chosen = (own if given is None else given for given, own in zip(tolerance, case.tolerance, strict=True))
-    return cases.replay(module, case._replace(tolerance=Tolerance(*chosen)))
+    return cases.replay(
+        module, case._replace(tolerance=Tolerance(*chosen)), explicit_barriers=explicit_barriers
+    )
 
 
 def _show(path: str, problems: list[str]) -> int:

@@ -26,10 +26,10 @@ def _layouts(out_ty: tuple[TensorType, ...]) -> list[tuple[Any, Any]]:
 
 def _writable(value: Any) -> Any:
     """The array to overwrite: a copy, if the value is a constant or a read-only input."""
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
+    return values.copied(value) if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 
-@planner("call_tir", "call_tir_with_grad", "call_dps_packed")
+@planner("call_tir", "call_tir_with_grad", "call_dps_packed", tracks_holes=True)
 def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
     layouts = _layouts(out_ty)
 
@@ -39,14 +39,15 @@ def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
             # The call is pure, even if the kernel uses an input as scratch.
             if (written := function.written) and written[0] < len(args):
                 args = values.copied_at(written, args)
-            function = function.compiled
-        function(*args, *outputs)
+            function.compiled.call((*args, *outputs), len(outputs))
+        else:
+            function(*args, *outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     return run
 
 
-@planner("call_tir_inplace")
+@planner("call_tir_inplace", tracks_holes=True)
 def call_tir_inplace(
     *operands: Any, inplace_indices: tuple[int, ...], out_ty: tuple[TensorType, ...]
 ) -> Function:
@@ -58,13 +59,16 @@ def call_tir_inplace(
         inputs = [_writable(arg) if index in inplace_indices else arg for index, arg in enumerate(args)]
         outputs = [np.zeros(*layout) if index < 0 else inputs[index] for index, layout in pairs]
         new = [output for output, index in zip(outputs, inplace_indices, strict=True) if index < 0]
-        function(*inputs, *new)
+        if isinstance(function, LoopNest):
+            function.compiled.call((*inputs, *new), len(new))
+        else:
+            function(*inputs, *new)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     return run
 
 
-@kernel("vm.call_tir_dyn")
+@kernel("vm.call_tir_dyn", tracks_holes=True)
 def call_tir_dyn(function: Function, args: tuple[Any, ...]) -> tuple[()]:
     if not args or not isinstance(args[-1], tuple):
         raise fault("type-mismatch", "R.vm.call_tir_dyn: expected a shape as the last argument")
@@ -72,12 +76,12 @@ def call_tir_dyn(function: Function, args: tuple[Any, ...]) -> tuple[()]:
     return ()
 
 
-@kernel("call_packed", "call_pure_packed", "call_py_func", "call_builtin_with_ctx")
+@kernel("call_packed", "call_pure_packed", "call_py_func", "call_builtin_with_ctx", tracks_holes=True)
 def call_packed(function: Function, args: tuple[Any, ...], *, result: Type) -> Any:
     return values.accept(function(*args), result)
 
 
-@kernel("call_inplace_packed")
+@kernel("call_inplace_packed", tracks_holes=True)
 def call_inplace_packed(
     function: Function, args: tuple[Any, ...], *, inplace_indices: tuple[int, ...], result: Type
 ) -> Any:
@@ -85,4 +89,4 @@ def call_inplace_packed(
     return values.accept(function(*inputs), result)
 
 
-kernel("make_closure")(Partial)
+kernel("make_closure", tracks_holes=True)(Partial)

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter import events
+from relaxscript.interpreter import events, undefined
 from relaxscript.interpreter.kernels.registry import kernel
 from relaxscript.interpreter.values import copied
 
@@ -29,8 +29,9 @@ def _formatted(template: str, values: tuple[Any, ...], separator: str) -> str:
     return re.sub(r"\{\{|\}\}|\{([0-9]{0,9})\}", fill, template) if template else separator.join(texts)
 
 
-@kernel("print")
+@kernel("print", tracks_holes=True)
 def print_(values: tuple[Any, ...], *, format: str) -> tuple[()]:
+    undefined.require_defined(values, "what is printed", undefined.running.get())
     text = _formatted(format, values, " ")
     if recorded := events.current.get():
         recorded.effects.append(events.Effect("print", format, copied(values)))
@@ -39,8 +40,9 @@ def print_(values: tuple[Any, ...], *, format: str) -> tuple[()]:
     return ()
 
 
-@kernel("assert_op")
+@kernel("assert_op", tracks_holes=True)
 def assert_op(condition: Any, format_args: tuple[Any, ...] | None, more: Any, *, format: str) -> tuple[()]:
+    undefined.require_defined(condition, "a condition", undefined.running.get())
     if not condition:
         raise fault("assertion-failed", _formatted(format, format_args or (), ", ") or "assertion failed")
     if recorded := events.current.get():

@@ -1,19 +1,26 @@
-"""Storage is real: tensors that a program places on the same bytes share them."""
+"""Allocations, views and releases.
+
+New tensors are undefined, and a write destroys the other tensors on the same bytes of a storage. So no
+program can see that tensors share bytes, and each simply has memory of its own.
+"""
 
 import math
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter import values
+from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.kernels.registry import Array, kernel
 from relaxscript.ir.constants import numpy_dtype
 
 
 class Storage:
     def __init__(self, size: int) -> None:
-        self.data = values.allocate((size,), "uint8")
+        values.require_room(values.byte_size((size,), "uint8"))
+        self.size = size
+        self.tensors: WeakValueDictionary[int, Array] = WeakValueDictionary()
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -33,12 +40,19 @@ def _dtype(value: Any) -> str:
     return value
 
 
-def _place(data: Array, offset: Any, shape: tuple[int, ...], dtype: str) -> Array:
+def _require_inside(available: int, offset: Any, shape: tuple[int, ...], dtype: str) -> int:
+    """The size of a tensor in bytes, if it fits at this offset."""
     size = values.byte_size(shape, dtype)
-    if type(offset) is not int or not 0 <= offset <= data.size - size:
-        message = f"expected a tensor within {data.size} bytes, found one of {size} from byte {offset}"
+    if type(offset) is not int or not 0 <= offset <= available - size:
+        message = f"expected a tensor within {available} bytes, found one of {size} from byte {offset}"
         raise fault("out-of-bounds", message)
-    return data[offset : offset + size].view(numpy_dtype(dtype)).reshape(shape)
+    return size
+
+
+def _new_tensor(shape: tuple[int, ...], dtype: str) -> Array:
+    tensor = values.allocate(shape, dtype)
+    undefined.mark(tensor, undefined.new_memory())
+    return tensor
 
 
 kernel("null_value")(lambda: None)
@@ -47,9 +61,9 @@ kernel("builtin.stop_lift_params", "memory.ensure_zero_offset")(lambda data: dat
 kernel("memory.kill_storage", "memory.kill_tensor", "vm.kill_object")(lambda value: ())
 
 
-@kernel("builtin.alloc_tensor")
+@kernel("builtin.alloc_tensor", tracks_holes=True)
 def builtin_alloc_tensor(shape: tuple[int, ...], dtype: Any, device: int, scope: Any) -> Array:
-    return values.allocate(shape, _dtype(dtype))
+    return _new_tensor(shape, _dtype(dtype))
 
 
 @kernel("memory.alloc_storage")
@@ -62,16 +76,21 @@ def vm_alloc_storage(shape: Any, device: int, dtype: Any, scope: Any) -> Storage
     return Storage(values.byte_size(_shape(shape), _dtype(dtype)))
 
 
-@kernel("memory.alloc_tensor", "vm.alloc_tensor")
+@kernel("memory.alloc_tensor", "vm.alloc_tensor", tracks_holes=True)
 def alloc_tensor(storage: Any, offset: int, shape: Any, dtype: Any, device: int) -> Array:
     if not isinstance(storage, Storage):
         raise fault(
             "type-mismatch", f"expected storage, found {values.describe(values.abstract_value(storage))}"
         )
-    return _place(storage.data, offset, _shape(shape), _dtype(dtype))
+    _require_inside(storage.size, offset, _shape(shape), _dtype(dtype))
+    tensor = _new_tensor(_shape(shape), dtype)
+    undefined.put_in_storage(tensor, storage.tensors, offset)
+    return tensor
 
 
 @kernel("memory.view")
 def view(data: Array, shape: Any, dtype: Any, offset: Any, *, result: Any) -> Array:
-    raw = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
-    return _place(raw, offset or 0, result.dims, _dtype(result.dtype))
+    raw = (data if data.flags.c_contiguous else values.copied(data)).reshape(-1).view(np.uint8)
+    start = offset or 0
+    size = _require_inside(raw.size, start, result.dims, _dtype(result.dtype))
+    return raw[start : start + size].view(numpy_dtype(result.dtype)).reshape(result.dims)

@@ -40,6 +40,8 @@ class Kernel(NamedTuple):
     widen: bool = False
     # The axes before its `axis` or `axes` are batch axes, so one of size 1 can be dropped and put back.
     rowwise: bool = False
+    # It allocates or calls, and so deals with undefined elements itself. `undefined.running` has its place.
+    tracks_holes: bool = False
 
 
 KERNELS: dict[str, Kernel] = {}

@@ -125,7 +125,9 @@ _MACHINE: dict[str, Callable[..., Any]] = {
     "match_shape": _match_shape,
     "null_value": lambda: None,
     "read_if_cond": bool,
-    "reshape": np.reshape,
+    "reshape": lambda tensor, shape: (tensor if tensor.flags.c_contiguous else values.copied(tensor)).reshape(
+        shape
+    ),
     "shape_of": np.shape,
     "shape_to_tensor": shapes.shape_to_tensor,
     "tensor_to_shape": shapes.tensor_to_shape,
@@ -141,5 +143,14 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "relax.run.shape_to_tensor": shapes.shape_to_tensor,
     "relax.run.unique": _unique,
 }
+# These read no element of a tensor, so it may be undefined. Any other builtin is like a host function.
+READ_NO_ELEMENTS = frozenset(
+    f"vm.builtin.{name}"
+    for name in (
+        *("check_tensor_info", "check_tuple_info", "copy", "cuda_graph.run_or_capture", "ensure_zero_offset"),
+        *("invoke_closure", "make_closure", "make_tuple", "match_shape", "reshape", "shape_of", "to_device"),
+        *("tuple_getitem", "tuple_reset_item"),
+    )
+)
 # These call another host function by its name. Their first argument is a function that finds it.
 CALLING_BY_NAME: dict[str, Callable[..., Any]] = {"vm.builtin.invoke_debug_func": _invoke_debug_function}

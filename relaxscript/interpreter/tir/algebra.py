@@ -8,7 +8,7 @@ import numpy as np
 
 from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.tir import operations
-from relaxscript.interpreter.tir.terms import Const, Linear, Load, Loop, Op, Term
+from relaxscript.interpreter.tir.terms import Const, Linear, Load, Lookup, Loop, Op, Term
 from relaxscript.ir import dtypes
 from relaxscript.ir.arith import intervals
 from relaxscript.ir.arith.linear import Quotient
@@ -170,6 +170,8 @@ def rewrite(term: Term, change: Callable[[Term], Term], concerns: Callable[[Term
     if isinstance(term, Op):
         args = [rewrite(arg, change, concerns) for arg in term.args]
         return apply(term.name, *args, dtype=term.dtype, span=term.span)
+    if isinstance(term, Lookup):
+        return Lookup(term.function, tuple(rewrite(arg, change, concerns) for arg in term.args))
     if isinstance(term, Load):
         indices = tuple(i._replace(value=rewrite(i.value, change, concerns)) for i in term.indices)
         term = Load(term.memory, indices, term.dtype, term.span)

@@ -20,7 +20,7 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
 from relaxscript.interpreter.tir.buffers import compact_strides
 from relaxscript.interpreter.tir.statements import Frame, Step, is_inside
-from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Loop, Op, Term
+from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Lookup, Loop, Op, Term
 from relaxscript.ir import dtypes
 from relaxscript.ir.arith.linear import variables_of
 from relaxscript.ir.constants import numpy_dtype
@@ -123,6 +123,9 @@ class Evaluator:
             return constant(known)
         if isinstance(term, Load):
             return Address(self, term).reader()
+        if isinstance(term, Lookup):
+            function, args = term.function, [self.integer(arg) for arg in term.args]
+            return lambda frame: function(*[arg(frame) for arg in args])
         if not isinstance(term, Op):
             whole, dtype = self.integer(term), numpy_dtype(term.dtype)
             if self.varies(term):

@@ -30,8 +30,8 @@ from relaxscript.interpreter.tir.statements import (
     Store,
     flatten,
 )
-from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize
-from relaxscript.interpreter.tir.threads import thread_number, threads_of
+from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize, linear_index
+from relaxscript.interpreter.tir.threads import threads_of, threads_x_last
 from relaxscript.ir import FloatImm, GlobalVar, IntImm, PrimExpr, PrimOp, dtypes, tir
 
 _HINTS = ("likely", "tvm_thread_invariant", "ignore_loop_partition")
@@ -237,7 +237,10 @@ class Expressions(ABC):
             )
         if name.startswith("tvm_warp_shuffle"):
             return self._from_other_thread(name, self.term(args[1], lane), *map(self.term, args[2:4]))
-        if name in ("undef", "tvm_warp_activemask"):
+        if name == "undef":
+            memory = self.allocated(element_of(expr.dtype), 1, "local", "T.undef").memory
+            return Load(memory, (), memory.dtype, self.span)
+        if name == "tvm_warp_activemask":
             return number(0, element_of(expr.dtype))
         if name == "Broadcast":
             return self.term(args[0], _divided(lane, lanes_of(args[0].dtype))[1])
@@ -262,7 +265,7 @@ class Expressions(ABC):
 
     def _from_other_thread(self, name: str, value: Term, which: Term, width: Term) -> Term:
         """A warp shuffle. A thread whose partner is outside its part of the warp keeps its own value."""
-        me = thread_number(self.loops)
+        me = linear_index(threads_x_last(self.loops))
         count = me.bounds[1] + 1
         memory = Memory(value.dtype, scope="shared")
         self.emit(Allocate(memory, count))

@@ -1,4 +1,4 @@
-"""A kernel as a function: a plan for each set of extents, and the quickest way from arguments to it."""
+"""A kernel as a function: it finds or makes the plan for its arguments, checks the call, and runs it."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -6,13 +6,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from relaxscript.diagnostics import fault
+from relaxscript.analysis.threads import is_device_kernel
+from relaxscript.diagnostics import Error, fault
+from relaxscript.interpreter import undefined
 from relaxscript.interpreter.tir import arguments, schedule
 from relaxscript.interpreter.tir.arguments import Place
 from relaxscript.interpreter.tir.lowering import Lowering
+from relaxscript.interpreter.tir.sanitizer import CLEAN, Invocation, Sanitizer
 from relaxscript.interpreter.tir.simplify import simplify
 from relaxscript.interpreter.tir.statements import Call, Statement, Step
 from relaxscript.interpreter.tir.terms import Memory
+from relaxscript.interpreter.undefined import Holes
 from relaxscript.interpreter.values import require_room
 from relaxscript.ir import Module, SymVar, dtypes, tir
 from relaxscript.ir.constants import numpy_dtype
@@ -21,21 +25,37 @@ from relaxscript.ir.traversal import walk
 _T = TypeVar("_T")
 _PLANS = 256
 _layout = attrgetter("shape", "dtype", "flags.num")
-Runner = Callable[[Sequence[Any]], Any]
+Runner = Callable[[Sequence[Any], int], Any]
 
 
 class Plan(NamedTuple):
     step: Step
-    # For each argument, what the step calls it.
+    # The memory of each argument, which is its key in the frame.
     memories: list[Memory | None]
     # The positions of the arguments that it stores to, and of those that it or a callee may.
     stored: list[int]
     changed: list[int]
+    sanitizer: Sanitizer
 
 
 class Kernel:
-    def __init__(self, function: tir.PrimFunc, module: Module, others: dict[str, "Kernel"]) -> None:
-        self._function, self._module, self._others = function, module, others
+    """Takes an array for each buffer, which it may write to, and a number for each scalar.
+
+    It gives what the kernel returns, or None. The caller turns NumPy's floating-point warnings off.
+
+    explicit_barriers: whether only barriers order its threads. That is always so in a device kernel.
+    others: the kernels that it has called, by name.
+    """
+
+    def __init__(
+        self,
+        function: tir.PrimFunc,
+        module: Module,
+        explicit_barriers: bool = False,
+        others: dict[str, "Kernel"] | None = None,
+    ) -> None:
+        self._function, self._module, self._others = function, module, {} if others is None else others
+        self._explicit_barriers = explicit_barriers
         self._plans: dict[Any, Plan] = {}
         self._runners: dict[Any, Runner] = {}
         scalars = {i: param for i, param in enumerate(function.params) if isinstance(param, SymVar)}
@@ -44,12 +64,16 @@ class Kernel:
         self._planned = {i for i, param in scalars.items() if sized and not dtypes.is_float(param.dtype)}
         self._scalars = scalars
 
-    def call(self, *args: Any) -> Any:
+    def __call__(self, *args: Any) -> Any:
+        return self.call(args, 0)
+
+    def call(self, args: Sequence[Any], outputs: int) -> Any:
+        """The last `outputs` arguments are new memory, which is undefined."""
         try:
             runner = self._runners.get(tuple(map(_layout, args)))
         except AttributeError:
             runner = None
-        return (runner or self._runner(args))(args)
+        return (runner or self._runner(args))(args, outputs)
 
     def _runner(self, args: Sequence[Any]) -> Runner:
         function = self._function
@@ -80,32 +104,38 @@ class Kernel:
                 raise fault("bad-argument", message, param.span or self._function.span)
         pairs = [(a, b) for a in plan.changed for b in arrays if a != b]
         if len(arrays) < len(args) or not all(arg.flags.c_contiguous and arg.flags.aligned for arg in args):
-            return lambda args: self._run(args, pairs, plan)
-        step, memories = plan.step, plan.memories
+            return lambda args, outputs: self._run(args, outputs, pairs, plan)
+        step, memories, outcomes = plan.step, plan.memories, plan.sanitizer.outcomes
         # Two arrays that each own their memory overlap only if they are one.
         doubtful = [(a, b) for a, b in pairs if not (args[a].flags.owndata and args[b].flags.owndata)]
+        # The numbers of new outputs with which the kernel is known to leave nothing undefined.
+        safe: set[int] = set()
 
-        def run(args: Sequence[Any]) -> Any:
+        def run(args: Sequence[Any], outputs: int) -> Any:
             for a, b in pairs:
                 if args[a] is args[b]:
-                    return self._run(args, pairs, plan)
+                    return self._run(args, outputs, pairs, plan)
             for a, b in doubtful:
                 if np.may_share_memory(args[a], args[b]):
-                    return self._run(args, pairs, plan)
-            try:
-                step(dict(zip(memories, args)))  # noqa: B905 (the keyword costs more than the rest)
-            except schedule.Returned as returned:
-                return returned.value
-            return None
+                    return self._run(args, outputs, pairs, plan)
+            if outputs in safe and not undefined.records:
+                return schedule.run(step, dict(zip(memories, args)))  # noqa: B905 (the keyword is slow)
+            new = range(len(args) - outputs, len(args))
+            if outcomes.get(frozenset(new)) is CLEAN and set(new).issubset(plan.changed):
+                safe.add(outputs)
+            frame = dict(zip(memories, args, strict=True))
+            return self._checked(
+                plan, Invocation(frame, dict(enumerate(args)), _holes(plan, args, outputs), outputs), args
+            )
 
         return run
 
-    def _run(self, args: Sequence[Any], pairs: list[tuple[int, int]], plan: Plan) -> Any:
+    def _run(self, args: Sequence[Any], outputs: int, pairs: list[tuple[int, int]], plan: Plan) -> Any:
         """For any arguments. An array that is not compact, or overlaps another, is copied in and back."""
         places = arguments.overlaps(args, pairs)
         plan = self._plan(args, places) if places else plan
         frame: dict[Any, Any] = {}
-        copies = {}
+        arrays = {}
         for position, (memory, arg) in enumerate(zip(plan.memories, args, strict=True)):
             if memory is None:
                 continue
@@ -115,40 +145,61 @@ class Kernel:
                 if memory not in frame:
                     frame[memory] = np.zeros(place.size, np.uint8).view(arg.dtype)
                 offset, *strides = (count * arg.itemsize for count in (place.offset, *place.strides))
-                copies[position] = np.ndarray(arg.shape, arg.dtype, frame[memory], offset, strides)
-                copies[position][...] = arg
+                arrays[position] = np.ndarray(arg.shape, arg.dtype, frame[memory], offset, strides)
+                arrays[position][...] = arg
             elif arg.flags.c_contiguous and arg.flags.aligned:
-                frame[memory] = arg
+                frame[memory] = arrays[position] = arg
             else:
                 require_room(arg.nbytes)
-                frame[memory] = copies[position] = arg.copy()
-        result = None
-        try:
-            plan.step(frame)
-        except schedule.Returned as returned:
-            result = returned.value
+                frame[memory] = arrays[position] = arg.copy()
+        result = self._checked(plan, Invocation(frame, arrays, _holes(plan, args, outputs), outputs), args)
         for position in plan.changed:
-            if position in copies and args[position].flags.writeable:
-                args[position][...] = copies[position]
+            if arrays[position] is not args[position] and args[position].flags.writeable:
+                args[position][...] = arrays[position]
+        return result
+
+    def _checked(self, plan: Plan, call: Invocation, args: Sequence[Any]) -> Any:
+        """Run the kernel, and record which elements of its arguments it leaves undefined."""
+        sanitizer = plan.sanitizer
+        try:
+            outcome, result = sanitizer.check(call)
+        except Error as error:
+            # The check runs only part of the kernel. The whole may fail earlier, as on an assertion.
+            if error.diagnostics[0].code not in undefined.CODES and not sanitizer.runs_kernel:
+                schedule.run(plan.step, call.frame)
+            raise
+        if not sanitizer.runs_kernel:
+            result = schedule.run(plan.step, call.frame)
+        after = sanitizer.holes_after(outcome, call)
+        for position in after.keys() | plan.changed:
+            undefined.mark(args[position], after.get(position))
         return result
 
     def _plan(self, args: Sequence[Any], places: dict[int, Place]) -> Plan:
         key = self._key(args, attrgetter("shape", "dtype")), tuple(places.items())
         if key in self._plans:
             return self._plans[key]
-        lowering = Lowering(self._callee, False)
+        explicit_barriers = self._explicit_barriers or is_device_kernel(self._function)
+        lowering = Lowering(self._function, self._callee, explicit_barriers)
         try:
             with np.errstate(all="ignore"):
                 memories = arguments.bind(lowering, self._function, args, self._planned, places)
                 lowering.body(self._function.body)
-                statements = simplify(lowering.statements, False)
+                statements = simplify(lowering.statements, explicit_barriers)
                 step = schedule.plan(statements)
+                sizes = {
+                    memory: places[position].size if position in places else args[position].nbytes
+                    for position, memory in enumerate(memories)
+                    if memory and position not in self._scalars
+                }
+                sanitizer = Sanitizer(self._function, statements, memories, sizes, explicit_barriers)
         except RecursionError:
             raise fault(
                 "limit", f"`{self._function.name}` nests too deeply to run", self._function.span
             ) from None
         stores = [statement for statement in statements if not isinstance(statement.action, Call)]
-        plan = Plan(step, memories, _written(stores, memories), _written(statements, memories))
+        arrays = [memory if memory in sizes else None for memory in memories]
+        plan = Plan(step, memories, _written(stores, arrays), _written(statements, arrays), sanitizer)
         return _remember(self._plans, key, plan)
 
     def _callee(self, name: str) -> tuple[tir.PrimFunc, Callable[..., Any]]:
@@ -156,14 +207,26 @@ class Kernel:
         if not isinstance(function, tir.PrimFunc):
             raise fault("cannot-run", f"a kernel can call only a T.prim_func, which `{name}` is not")
         if name not in self._others:
-            self._others[name] = Kernel(function, self._module, self._others)
+            self._others[name] = Kernel(function, self._module, self._explicit_barriers, self._others)
         return function, self._others[name]._nested_call
 
     def _nested_call(self, *args: Any) -> Any:
         try:
-            return self.call(*args)
+            return self.call(args, 0)
         except RecursionError:
             raise fault("limit", f"calls of `{self._function.name}` nest too deeply") from None
+
+
+def _holes(plan: Plan, args: Sequence[Any], outputs: int) -> dict[int, Holes]:
+    """The undefined elements of each argument, as the kernel is about to write to some of them."""
+    holes = dict.fromkeys(range(len(args) - outputs, len(args)), undefined.new_memory()) if outputs else {}
+    if undefined.records:
+        for position in plan.changed:
+            undefined.overwrite(args[position])
+        for position, arg in enumerate(args):
+            if isinstance(arg, np.ndarray) and (found := undefined.holes_in(arg)):
+                holes[position] = found
+    return holes
 
 
 def _written(statements: list[Statement], memories: list[Memory | None]) -> list[int]:

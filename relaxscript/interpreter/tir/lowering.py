@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
+from relaxscript.analysis.threads import barrier_reach, is_unordered
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.tir import buffers
-from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, variable
+from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, value_of, variable
 from relaxscript.interpreter.tir.buffers import View
 from relaxscript.interpreter.tir.calls import Callees, Calls
 from relaxscript.interpreter.tir.expressions import (
@@ -27,9 +28,12 @@ from relaxscript.interpreter.tir.statements import (
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term
 from relaxscript.interpreter.tir.threads import Launch, role_of, threads_of
 from relaxscript.ir import PrimExpr, PrimOp, SymVar, tir
+from relaxscript.ir.traversal import walk
 
 # What stands for the extent of a loop that data decides, until it is known.
 _ANY_EXTENT = 2**31
+# A sort or scan of any array takes fewer rounds than this.
+_ROUNDS = 64
 _WITHOUT_EFFECT = (
     "assume",
     "TVMBackendFreeWorkspace",
@@ -40,9 +44,10 @@ _WITHOUT_EFFECT = (
 
 
 class Lowering(Calls):
-    def __init__(self, callees: Callees, explicit_barriers: bool) -> None:
+    def __init__(self, function: tir.PrimFunc, callees: Callees, explicit_barriers: bool) -> None:
         super().__init__(callees)
         self._explicit_barriers = explicit_barriers
+        self._has_launches = any(map(_is_launch, tir.statements(function.body)))
         self._launch: Launch | None = None
         self._jumps: dict[str, Load] = {}
         self._reducer: tir.Reducer | None = None
@@ -97,10 +102,29 @@ class Lowering(Calls):
             self._require(apply(">", step, ZERO), "bad-argument", "expected a loop step above 0")
             count = apply("//", apply("+", count, apply("-", step, number(1))), apply("max", step, number(1)))
         start = self.kept(cast(self.term(node.start), "int64"))
-        with self._iterations(count, node) as index:
+
+        def iteration(index: Term) -> None:
             moved = index if node.step is None else apply("*", index, step)
             self.bound[node.var] = cast(buffers.total([start, moved], [1, 1]), node.var.dtype)
             self.body(node.body)
+
+        if (rounds := value_of(count)) is not None and rounds <= _ROUNDS and self._resizes_launches(node):
+            for index in range(rounds):
+                iteration(number(index))
+            return
+        with self._iterations(count, node) as index_term:
+            iteration(index_term)
+
+    def _resizes_launches(self, node: tir.For) -> bool:
+        """Whether a host's loop launches grids of changing size, as the rounds of a sort or scan do.
+
+        Unrolling it makes those sizes constant.
+        """
+        if self._launch or node.thread or not self._has_launches or _jumps_in(node.body):
+            return False
+        inner = list(tir.statements(node.body))
+        changing = {node.var, *(let.var for let in inner if isinstance(let, tir.Let))}
+        return any(not changing.isdisjoint(walk(loop.extent)) for loop in inner if _is_launch(loop))
 
     def _launch_thread(self, node: tir.Launch) -> None:
         with self._iterations(cast(self.term(node.extent), "int64"), node) as index:
@@ -140,8 +164,8 @@ class Lowering(Calls):
             ]
             launch.start += 2
             return launch.bind(tag, _ANY_EXTENT, cell.memory), cell
-        unordered = role or (isinstance(node, tir.For) and node.kind in ("parallel", "vectorized"))
-        # `break` needs an order.
+        # `break` needs an order, and virtual threads may all fill one shared tile.
+        unordered = role or (is_unordered(node) and not node.thread)
         role = Role.PARALLEL if unordered and "break" not in _jumps_in(node.body) else None
         if extent:
             return Loop(extent, role=role, name=node.var.name), count
@@ -294,8 +318,8 @@ class Lowering(Calls):
 
     def _evaluate(self, node: tir.Evaluate) -> None:
         name = node.value.op if isinstance(node.value, PrimOp) else None
-        if isinstance(node.value, PrimOp) and name == "tvm_storage_sync":
-            self._barrier("warp" if node.value.args[:1] == ("warp",) else "block")
+        if reach := barrier_reach(node.value):
+            self._barrier(reach)
         elif isinstance(node.value, PrimOp) and name == "tvm_thread_allreduce" and self._reducer:
             self._allreduce(self._reducer, node.value.args)
         elif isinstance(node.value, PrimOp) and name == "masked_store":
@@ -353,6 +377,10 @@ class Lowering(Calls):
         if isinstance(node.subject, tir.Reducer):
             self._reducer = node.subject
         self.body(node.body)
+
+
+def _is_launch(node: tir.Stmt) -> TypeGuard[tir.For | tir.Launch]:
+    return isinstance(node, tir.For | tir.Launch) and role_of(node.thread) is not None
 
 
 def _jumps_in(body: tir.Body) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby, takewhile
+from itertools import count, groupby, takewhile
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from relaxscript.interpreter.tir.statements import (
     Call,
     Fail,
     Frame,
+    Observe,
     Statement,
     Step,
     Store,
@@ -37,9 +38,18 @@ from relaxscript.ir.constants import numpy_dtype
 PRIVATE = 2**20
 
 
-class Returned(Exception):
+class _Returned(Exception):
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+def run(step: Step, frame: Frame) -> Any:
+    """Run a whole kernel's step, and give what the kernel returns."""
+    try:
+        step(frame)
+    except _Returned as returned:
+        return returned.value
+    return None
 
 
 def plan(statements: list[Statement], depth: int = 0, fixed: frozenset[Loop] = frozenset()) -> Step:
@@ -96,7 +106,7 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
     first = group[0]
     loop = first.loops[depth]
     if len(group) == 1 and all(inner.is_plain for inner in first.loops[depth:]):
-        independent = isinstance(first.action, Store | Fail) and not first.reads_what_it_writes
+        independent = isinstance(first.action, Store | Fail | Observe) and not first.reads_what_it_writes
         if independent or first.reduction:
             return Tiler().plan(first, fixed)
     axes = tuple(outer for outer in first.loops[:depth] if outer not in fixed)
@@ -108,7 +118,7 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
     if loop.count:
         return _plan_counted(group, depth, fixed)
     if loop.repeat:
-        return _repeated(loop.repeat, plan(group, depth + 1, fixed | {loop}))
+        return _repeated(loop, loop.repeat, plan(group, depth + 1, fixed | {loop}))
     if loop.role is Role.THREAD:
         # Each thread has its own memory already.
         return plan(group, depth + 1, fixed)
@@ -139,10 +149,12 @@ def _common_guards(group: list[Statement], depth: int, axes: tuple[Loop, ...]) -
     return [guards[0] for guards in takewhile(is_invariant, columns)]
 
 
-def _repeated(flags: Memory, body: Step) -> Step:
+def _repeated(loop: Loop, flags: Memory, body: Step) -> Step:
     def run(frame: Frame) -> None:
         going = frame[flags]
-        while going[0] or going.any():
+        for frame[loop] in count():
+            if not (going[0] or going.any()):
+                return
             body(frame)
 
     return run
@@ -170,7 +182,7 @@ def _plan_counted(group: list[Statement], depth: int, fixed: frozenset[Loop]) ->
 
 def _plan_statement(statement: Statement, fixed: frozenset[Loop]) -> Step:
     action = statement.action
-    if isinstance(action, Store | Fail):
+    if isinstance(action, Store | Fail | Observe):
         return Tiler().plan(statement, fixed)
     if isinstance(action, Allocate):
         return _allocation(action, statement.span)
@@ -218,7 +230,7 @@ def _allocation(action: Allocate, span: Span | None) -> Step:
 
 def _return(value: Step) -> Step:
     def run(frame: Frame) -> None:
-        raise Returned(value(frame).item())
+        raise _Returned(value(frame).item())
 
     return run
 

@@ -71,7 +71,7 @@ def split_fused_loops(nest: list[Statement]) -> list[Statement]:
     """Where `i // 4` or `i % 4` is used, make two loops of `i`, so that both are affine."""
     while (found := next((split for statement in nest for split in _splits(statement)), None)) is not None:
         loop, size = found
-        outer, inner = loop.part(loop.extent // size, size), loop.part(size)
+        outer, inner = loop.part(loop.extent // size), loop.part(size)
         value = Linear({outer: size, inner: 1})
         nest = [s.with_loop(loop, (outer, inner), value) if loop in s.loops else s for s in nest]
     return nest

@@ -60,6 +60,13 @@ class Barrier(NamedTuple):
     scope: str
 
 
+class Observe(NamedTuple):
+    """Calls a function with an array for each term: its values in some of the iterations, in no order."""
+
+    function: Callable[..., Any]
+    args: tuple[Term, ...]
+
+
 class Return(NamedTuple):
     value: Term
 
@@ -74,7 +81,7 @@ class Call(NamedTuple):
     result: Load | None
 
 
-Action: TypeAlias = Store | Allocate | Fail | Barrier | Return | Call
+Action: TypeAlias = Store | Allocate | Fail | Barrier | Observe | Return | Call
 
 
 class Reduction(NamedTuple):
@@ -98,7 +105,7 @@ class Statement:
         action = self.action
         if isinstance(action, Store):
             return (*self.guards, action.value, *action.target.parts)
-        if isinstance(action, Call):
+        if isinstance(action, Call | Observe):
             return (*self.guards, *action.args)
         return (*self.guards, action.value) if isinstance(action, Return) else self.guards
 
@@ -184,6 +191,8 @@ class Statement:
             action = Store(change(action.target), change(action.value))
         elif isinstance(action, Return):
             action = Return(change(action.value))
+        elif isinstance(action, Observe):
+            action = action._replace(args=tuple(map(change, action.args)))
         elif isinstance(action, Call):
             result = action.result and change(action.result)
             action = action._replace(args=tuple(map(change, action.args)), result=result)

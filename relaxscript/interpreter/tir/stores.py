@@ -13,7 +13,15 @@ from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
-from relaxscript.interpreter.tir.statements import Frame, Reduction, Statement, Step, Store, is_injective
+from relaxscript.interpreter.tir.statements import (
+    Frame,
+    Observe,
+    Reduction,
+    Statement,
+    Step,
+    Store,
+    is_injective,
+)
 from relaxscript.interpreter.tir.terms import Load, Loop, Term, itemsize
 from relaxscript.ir import dtypes
 from relaxscript.ir.constants import numpy_dtype
@@ -140,6 +148,20 @@ def _plain_assignment(evaluator: Evaluator, target: Load, term: Term, view: Step
     return assign_in_blocks if blocks else assign
 
 
+def plan_observation(statement: Statement, axes: Axes) -> Step:
+    assert isinstance(statement.action, Observe)
+    function, terms = statement.action
+    shape = tuple(axis.extent for axis in axes)
+
+    def make(evaluator: Evaluator, mask: Step | None) -> Step:
+        values = [evaluator.value(term) for term in terms]
+        return lambda frame: function(
+            *_listed(shape, True if mask is None else mask(frame), *[value(frame) for value in values])
+        )
+
+    return guarded(statement, axes, make)
+
+
 def _listed(shape: tuple[int, ...], chosen: Any, *values: Any) -> list[Array]:
     """A copy of each array's elements in the chosen iterations, in order."""
     spread = [np.broadcast_to(x, shape) for x in values]
@@ -245,7 +267,11 @@ def _accumulate_at(function: np.ufunc, elements: Array, offsets: Array, values: 
 def _reduced(evaluator: Evaluator, reduction: Reduction, summed: tuple[int, ...], mask: Step | None) -> Any:
     term = _product(factors_of(reduction))
     value, identity = evaluator.value(term), _identity(reduction.name, term.dtype)
-    shape = tuple(axis.extent for axis in evaluator.axes)
+    # The caller broadcasts the totals along any axis that only the target uses.
+    shape = tuple(
+        axis.extent if mask or i in summed or axis in term.loops else 1
+        for i, axis in enumerate(evaluator.axes)
+    )
     collapse = arrays.reducer(operations.ufunc(reduction.name), term.dtype, shape, summed)
 
     def total(frame: Frame) -> Array:

@@ -6,7 +6,7 @@ counts from zero, so narrowing a loop is a substitution.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -59,13 +59,12 @@ class Loop:
     # Whether the scheduler has chosen to run it in order.
     serial: bool = False
     role: Role | None = None
-    # For a loop with a role: its thread axis or variable, and how much of that one iteration is worth.
+    # For a loop with a role: its thread axis or its variable.
     name: str = ""
-    scale: int = 1
 
-    def part(self, extent: int, scale: int = 1) -> Loop:
-        """A new loop over some of these iterations, `scale` at a time."""
-        return Loop(extent, role=self.role, name=self.name, scale=self.scale * scale)
+    def part(self, extent: int) -> Loop:
+        """A new loop that stands for part of this one, which is being split or narrowed."""
+        return Loop(extent, role=self.role, name=self.name)
 
     @property
     def is_unordered(self) -> bool:
@@ -158,6 +157,20 @@ class Op(Term):
         super().__init__((name, args, dtype), dtype, args)
         self.name, self.args, self.span, self.may_fail = name, args, span, may_fail
         self.safe &= not may_fail
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return self.args
+
+
+class Lookup(Term):
+    """An int64 that a Python function computes from integers, element by element."""
+
+    __slots__ = ("args", "function")
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Term, ...]) -> None:
+        super().__init__((function, args), "int64", args)
+        self.function, self.args, self.safe = function, args, False
 
     @property
     def parts(self) -> tuple[Term, ...]:

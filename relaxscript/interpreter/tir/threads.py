@@ -66,10 +66,9 @@ def threads_of(loops: Iterable[Loop]) -> list[Loop]:
     return [loop for loop in loops if loop.role is Role.THREAD]
 
 
-def thread_number(loops: Iterable[Loop]) -> Linear:
-    """The number of a thread in its block. As in CUDA, it counts along x first."""
-    ordered = sorted(set(threads_of(loops)), key=lambda loop: (loop.name, loop.scale), reverse=True)
-    return linear_index(ordered)
+def threads_x_last(loops: Iterable[Loop]) -> list[Loop]:
+    """The thread loops, in the order that numbers the threads of a block. As in CUDA, x counts fastest."""
+    return sorted(dict.fromkeys(threads_of(loops)), key=lambda loop: loop.name, reverse=True)
 
 
 def in_lockstep(statements: list[Statement], explicit_barriers: bool) -> list[Statement]:
@@ -157,6 +156,9 @@ def _reading_first(statement: Statement, copies: Copies, explicit_barriers: bool
         yield statement
         return
     target, value = statement.action
+    if value == target:
+        # TVM's reductions end with such a store, in which every thread would seem to race.
+        return
     memory, varying = target.memory, _varying_threads(statement, copies)
     single = {loop for loop, (first, last) in (statement.box or {}).items() if first == last}
     sharing = varying - copies.get(memory, frozenset()) - single

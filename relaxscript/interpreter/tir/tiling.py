@@ -12,6 +12,7 @@ from relaxscript.interpreter.tir.evaluation import is_view
 from relaxscript.interpreter.tir.statements import (
     Fail,
     Frame,
+    Observe,
     Statement,
     Step,
     Store,
@@ -76,6 +77,8 @@ class Tiler:
             )
         if isinstance(action, Fail):
             return stores.guarded(statement, axes, lambda evaluator, mask: _failure(action))
+        if isinstance(action, Observe):
+            return stores.plan_observation(statement, axes)
         if rounds:
             return stores.plan_rounded_reduction(statement, axes)
         if reduces:

@@ -114,6 +114,8 @@ class Code:
         self._linker, self._notify = linker, notify
         self._outer = outer[0] if outer else None
         self._scope: dict[Var, int] = {}
+        # Where each variable that may no longer be used was killed.
+        self._killed: dict[Var, Span | None] = {}
         self._literal_registers: dict[Any, int] = {}
         self._span = function.span
         # The variable of the binding that is being translated.
@@ -180,6 +182,8 @@ class Code:
         if expr is None:
             return NOTHING
         if isinstance(expr, Var):
+            if expr in self._killed:
+                return self._use_after_kill(expr)
             register = self._find(expr)
             if register is None:
                 raise fault("unbound-dimension", f"nothing gives `{expr.name}` a value", self._span)
@@ -213,6 +217,11 @@ class Code:
             return self._literal(expr, lambda: compute(expr, {}))
         return self._emit(Do.COMPUTE, [self._value(var) for var in variables], (expr, variables))
 
+    def _use_after_kill(self, var: Var) -> int:
+        message, span = f"`{var.name}` is used after it was killed", self._span
+        labels = [(self._killed[var], "killed here")]
+        return self._emit(Do.FAIL, (), lambda: fault("use-after-kill", message, span, labels=labels))
+
     def _literal(self, key: Any, make: Callable[[], Any]) -> int:
         if key not in self._literal_registers:
             self._literal_registers[key] = register = self._new(make())
@@ -229,7 +238,12 @@ class Code:
         op = op_of(call)
         if op.calls and op.calls.callee == "closure":
             return self._invoke(call.args[0], call.args[1], call.ty)
+        killed = [arg for arg in call.args[:1] if isinstance(arg, Var) and op.lifetime == "ends"]
+        # A kill clears one variable, even twice. Views of the tensor keep its memory, as in TVM.
+        for var in killed:
+            self._killed.pop(var, None)
         sources = [self._value(arg) for arg in call.args]
+        self._killed.update(dict.fromkeys(killed, self._span))
         variables = self._visible(variables_in(call.attrs)) if _has_nodes(call.attrs) else {}
         detail = OpCall(call, tuple(variables), *self._use_of_memory(call))
         register = self._emit(Do.CALL, [*sources, *variables.values()], detail)
@@ -261,9 +275,10 @@ class Code:
         for do, sources, body in (Do.BRANCH, (condition,), choice.then), (Do.JUMP, (), choice.otherwise):
             self._emit(do, sources, target=NOTHING)
             pending.append(len(self.instructions) - 1)
-            known = len(self._scope)
+            known, killed = len(self._scope), dict(self._killed)
             self._emit(Do.MOVE, (self._body(body),), target=result)
             self._forget(known)
+            self._killed = killed
         for position, destination in zip(pending, (pending[1] + 1, len(self.instructions)), strict=True):
             self.instructions[position] = self.instructions[position]._replace(detail=destination)
         return result

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import Error, fault, suggest
+from relaxscript.interpreter import undefined
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.ir.text import quote
 
 if TYPE_CHECKING:
+    from relaxscript.interpreter.tir import Kernel
     from relaxscript.ir.tir import PrimFunc
 
 Externs = Mapping[str, Callable[..., Any]]
@@ -30,6 +32,8 @@ class Extern:
 
     def __call__(self, *args: Any) -> Any:
         function = self.externs.get(self.name) or self._builtin()
+        if undefined.records and self._reads_elements():
+            undefined.pass_to_host(args, quote(self.name))
         try:
             return function(*args)
         except (Error, MemoryError, RecursionError):
@@ -37,6 +41,11 @@ class Extern:
         except Exception as error:
             message = f"the extern function {quote(self.name)} raised {type(error).__name__}: {error}"
             raise fault("extern-failed", message) from error
+
+    def _reads_elements(self) -> bool:
+        from relaxscript.interpreter.runtime.builtins import READ_NO_ELEMENTS
+
+        return self.name in self.externs or self.name not in READ_NO_ELEMENTS
 
     def _builtin(self) -> Callable[..., Any]:
         from relaxscript.interpreter.runtime.builtins import BUILTINS, CALLING_BY_NAME
@@ -53,14 +62,14 @@ class Extern:
 class LoopNest:
     """A T.prim_func, which is compiled when first called."""
 
-    def __init__(self, function: "PrimFunc", effects: Effects) -> None:
-        self.function, self.effects = function, effects
+    def __init__(self, function: "PrimFunc", effects: Effects, explicit_barriers: bool) -> None:
+        self.function, self.effects, self.explicit_barriers = function, effects, explicit_barriers
 
     @cached_property
-    def compiled(self) -> Callable[..., Any]:
-        from relaxscript.interpreter.tir import compile_kernel
+    def compiled(self) -> "Kernel":
+        from relaxscript.interpreter.tir import Kernel
 
-        return compile_kernel(self.function, self.effects.module)
+        return Kernel(self.function, self.effects.module, self.explicit_barriers)
 
     @cached_property
     def written(self) -> list[int]:
@@ -68,7 +77,7 @@ class LoopNest:
         return sorted(self.effects.summary(self.function).writes)
 
     def __call__(self, *args: Any) -> Any:
-        return self.compiled(*args)
+        return self.compiled.call(args, 0)
 
 
 class Partial:

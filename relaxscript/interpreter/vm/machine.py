@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -13,11 +13,12 @@ import numpy as np
 from relaxscript import limits
 from relaxscript.analysis.effects import Effects, Writer
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter import events, values
+from relaxscript.interpreter import events, undefined, values
 from relaxscript.interpreter.vm.code import Code, Do, Instruction
 from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, Partial
 from relaxscript.interpreter.vm.liveness import fetcher
 from relaxscript.interpreter.vm.planning import Plan, Planner
+from relaxscript.interpreter.vm.propagation import propagate
 from relaxscript.interpreter.vm.specialise import Specialised
 from relaxscript.ir import Binding, ExternFunc, Function, GlobalVar, Module
 from relaxscript.ir.node import Variable
@@ -64,7 +65,10 @@ class Closure:
 
 
 class Machine:
-    def __init__(self, module: Module, externs: Externs, callback: Callback | None) -> None:
+    def __init__(
+        self, module: Module, externs: Externs, callback: Callback | None, explicit_barriers: bool
+    ) -> None:
+        self.explicit_barriers = explicit_barriers
         self.module, self.externs, self.callback = module, externs, callback
         self.specialised: dict[Any, Specialised] = {}
         self.effects = Effects(module, views_share=False)
@@ -96,7 +100,11 @@ class Machine:
             return Closure(self, function)
         if isinstance(function, ExternFunc):
             return self.resolve(function)
-        return LoopNest(function, self.effects) if function else Extern(name, self.externs)
+        return (
+            LoopNest(function, self.effects, self.explicit_barriers)
+            if function
+            else Extern(name, self.externs)
+        )
 
     def capture(self, code: Code, *captured: Any) -> Closure:
         return Closure(self, code, captured)
@@ -165,8 +173,11 @@ def _execute(plan: Plan, registers: list[Any]) -> None:
     registers += plan.spares
     for target, value in plan.presets:
         registers[target] = value
+    records = undefined.records
     try:
         for function, fetch, a, b, target, out, dead in plan.actions:
+            if records and target in plan.computed:
+                function = partial(propagate, function, plan.spans.get(target))
             if fetch is None:
                 if not b:
                     registers[target] = function(registers[a])
@@ -195,6 +206,8 @@ def located(error: Exception, span: Span | None) -> Error:
 
 def _holds(condition: Any, span: Span | None) -> bool:
     if isinstance(condition, int) or (isinstance(condition, np.ndarray) and condition.size == 1):
+        if undefined.records:
+            undefined.require_defined(condition, "a condition", span)
         return bool(condition)
     found = values.describe(values.abstract_value(condition))
     raise fault("type-mismatch", f"expected a single bool as the condition, found {found}", span)
@@ -213,6 +226,7 @@ def _invoke(call: Instruction, registers: list[Any]) -> tuple[Code, list[Any]] |
                 "type-mismatch",
                 f"expected a function, found {values.describe(values.abstract_value(function))}",
             )
+        undefined.running.set(call.span)
         registers[call.target] = values.accept(function(*args), call.detail)
     except (Error, MemoryError, RecursionError) as error:
         raise located(error, call.span) from error.__cause__

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter import values
+from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.kernels.windows import shape_of
 from relaxscript.interpreter.vm import checks
 from relaxscript.interpreter.vm.code import Code, Do, Instruction, compute
@@ -50,6 +50,8 @@ class Plan(NamedTuple):
     fresh: bool
     # The registers to add to the frame.
     spares: list[None]
+    # The registers of the steps that compute from elements, and so may pass undefined ones on.
+    computed: set[int]
 
 
 class Planner:
@@ -68,6 +70,7 @@ class Planner:
         self.computed: dict[Any, Any] = {}
         self.steps: list[Step] = []
         self.spans: dict[int, Span | None] = {}
+        self.from_elements: set[int] = set()
         self.spares = 0
         self.unknown = False
 
@@ -100,7 +103,9 @@ class Planner:
         following = self.code.instructions[end]
         control = following if following.do in _CONTROL else None
         fresh = following.do is Do.RETURN and following.sources[0] in own
-        return Plan(presets, actions, end, control, self.spans, fresh, [None] * self.spares)
+        return Plan(
+            presets, actions, end, control, self.spans, fresh, [None] * self.spares, self.from_elements
+        )
 
     def _abstract_at(self, register: int) -> Any:
         if register not in self.abstracts:
@@ -140,6 +145,10 @@ class Planner:
         elif kernel.rowwise and not written and self._gains_by_squeezing(call, sources, abstract):
             self._call_squeezed(instruction, sources, abstract)
         else:
+            if kernel.tracks_holes:
+                function = partial(_run_at, instruction.span, function)
+            elif op.pure and op.sharing is not Sharing.ALIAS and not op.reads_only_type:
+                self.from_elements.add(target)
             step = Step(function, sources[:count], target, Memory.NEW)
             if op.calls_host:
                 step.memory = Memory.KEPT
@@ -175,6 +184,7 @@ class Planner:
             self.aliases[target] = holder
         else:
             self.views[target], memory = view, Memory.VIEW if view.axes else Memory.SAME
+            self.from_elements.add(target)
             step = Step(view.function(whole.dims), (view.source,), target, memory, optional=True)
             self._step(step, abstract)
         return holder
@@ -277,6 +287,11 @@ def _same(value: Any) -> Any:
 
 def _gather(*items: Any) -> tuple[Any, ...]:
     return items
+
+
+def _run_at(span: Span | None, function: Callable[..., Any], *operands: Any) -> Any:
+    undefined.running.set(span)
+    return function(*operands)
 
 
 def _run_and_copy(function: Callable[..., Any], *operands: Any) -> Any:
