@@ -24,7 +24,7 @@ def search(finder: Finder, log: Source) -> None:
     blanked, dumps = list(lines), []
     index = earliest = 0
     while index < len(lines) - 1:
-        decorator = "@" in lines[index] and _DECORATOR.search(lines[index], lines[index].find("@"))
+        decorator = "@" in lines[index] and _DECORATOR.match(lines[index], lines[index].rfind("@"))
         margin = _margin(lines[index + 1], decorator.start()) if decorator else None
         if not decorator or margin is None:
             index += 1

@@ -6,7 +6,7 @@ from relaxscript.sources.python import Finder
 
 _CODE = {"", "python", "python3", "py", "ipython", "ipython3", "relaxscript", "rx", "tvmscript", "code-cell"}
 # Dumps are often pasted as plain text.
-_CODE |= {"text", "txt", "plain", "plaintext", "none", "output"}
+_CODE |= {"text", "txt", "plain", "plaintext", "none", "output", "log", "console"}
 
 
 def search(finder: Finder, document: Source) -> None:
@@ -15,7 +15,8 @@ def search(finder: Finder, document: Source) -> None:
 
     lines, starts = document.lines, document.line_starts
     blanked, blocks = list(lines), []
-    for token in MarkdownIt("commonmark").disable(["inline", "html_block"]).parse(document.text):
+    # Without the rules for indented code and HTML, fences are found in admonitions and `<details>` too.
+    for token in MarkdownIt("commonmark").disable(["inline", "html_block", "code"]).parse(document.text):
         language = next(iter(token.info.lower().replace(",", " ").split()), "").strip("{.}")
         if token.type != "fence" or not token.map or language not in _CODE:
             continue

@@ -213,7 +213,10 @@ def test_markdown_fences_at_any_depth():
         "It's `@R.function`.\n\n" + fenced("a") + "1. Then\n\n" + fenced("b", "   ") + fenced("c", "> ", "")
     )
     text += fenced("left_alone", language="diff")
-    assert problems(text, "r.md") == [f"r.md:{at} undefined-variable" for at in ("6:15", "15:18", "22:17")]
+    text += "!!! note\n\n" + fenced("d", "    ")
+    assert problems(text, "r.md") == [
+        f"r.md:{at} undefined-variable" for at in ("6:15", "15:18", "22:17", "38:19")
+    ]
 
 
 @pytest.mark.parametrize("margin", ["", "E   ", "2026-01-02T10:00:01Z "])
