@@ -102,6 +102,13 @@ class Label(NamedTuple):
     message: str
 
 
+class Edit(NamedTuple):
+    """New text for a span. It has `\\n` line ends, and is indented as the span's `source.text` is."""
+
+    span: Span
+    text: str
+
+
 class Diagnostic(NamedTuple):
     """One fault. Without a span (a program built in Python) it reports line 1, column 1."""
 
@@ -114,6 +121,8 @@ class Diagnostic(NamedTuple):
     severity: Literal["error", "warning", "note"] = "error"
     # The parameters of an op that are at fault; whoever holds the call's text underlines them.
     blame: tuple[str, ...] = ()
+    # The edits that mend it.
+    fix: tuple[Edit, ...] = ()
 
     @property
     def path(self) -> str:

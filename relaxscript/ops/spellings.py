@@ -49,6 +49,8 @@ _OLDER_CALLS: dict[str, Callable[[list[Any], dict[str, Any]], Any]] = {
     "nn.rms_norm": _rms_norm_with_bias,
     "nn.pad": _pad_value_as_operand,
 }
+# For the same ops: the positions at which that operand stood, and its keyword.
+FORMER_OPERANDS = {"nn.rms_norm": ((2,), "bias"), "nn.pad": ((1, 2), "pad_value")}
 
 
 def modernise(op: ops.Op, args: list[Any], keywords: dict[str, Any]) -> Expr | None:

@@ -1,9 +1,11 @@
 """Prints a module, or any other node, as canonical text."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from relaxscript.ir import (
+    Constant,
     Expr,
     ExternFunc,
     Function,
@@ -24,7 +26,7 @@ from relaxscript.printer.names import RESERVED
 from relaxscript.printer.relax import RelaxWriter
 from relaxscript.printer.writer import INDENT, Document
 
-__all__ = ["script"]
+__all__ = ["function_in_place", "script"]
 
 
 def script(node: Node, *, types: bool = True) -> str:
@@ -51,16 +53,35 @@ def script(node: Node, *, types: bool = True) -> str:
     return f"<{type(node).__name__}>"
 
 
+def function_in_place(module: Module, name: str, indent: str, block: Sequence[Constant] = ()) -> str:
+    """The text of one function, to replace it in a file whose metadata block holds the constants `block`.
+
+    It starts at its decorator, and needs nothing else from the top of the file.
+    """
+    constants = ConstantTable(inline_all=True)
+    constants.refer_to(block)
+    document = _document(module, module.layout, False, constants)
+    document.self_contained = True
+    _function(document, indent, name, module.functions[name], module.layout)
+    return "\n".join(dropwhile(lambda line: line.lstrip().startswith("#"), document.lines)).lstrip()
+
+
+def _document(module: Module, layout: Layout, types: bool, constants: ConstantTable) -> Document:
+    devices = [device for device in module.global_infos.get("vdevice", ()) if isinstance(device, VDevice)]
+    document = Document(layout, devices, types, constants)
+    document.reserved = [layout.class_name] if layout.class_name else module.functions
+    document.functions = module.functions
+    return document
+
+
 def _module(module: Module, types: bool, constants: ConstantTable, undeclarable: Container[str] = ()) -> str:
     layout = module.layout
     # Outside a class, a function named `float` or `range` would shadow the builtin that the text calls.
     needs_class = module.attrs or module.global_infos or not RESERVED.isdisjoint(module.functions)
     if layout.class_name is None and (needs_class or not module.functions):
         layout = Layout("Module", layout.header, footer=layout.footer)
-    devices = [device for device in module.global_infos.get("vdevice", ()) if isinstance(device, VDevice)]
-    document = Document(layout, devices, types, constants)
-    document.reserved = [layout.class_name] if layout.class_name else module.functions
-    document.functions, document.undeclarable = module.functions, undeclarable
+    document = _document(module, layout, types, constants)
+    document.undeclarable, devices = undeclarable, list(document.devices)
     indent = INDENT if layout.class_name else ""
     for name, function in module.functions.items():
         if document.lines:

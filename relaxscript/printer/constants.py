@@ -1,6 +1,7 @@
 """The text of constants: inline when they are small, and otherwise in the metadata block."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from relaxscript.ir import Constant, const, dtypes
@@ -26,6 +27,10 @@ class ConstantTable:
                 self.stored.append(constant)
             self._texts[key] = text
         return self._texts[key]
+
+    def refer_to(self, block: Sequence[Constant]) -> None:
+        """Print these as the items of a metadata block that exists already."""
+        self._texts |= {(item.ty, item.data): reference(index) for index, item in enumerate(block)}
 
     def block(self) -> str:
         from relaxscript.ir.metadata import encode

@@ -54,8 +54,9 @@ class RelaxWriter(Writer):
 
     def global_function(self, function: Function, name: str) -> None:
         self._header(function, name, local=False)
-        self.document.type_variables |= {self.names[var]: None for var in self.undeclared}
-        self.undeclared.clear()
+        if not self.document.self_contained:
+            self.document.type_variables |= {self.names[var]: None for var in self.undeclared}
+            self.undeclared.clear()
         self.undeclarable = self.document.undeclarable
         start = len(self.lines)
         self._body(function.body)
@@ -96,7 +97,8 @@ class RelaxWriter(Writer):
 
     def dim(self, dim: Dim) -> str:
         # Python evaluates a signature and a TypeVar has no arithmetic, so a formula there is quoted.
-        return quote(super().dim(dim)) if self._quote_dims and type(dim) is PrimOp else super().dim(dim)
+        quoted = type(dim) is PrimOp or (self.document.self_contained and type(dim) is SymVar)
+        return quote(super().dim(dim)) if self._quote_dims and quoted else super().dim(dim)
 
     def _return(self, body: Body) -> None:
         self.line(f"return {self.expr(body.result)}", body.comments)

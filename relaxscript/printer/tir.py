@@ -65,6 +65,8 @@ class KernelWriter(ScalarWriter):
         # A signature can define an int64 variable that is a whole dimension, as a TypeVar.
         usable = {size for p in params for size in getattr(p, "shape", ()) if type(size) is SymVar}
         usable = {var for var in usable if var.dtype == "int64"}.difference(params)
+        if self.document.self_contained:
+            usable = set()
         texts, matches = [], []
         described = {p for p in params if isinstance(p, tir.Buffer) and self._fits_signature(p, usable)}
         if usable - {size for buffer in described for size in buffer.shape}:

@@ -30,6 +30,8 @@ class Document:
         # Names that no variable may hide.
         self.reserved: Container[str] = ()
         self.functions: Mapping[str, Any] = {}
+        # Whether each function declares its own dimensions, and so needs no `TypeVar` above it.
+        self.self_contained = False
 
 
 class Writer(Namer):

@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 from relaxscript import line_ends
 from relaxscript.diagnostics import Source, Span, fault, whole_file
@@ -18,14 +17,6 @@ _BOM = "\ufeff"
 _JSON_GAP = re.compile(r"[\s,:]*")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.")
-
-
-class Edit(NamedTuple):
-    """New text for a span. It has `\\n` line ends, and is indented as the span's `source.text` is."""
-
-    span: Span
-    text: str
-
 
 # The start and end of a part of a text, and what replaces it.
 _Change = tuple[int, int, str]

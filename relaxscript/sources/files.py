@@ -13,6 +13,7 @@ from relaxscript import limits, parser
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest, whole_file
 from relaxscript.parser.context import Context
 from relaxscript.sources import logs, markdown, notebooks, python
+from relaxscript.sources.aliases import Aliases
 from relaxscript.sources.outline import Statement, new_root
 from relaxscript.sources.script import Script
 
@@ -132,12 +133,24 @@ class SourceFile:
 
     @cached_property
     def _found(self) -> python.Finder:
-        finder = python.Finder()
-        # A file without scripts need not even be text. Dropping NULs lets UTF-16 through, to be refused.
+        if python.may_hold_script(self._words) or (self.kind == "notebook" and "function" in self._words):
+            return self._searched
+        return python.Finder()
+
+    @property
+    def host_statements(self) -> list[tuple[Statement, Aliases]]:
+        """The Python around the scripts, if the file mentions TVM at all."""
+        return (self._searched if "tvm" in self._words else self._found).host_statements
+
+    @cached_property
+    def _words(self) -> str:
+        """A file without scripts need not even be text. Dropping NULs lets UTF-16 through, to be refused."""
         content = self.content
-        words = content if isinstance(content, str) else content.replace(b"\0", b"").decode("latin-1")
-        if not python.may_hold_script(words) and not (self.kind == "notebook" and "function" in words):
-            return finder
+        return content if isinstance(content, str) else content.replace(b"\0", b"").decode("latin-1")
+
+    @cached_property
+    def _searched(self) -> python.Finder:
+        finder = python.Finder()
         if self._is_searched_as_python:
             finder.search(new_root(self.source), self.source, 0, self.source.end)
         elif self.kind == "notebook":

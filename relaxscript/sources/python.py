@@ -28,6 +28,8 @@ class Finder:
 
     def __init__(self) -> None:
         self.scripts: list[Script] = []
+        # Every statement outside the scripts, with the aliases in force after it.
+        self.host_statements: list[tuple[Statement, Aliases]] = []
         # About code that could not be searched, or is in another language.
         self.diagnostics: list[Diagnostic] = []
         # The aliases at the end of each root, with which its next cell starts.
@@ -45,6 +47,7 @@ class Finder:
             aliases = self._aliases[scope] = self._aliases[scope].after(statement)
             if self._take(statement, aliases):
                 continue
+            self.host_statements.append((statement, aliases))
             if "from_source" in statement.code or statement.code.partition("=")[0].strip() in sourced:
                 self._search_string(statement)
             if statement.name:

@@ -34,13 +34,21 @@ def prove(text: str, what: str, module: Module, source: Source | None) -> Analys
     if found := difference(module, again.module):
         problem = f"the {what} has {found.right} in place of {found.left}"
         raise _broken(problem, found.left_span or start, found.right_span)
-    if source and "#" in source.script:
-        kept = Counter(span.text.rstrip() for span in _comments(again.source))
-        for span in _comments(source):
-            kept[span.text.rstrip()] -= 1
-            if kept[span.text.rstrip()] < 0:
-                raise _broken(f"the {what} lacks this comment", span, None)
+    if source and (lost := lost_comment(source, again.source)):
+        raise _broken(f"the {what} lacks this comment", lost, None)
     return again
+
+
+def lost_comment(old: Source, new: Source) -> Span | None:
+    """The first comment of the old text that the new one lacks."""
+    if "#" not in old.script:
+        return None
+    kept = Counter(span.text.rstrip() for span in _comments(new))
+    for span in _comments(old):
+        kept[span.text.rstrip()] -= 1
+        if kept[span.text.rstrip()] < 0:
+            return span
+    return None
 
 
 def _comments(source: Source) -> list[Span]:

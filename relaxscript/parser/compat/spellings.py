@@ -1,6 +1,7 @@
 """Older and alternative spellings, and what they are today. Those of single ops are in `ops.spellings`."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 # The names under which the three dialects may be written, unless a file imports them otherwise.
@@ -15,40 +16,65 @@ IMPORTS = {"tvm.script.relax": "relax as R", "tvm.script.ir": "ir as I"} | dict.
     ("tvm.script.tir", "tvm.script.tirx"), "tirx as T"
 )
 
-NAMES = {
-    "R.Object": "R.Any",
-    "R.ShapeExpr": "R.shape",
-    "R.PrimValue": "R.prim_value",
-    "R.StringImm": "R.str",
-    "R.DataTypeImm": "R.dtype",
-    "R.extern": "R.ExternFunc",
-    "I.VDevice": "I.vdevice",
-    "T.meta_var": "I.meta_var",
-    "T.Var": "T.var",
-    "T.SizeVar": "T.var",
-    "T.block": "T.sblock",
-    "T.block_attr": "T.sblock_attr",
+OLD_IMPORTS = frozenset(("tvm.script.tir", "tvm.tir"))
+
+# TVM 0.27 no longer has these names, so `upgrade` replaces them.
+RENAMED = {
+    "R.PrimValue": "R.prim_value", "R.StringImm": "R.str", "R.DataTypeImm": "R.dtype",
+    "R.extern": "R.ExternFunc", "I.VDevice": "I.vdevice", "T.SizeVar": "T.Var",
+    "T.block": "T.sblock", "T.block_attr": "T.sblock_attr", "T.LetStmt": "T.Bind", "T.power": "T.pow",
+    "T.mma_fill": "T.cuda.mma_fill_legacy", "T.mma_store": "T.cuda.mma_store_legacy",
+    "T.ptx_mma": "T.ptx_legacy.mma", "T.ptx_ldmatrix": "T.ptx_legacy.ldmatrix",
+    "T.make_filled_simdgroup_matrix": "T.metal.make_filled_simdgroup_matrix",
+    **{f"T.simdgroup_{op}": f"T.metal.simdgroup_{op}" for op in ("load", "store", "multiply_accumulate")},
+}  # fmt: skip
+# Nothing reads these, and their successors need a person's judgement.
+REMOVED = {
+    "R.match_shape": "write `R.match_cast(x, R.Tensor(shape, dtype))`",
+    "R.emit_with_sinfo": "call the op, or `tvm.relax.Call(..., ty_args=...)`",
+    "T.load": "index a buffer, which `T.decl_buffer` makes of a pointer",
+    "T.store": "assign to an element of a buffer, which `T.decl_buffer` makes of a pointer",
+    "T.preflattened_buffer": "give the parameter its shape, and make the flat view with `T.decl_buffer`",
 }
+# What the readers call each builtin. TVM 0.27 still has those that are not in `RENAMED`.
+NAMES = RENAMED | {
+    "R.Object": "R.Any", "R.ShapeExpr": "R.shape", "T.meta_var": "I.meta_var",
+    "T.Var": "T.var", "T.SizeVar": "T.var",
+}  # fmt: skip
 # Within a kernel.
 KERNEL_NAMES = {
     f"T.{other}": f"T.{name}"
     for name, others in {
-        "Buffer": "buffer_decl buffer", "handle": "Ptr ptr buffer_var", "bool": "boolean", "pow": "power",
-        "Ramp": "ramp", "Broadcast": "broadcast", "Bind": "bind LetStmt", "alloc_shared": "smem",
+        "Buffer": "buffer_decl buffer", "handle": "Ptr ptr buffer_var", "bool": "boolean",
+        "Ramp": "ramp", "Broadcast": "broadcast", "Bind": "bind", "alloc_shared": "smem",
         "axis.spatial": "axis.S", "axis.reduce": "axis.R", "break_loop": "Break", "continue_loop": "Continue",
         "bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr", "bitwise_xor": "BitwiseXor",
         "bitwise_not": "BitwiseNot", "shift_left": "LShift", "shift_right": "RShift",
         "call_packed": "tvm_call_packed", "call_packed_lowered": "tvm_call_packed_lowered",
         "call_cpacked": "tvm_call_cpacked", "call_cpacked_lowered": "tvm_call_cpacked_lowered",
-        "cuda.mma_fill_legacy": "mma_fill", "cuda.mma_store_legacy": "mma_store",
-        "ptx_legacy.mma": "ptx_mma", "ptx_legacy.ldmatrix": "ptx_ldmatrix",
         "float16": "f16", "float32": "f32", "float64": "f64", "bfloat16": "bf16",
         **{f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-        **{f"metal.{name}": name for name in ("make_filled_simdgroup_matrix", "simdgroup_load")},
-        **{f"metal.{name}": name for name in ("simdgroup_store", "simdgroup_multiply_accumulate")},
     }.items()
     for other in others.split()
 }  # fmt: skip
+MEMBERS = {"struct_info": "ty"}
+# Until 2023 every op was also in `tvm.relax`. Today these are, and the rest are only in `R` and `relax.op`.
+STILL_IN_RELAX = re.compile(r"call_(tir\w*|dps_packed|pure_packed)|op\..*")
+
+
+def qualified(text: str, namespaces: Mapping[str, str]) -> str | None:
+    """A dotted name in its usual namespace, such as "T.block" for `tir.block`. None if it is in none."""
+    parts = text.split(".", 3)
+    for length in range(len(parts) - 1, 0, -1):
+        if namespace := namespaces.get(".".join(parts[:length])):
+            return ".".join((namespace, *parts[length:]))
+    imported = namespaces.get(text, "")
+    return imported if "." in imported else None
+
+
+def module_path(path: str) -> str:
+    """Today's spelling of a dotted name that starts with `tvm`."""
+    return re.sub(r"^(tvm\.(?:script\.(?:\w+\.)?)?tir)\b", r"\1x", path)
 
 
 class KernelEra(NamedTuple):
@@ -80,6 +106,7 @@ KEYWORDS = {
     "dev_type": "device_type", "dev_id": "index",
 }  # fmt: skip
 DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}
+DROPPED_DEFAULTS = {("buffer_type", ""), ("buffer_type", "default")}
 
 
 METADATA_KEYS = {
@@ -89,6 +116,9 @@ METADATA_KEYS = {
     "runtime.Module": "ffi.Module",
     "runtime.NDArray": "ffi.Tensor", "object.NDArray": "ffi.Tensor", "ffi.NDArray": "ffi.Tensor",
 }  # fmt: skip
+
+# A block with one of these nodes is from a release up to 0.26.
+OLD_METADATA_NODES = ("relax.expr.Constant", "tir.StringImm", "tirx.StringImm")
 
 # Up to 0.19. Each may be followed by its lanes, as in "e4m3_float8x4".
 DTYPES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}

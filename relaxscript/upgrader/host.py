@@ -1,0 +1,95 @@
+"""The Python around the scripts. Its `tvm.script` imports are edited, and other old names are only listed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from relaxscript.diagnostics import Diagnostic, Edit, Span
+from relaxscript.parser.compat import python_api, spellings
+from relaxscript.parser.compat.rules.survey import OUTDATED
+from relaxscript.sources.aliases import Aliases
+from relaxscript.sources.outline import Statement
+
+_IMPORT = re.compile(r"(?:import|from)\s")
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)+|\.struct_info\b|(?<=[(,\s])(\w+)(?==[^=])")
+_SCRIPT_MODULE = re.compile(r"tvm\.script\.(?:\w+\.)?tir\b")
+_IMPORTED_TIR = re.compile(r"(?<=[\s,(])tir(?![\w.])(\s+as\s)?")
+_DIALECT_IMPORTS = {"R": "relax", "T": "tirx", "I": "ir"}
+
+
+def is_import(statement: Statement) -> bool:
+    return bool(_IMPORT.match(statement.code))
+
+
+def in_import(statement: Statement) -> Iterator[Diagnostic]:
+    if "tvm" not in statement.code or not isinstance(tree := statement.tree, ast.Import | ast.ImportFrom):
+        return
+    package = f"{tree.module}." if isinstance(tree, ast.ImportFrom) else ""
+    for found in _SCRIPT_MODULE.finditer(statement.code):
+        yield _respelled(_span(statement, *found.span()), spellings.module_path(found[0]))
+    for name in tree.names:
+        path = package + name.name
+        if name.name == "tir" and _SCRIPT_MODULE.fullmatch(path):
+            for found in _IMPORTED_TIR.finditer(statement.code):
+                if not statement.code[: found.start()].rstrip().endswith(" as"):
+                    span = _span(statement, found.start(), found.start() + len("tir"))
+                    yield _respelled(span, "tirx" if found[1] else "tirx as tir")
+        elif advice := python_api.advice(path):
+            yield Diagnostic(OUTDATED, advice, _span(statement, 0, len(statement.code)))
+
+
+def in_code(statement: Statement, aliases: Aliases) -> Iterator[Diagnostic]:
+    for line in (*statement.decorators, statement):
+        for found in _NAME.finditer(line.code):
+            if advice := _keyword_advice(found[1]) if found[1] else _name_advice(found[0], aliases):
+                yield Diagnostic(OUTDATED, advice, _span(line, *found.span()))
+
+
+def _keyword_advice(word: str) -> str | None:
+    if word in spellings.DROPPED_KEYWORDS:
+        return f"`{word}=` is gone"
+    return (
+        f"`{word}=` is now `{spellings.KEYWORDS[word]}=`"
+        if "sinfo" in word and word in spellings.KEYWORDS
+        else None
+    )
+
+
+def _name_advice(text: str, aliases: Aliases) -> str | None:
+    root, _, members = text.partition(".")
+    path = f"{aliases.paths.get(root, root)}.{members}"
+    if path.startswith("tvm.script."):
+        name = spellings.qualified(text, aliases.namespaces)
+        if name in spellings.RENAMED:
+            return f"`{name}` is now `{spellings.RENAMED[name]}`"
+        if name == "T.alloc_buffer" and path.startswith("tvm.script.tir."):
+            return "in a kernel with blocks, `T.alloc_buffer` is now `T.sblock_alloc_buffer`"
+        return f"`{text}` is now `{new}`" if (new := spellings.module_path(text)) != text else None
+    old = next((member for member in members.split(".") if member in spellings.MEMBERS), None)
+    return python_api.advice(path) or (old and f"`.{old}` is now `.{spellings.MEMBERS[old]}`")
+
+
+def missing_imports(changes: list[Diagnostic], imports: list[Statement]) -> Iterator[Diagnostic]:
+    """Import a dialect that the edits are the first to name. A fragment without TVM's imports gets none."""
+    first = next(
+        (each for each in imports if "tvm" in each.code and each.parent and not each.parent.parent), None
+    )
+    if first is None:
+        return
+    bound = {word for each in imports for word in re.findall(r"\w+|\*", each.code)}
+    written = {root for c in changes for edit in c.fix for root in re.findall(r"\b([RTI])\.\w", edit.text)}
+    for root in sorted(written - bound if "*" not in bound else ()):
+        line = f"from tvm.script import {_DIALECT_IMPORTS[root]} as {root}"
+        end = first.source.text.index("\n", first.end)
+        edit = Edit(Span(first.source, end, end), f"\n{' ' * first.indent}{line}")
+        yield Diagnostic(OUTDATED, f"the upgraded scripts need `{line}`", edit.span, fix=(edit,))
+
+
+def _span(statement: Statement, start: int, end: int) -> Span:
+    return Span(statement.source, statement.start + start, statement.start + end)
+
+
+def _respelled(span: Span, text: str) -> Diagnostic:
+    return Diagnostic(OUTDATED, f"`{span.text}` is now `{text}`", span, fix=(Edit(span, text),))
