@@ -21,23 +21,27 @@ _SAME_AS_SCRIPT = re.compile(r"^tvm\.script\.(?:parser|ir_builder)\b|^tvm\.(\w+)
 class Aliases:
     """The imports in force at one place. `after` gives new ones, so that a script can keep these."""
 
-    def __init__(self, paths: Mapping[str, str] | None = None) -> None:
+    def __init__(self) -> None:
         # The path that each name was imported from, such as "tvm.script.relax" for `R`.
-        self.paths = paths or {}
+        self.paths: dict[str, str] = {}
         # The table in which the parser looks up the start of a dotted name.
         self.namespaces = dict(NAMESPACES)
-        for local, path in self.paths.items():
-            package, _, member = path.rpartition(".")
-            if path not in NAMESPACES and NAMESPACES.get(package, "tvm") != "tvm":
-                self.namespaces[local] = f"{NAMESPACES[package]}.{member}"
-            for known, namespace in NAMESPACES.items():
-                if f"{known}.".startswith(f"{path}."):
-                    self.namespaces[local + known.removeprefix(path)] = namespace
 
     def after(self, statement: Statement) -> Aliases:
         """The aliases once a statement has run."""
         bound = {local: path for local, path in self._bindings(statement) if self.paths.get(local) != path}
-        return Aliases({**self.paths, **bound}) if bound else self
+        if not bound:
+            return self
+        new = Aliases()
+        new.paths, new.namespaces = self.paths | bound, dict(self.namespaces)
+        for local, path in bound.items():
+            package, _, member = path.rpartition(".")
+            if path not in NAMESPACES and NAMESPACES.get(package, "tvm") != "tvm":
+                new.namespaces[local] = f"{NAMESPACES[package]}.{member}"
+            for known, namespace in NAMESPACES.items():
+                if f"{known}.".startswith(f"{path}."):
+                    new.namespaces[local + known.removeprefix(path)] = namespace
+        return new
 
     def builtin(self, dotted: str) -> str | None:
         """The usual spelling of a name in a dialect, such as "T.prim_func"."""
