@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from relaxscript.parser.compat.spellings import NAMESPACES
 from relaxscript.sources.outline import Statement

@@ -24,6 +24,7 @@ _KINDS: dict[str, Kind] = {
 # Beside its definitions, a dump has only imports, a docstring and constants.
 _HEADER = re.compile(r"""(?:import|from)\s|[rRuU]?"|[\w\s,()]+=(?!=)""")
 _PYTHON_START = re.compile(r"""(?:\s++|#.*+)*+(?:@|(?:import|from|def|class)\s|[rRuU]?["']|\w[\w, ]*+=)""")
+_DECORATOR_LINE = re.compile(r"^[ \t\f]*@", re.MULTILINE)
 _FENCE = re.compile("```|~~~")
 _NAMES_LISTED = 30
 
@@ -79,10 +80,13 @@ class SourceFile:
         """About code that could not be searched, or is in another language."""
         return self._found.diagnostics
 
-    @property
+    @cached_property
     def is_host(self) -> bool:
         """Whether it has scripts among other things, so that no script's text may replace it."""
-        return self.kind != "script" and bool(self.scripts) and not self._looks_like_dump
+        if self.kind == "script" or not self.scripts:
+            return False
+        # What stops it from being one module is either a mistake in a script or the Python around them.
+        return not self._looks_like_dump or not (self.whole or self._errors_of_scripts())
 
     @property
     def is_log(self) -> bool:
@@ -91,9 +95,10 @@ class SourceFile:
     @cached_property
     def whole(self) -> parser.Analysis | None:
         """The file read as one module, if it is an `.rx` file or a dump."""
-        if self.is_host or (self.kind not in ("script", "text") and not self.scripts):
-            return None
-        if self.kind != "script" and any(found.code == "other-language" for found in self.diagnostics):
+        # A text in which nothing was found is read all the same, to say what is wrong with it.
+        is_unknown = self.kind == "text" and not self.scripts
+        is_unknown = is_unknown and not any(found.code == "other-language" for found in self.diagnostics)
+        if not (self.kind == "script" or is_unknown or self._looks_like_dump):
             return None
         analysis = parser.read(Context(self.source))
         if analysis.diagnostics and self.kind not in ("script", "text"):
@@ -126,6 +131,8 @@ class SourceFile:
 
     def load(self, name: str | None = None) -> parser.Analysis:
         """Read the one script that is meant, and raise its errors if it has any."""
+        if name is None and not self.whole and self._looks_like_dump and not self.is_host:
+            raise Error(self._errors_of_scripts())
         analysis = (name is None and self.whole) or self.pick(name).analyse()
         if analysis.diagnostics:
             raise Error(analysis.diagnostics)
@@ -168,20 +175,30 @@ class SourceFile:
         text = self.source.text
         if self.kind == "markdown" and _FENCE.search(text):
             return False
-        return self.kind in ("script", "python") or bool(_PYTHON_START.match(text))
+        if self.kind in ("script", "python"):
+            return True
+        return bool(_PYTHON_START.match(text) and _DECORATOR_LINE.search(text))
 
     @cached_property
     def _looks_like_dump(self) -> bool:
         """Whether it has one module, or only functions, and nothing else but what a dump has at its top."""
-        definitions = {script.statement for script in self.scripts}
-        roots: set[Statement | None] = {definition.parent for definition in definitions}
-        if len(roots) != 1 or not (root := roots.pop()) or root.parent:
+        if not self.scripts or not self._is_searched_as_python:
             return False
-        if not self._is_searched_as_python:
+        definitions = {script.statement for script in self.scripts}
+        *_, root = self.scripts[0].statement.ancestors()
+        if self.kind == "text" and not any(
+            outer.keyword == "def" for d in definitions for outer in d.ancestors()
+        ):
+            # Only a suffix says that a file is Python. Here a plain definition has lost its decorator.
+            definitions = {statement for statement in root.body if statement.name}
+        if any(definition.parent is not root for definition in definitions):
             return False
         if len(definitions) > 1 and any(definition.keyword == "class" for definition in definitions):
             return False
         return all(statement in definitions or _HEADER.match(statement.code) for statement in root.body)
+
+    def _errors_of_scripts(self) -> list[Diagnostic]:
+        return [found for script in self.scripts for found in script.analyse().diagnostics]
 
 
 def _ends_with(qualified: str, name: str) -> bool:

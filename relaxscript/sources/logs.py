@@ -2,7 +2,7 @@
 
 import re
 
-from relaxscript.diagnostics import Diagnostic, Source, Span
+from relaxscript.diagnostics import Source, Span
 from relaxscript.sources.outline import new_root
 from relaxscript.sources.python import Finder
 
@@ -41,9 +41,7 @@ def search(finder: Finder, log: Source) -> None:
     for first, stop, margin in dumps:
         finder.search(new_root(source), source, starts[first], starts[stop])
         if stop + 1 < len(lines) and lines[stop + 1][margin:].startswith(" " * 8):
-            message = "this line seems to interrupt a dump, whose rest was not read"
-            place = Span(source, starts[stop], starts[stop + 1] - 1)
-            finder.diagnostics.append(Diagnostic("not-searched", message, place, severity="warning"))
+            finder.report_interruption(Span(source, starts[stop], starts[stop + 1] - 1))
 
 
 def _margin(next_line: str, column: int) -> int | None:

@@ -12,7 +12,7 @@ from relaxscript.sources.script import Script
 
 _DECORATORS = ("I.ir_module", "R.function", "T.prim_func")
 _DECORATOR = re.compile(r"@\s*([\w.]+)")
-_FUNCTION_DECORATOR = re.compile(r"@[\w.]*function\b")
+_LIKELY_DECORATOR = re.compile(r"@(?:[RTI]\.|[\w.]*function\b)")
 _OPENING = re.compile(r"""("{3}|'{3})\\?\n""")
 _FROM_SOURCE = re.compile(r"\bfrom_source\(\s*(\w+)\s*[,)]")
 
@@ -20,7 +20,16 @@ _FROM_SOURCE = re.compile(r"\bfrom_source\(\s*(\w+)\s*[,)]")
 def may_hold_script(text: str) -> bool:
     """A quick test that spares most files the outline."""
     words = ("prim_func", "ir_module", "tilelang", "function as ")
-    return any(word in text for word in words) or bool(_FUNCTION_DECORATOR.search(text))
+    return any(word in text for word in words) or bool(_LIKELY_DECORATOR.search(text))
+
+
+def _marks_script(builtin: str | None) -> bool:
+    """A misspelt decorator counts too, so that it is reported and its script is not passed over."""
+    if builtin is None or builtin in _DECORATORS:
+        return builtin is not None
+    from difflib import get_close_matches
+
+    return builtin.count(".") == 1 and bool(get_close_matches(builtin, _DECORATORS, cutoff=0.85))
 
 
 class Finder:
@@ -42,11 +51,15 @@ class Finder:
         sourced = set(_FROM_SOURCE.findall(source.text, start, end)) | {"from_source"}
         self._aliases.setdefault(root, Aliases())
         waiting = [(statement, root) for statement in reversed(root.body[known:])]
+        after_script = False
         while waiting:
             statement, scope = waiting.pop()
             aliases = self._aliases[scope] = self._aliases[scope].after(statement)
             if self._take(statement, aliases):
+                after_script = True
                 continue
+            self._check_line(statement, after_script)
+            after_script = False
             self.host_statements.append((statement, aliases))
             if "from_source" in statement.code or statement.code.partition("=")[0].strip() in sourced:
                 self._search_string(statement)
@@ -73,12 +86,24 @@ class Finder:
             if language := aliases.look_alike(found[1]):
                 self._refuse(language, Span(statement.source, decorator.start, decorator.start + found.end()))
                 return True
-            if aliases.builtin(found[1]) in _DECORATORS:
+            if _marks_script(aliases.builtin(found[1])):
                 names = [outer.name for outer in statement.ancestors()][::-1] + [statement.name or "script"]
                 name = "::".join(filter(None, names))
                 self.scripts.append(Script(name, statement.excerpt(decorator), statement, aliases))
                 return True
         return False
+
+    def _check_line(self, statement: Statement, after_script: bool) -> None:
+        """Report a line outside the scripts that may have cut one short."""
+        place = Span(statement.source, statement.start, statement.end)
+        if statement.code.startswith("<<<<<<<") and not statement.indent:
+            self.diagnostics.append(Diagnostic("merge-conflict", "the file has merge-conflict marks", place))
+        elif after_script and statement.body and not (statement.code.endswith(":") or statement.name):
+            self.report_interruption(place)
+
+    def report_interruption(self, line: Span) -> None:
+        message = "this line seems to interrupt a script, whose rest was not read"
+        self.diagnostics.append(Diagnostic("not-searched", message, line, severity="warning"))
 
     def _refuse(self, language: str, place: Span) -> None:
         if not any(found.code == "other-language" for found in self.diagnostics):

@@ -91,6 +91,7 @@ def test_a_file_with_one_script_needs_no_name():
     ("path", "text"),
     [
         ("t.py", "run()\n" + relax()),
+        ("constants.py", relax() + "data = np.ones(3)\n"),
         ("n.ipynb", notebook(cell(relax()))),
         ("r.md", f"```python\n{relax()}```\n"),
         ("a.log", "[1] got\n" + relax()),

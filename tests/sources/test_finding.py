@@ -249,3 +249,41 @@ def test_any_text_gives_located_diagnostics(text, path):
     for found in check_file(SourceFile(content, path)).diagnostics:
         assert found.code != "internal-error"
         assert 0 <= found.span.start <= found.span.end <= len(found.span.source.text)
+
+
+@pytest.mark.parametrize("decorator", ["R.funtion", "T.primfunc"])
+def test_a_misspelt_decorator_does_not_hide_its_script(decorator):
+    assert [each.split(":")[1] for each in problems("run()\n" + relax(decorator=decorator))] == ["2"]
+
+
+def test_other_decorators_of_the_dialects_mark_no_script():
+    text = "".join(relax(decorator=name) for name in ("T.macro", "R.macro", "relax.transform.function_pass"))
+    assert names(text) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"), [("<<<<<<< HEAD", "t.py:5:1 merge-conflict"), ("A[1] = 0", "t.py:5:1 not-searched")]
+)
+def test_a_line_that_cuts_a_script_short_is_reported(line, problem):
+    kernel = '@T.prim_func\ndef k(A: T.Buffer((4,), "float32")):\n    A[0] = 0\n'
+    assert problems(f"run()\n{kernel}{line}\n    A[2] = typo\n") == [problem]
+
+
+@pytest.mark.parametrize("text", [relax() + "def f(x):\n    return x\n", module().partition("\n")[2]])
+def test_a_lost_decorator_is_an_error_unless_the_file_is_python(text):
+    assert problems(text, "<stdin>")[0].endswith("missing-decorator")
+    assert problems(text) == []
+
+
+def test_a_log_whose_first_line_looks_like_python():
+    assert names("lr=0.1\n" + textwrap.indent(module(), "[0] "), "a.log") == ["Module"]
+
+
+def test_assignments_that_no_dump_has_make_a_host():
+    file = SourceFile(f"import numpy as np\n{module()}data = np.ones(3)\n", "t.py")
+    assert file.is_host and list(file.load().module.functions) == ["main"]
+
+
+def test_a_dump_with_a_mistake_gives_that_and_asks_for_no_name():
+    with pytest.raises(rx.Error, match="dump.py:7:15: undefined-variable"):
+        SourceFile(relax("f") + relax("g", TYPO), "dump.py").load()
