@@ -32,7 +32,7 @@ def changes(left: Analysis, right: Analysis) -> Iterator[Change]:
 
 def omissions(*sides: Analysis) -> list[Diagnostic]:
     """A warning if a dump was printed without its metadata, whose items compare only by their index."""
-    for module, _, source in sides:
+    for module, _, source, _ in sides:
         if "metadata" in source.text:
             for node in walk(module):
                 if isinstance(node, OmittedConstant):

@@ -2,9 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from relaxscript import limits
+from relaxscript.cli import settings
 from relaxscript.diagnostics import fault, whole_file
 from relaxscript.parser import Analysis
 from relaxscript.sources import SourceFile, split_name
@@ -46,10 +48,10 @@ def read(path: str) -> bytes:
         raise fault("unreadable-file", message, whole_file(name_of(path))) from None
 
 
-def source_file(argument: str) -> tuple[SourceFile, str | None]:
-    """The file that `FILE` or `FILE::NAME` names, and the script's name."""
+def source_file(argument: str, values: Mapping[str, Any] | None = None) -> tuple[SourceFile, str | None]:
+    """The file that `FILE` or `FILE::NAME` names, and the script's name. The values default to `--set`'s."""
     path, name = split_name(argument)
-    return SourceFile(read(path), name_of(path)), name
+    return SourceFile(read(path), name_of(path), settings.given() if values is None else values), name
 
 
 def load(argument: str) -> Analysis:

@@ -85,7 +85,9 @@ class Analyses:
         found: list[Diagnostic] = []
         for snapshot in _checked(document):
             try:
-                for step in () if snapshot.diagnostics else check_each_function(snapshot.module):
+                for step in (
+                    () if snapshot.diagnostics or snapshot.missing else check_each_function(snapshot.module)
+                ):
                     found += step
                     await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
             except Exception as error:

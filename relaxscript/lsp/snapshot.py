@@ -29,7 +29,7 @@ class Snapshot:
         self.uri = uri
         self.text = text
         index = Index()
-        self.module, self.diagnostics, self.source = (
+        self.module, self.diagnostics, self.source, self.missing = (
             script.analyse(index) if script else analyse(text, uri, index)
         )
         self.namespaces = script.aliases.namespaces if script else spellings.NAMESPACES

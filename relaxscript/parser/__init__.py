@@ -13,6 +13,7 @@ from relaxscript.ir import Module
 from relaxscript.parser.context import Context
 from relaxscript.parser.mentions import Index
 from relaxscript.parser.module import ModuleReader
+from relaxscript.parser.python.unknowns import Missing, known_in_part
 from relaxscript.parser.syntax.lalr import parse_file
 
 __all__ = ["Analysis", "analyse", "load", "parse", "read", "source_of"]
@@ -25,6 +26,24 @@ class Analysis(NamedTuple):
     module: Module
     diagnostics: list[Diagnostic]
     source: Source
+    # What it needs from the Python around it and cannot have. If there is any, the module has stand-ins
+    # and lacks statements, so it may be checked but never run, compared or printed.
+    missing: tuple[Missing, ...] = ()
+
+    def require_whole(self) -> Analysis:
+        """This analysis, or an `Error` if the script is wrong or is known only in part."""
+        if self.diagnostics:
+            raise Error(self.diagnostics)
+        if self.missing:
+            raise Error([self.known_in_part()])
+        return self
+
+    def known_in_part(self) -> Diagnostic:
+        """Says what is missing, at the script's first line."""
+        first_line = self.source.script.partition("\n")[0]
+        end = self.source.start + len(first_line)
+        place = Span(self.source, end - len(first_line.lstrip()), end)
+        return known_in_part(self.missing, place).diagnostics[0]
 
 
 def analyse(text: str, filename: str = "<string>", index: Index | None = None) -> Analysis:
@@ -49,15 +68,13 @@ def read(context: Context, index: Index | None = None) -> Analysis:
     if index is not None:
         index.statements, context.mentions, context.keeps_syntax = statements, index.mentions, True
     module = ModuleReader(context, comments).module(statements)
-    return Analysis(module, sorted(context.errors, key=lambda d: d.span.start if d.span else 0), source)
+    errors = sorted(context.errors, key=lambda d: d.span.start if d.span else 0)
+    return Analysis(module, errors, source, tuple(context.missing.values()))
 
 
 def parse(text: str, filename: str = "<string>") -> Module:
     """The module that a script describes, with every type inferred and checked."""
-    module, diagnostics, _ = analyse(text, filename)
-    if diagnostics:
-        raise Error(diagnostics)
-    return module
+    return analyse(text, filename).require_whole().module
 
 
 def _not_a_script(source: Source) -> Error | None:

@@ -9,6 +9,7 @@ from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import PrimExpr, dtypes, scalar
 from relaxscript.ir.text import describe
 from relaxscript.parser.list_limits import require_bounded
+from relaxscript.parser.python.unknowns import PLAIN, leaves
 
 _MAX_BITS = limits.LITERAL_DIGITS * 3
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
@@ -17,11 +18,14 @@ _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
     "&": operator.and_, "|": operator.or_, "^": operator.xor,
 }  # fmt: skip
 BITWISE = {"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "shift_left", ">>": "shift_right"}
+IDENTITY = ("is", "is not")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 is_comparison = scalar.COMPARISONS.__contains__
 
 
 def binary(op: str, a: Any, b: Any) -> Any:
+    if op in IDENTITY:
+        return (a is b) == (op == "is")
     if isinstance(a, int | float) and isinstance(b, int | float):
         return _on_numbers(op, a, b)
     if isinstance(a, PrimExpr | int | float) and isinstance(b, PrimExpr | int | float):
@@ -36,6 +40,8 @@ def binary(op: str, a: Any, b: Any) -> Any:
     ):
         require_bounded((a, b) if op == "+" else a, copies=1 if op == "+" else b)
         return a + b if op == "+" else a * max(b, 0) if a else a
+    if op in ("==", "!=", "and", "or") and all(isinstance(leaf, PLAIN) for leaf in leaves((a, b))):
+        return scalar.BINARY[op](a, b)
     raise fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
 
 
@@ -83,4 +89,6 @@ def unary(op: str, value: Any) -> Any:
             return scalar.make("bitwise_not", (value,), value.dtype)
     elif isinstance(value, int) or (isinstance(value, float) and op != "~"):
         return not value if op == "not" else -value if op == "-" else value if op == "+" else ~int(value)
+    elif op == "not" and isinstance(value, str | tuple | list | dict | None):
+        return not value
     raise fault("type-mismatch", f"`{op}` cannot be applied to {describe(value)}")

@@ -9,18 +9,37 @@ from relaxscript.diagnostics import Diagnostic, Source
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.compat.tir_vars import Reorderings
 from relaxscript.parser.mentions import Mention
+from relaxscript.parser.python.origins import Place
+from relaxscript.parser.python.unknowns import Missing
 from relaxscript.parser.scope import CONSTANTS, ModuleReference
 from relaxscript.parser.syntax import tree as s
 
 
 class Context:
-    def __init__(self, source: Source, namespaces: Mapping[str, str] = spellings.NAMESPACES) -> None:
+    def __init__(
+        self,
+        source: Source,
+        namespaces: Mapping[str, str] = spellings.NAMESPACES,
+        python: Place | None = None,
+        values: Mapping[str, Any] | None = None,
+    ) -> None:
         self.source = source
+        # The Python around the script, if it has any, and the values that the user gives to its names.
+        self.python = python
+        self.values = values or {}
+        # What the script needs and nothing gives. If there is any, the script is known only in part.
+        self.missing: dict[str, Missing] = {}
+        # By `id`, the values that rest on a stand-in, each after its level of doubt.
+        self.doubted: dict[int, tuple[int, Any]] = {}
+        # Whether a macro, a helper function or an unknown value has come up. Until then, none is looked for.
+        self.leans_on_python = False
+        # The characters that macros, helper functions and comprehensions have expanded to.
+        self.expanded = 0
         self.errors: list[Diagnostic] = []
         # Maps the name under which a namespace or a builtin was imported to its usual one, such as `R`.
         self.namespaces = dict(namespaces)
         # The names defined at the top of the file. A function copies each into its scope on first use.
-        self.names: dict[str, Any] = dict(CONSTANTS)
+        self.names: dict[str, Any] = {**({} if python else self.values), **CONSTANTS}
         self.module = ModuleReference()
         self.definitions: dict[str, s.Definition] = {}
         self.reorderings = Reorderings()

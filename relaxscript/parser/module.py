@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from typing import Any
 
 from relaxscript.builder.typer import Typer
-from relaxscript.diagnostics import Span, fault
-from relaxscript.ir import Apply, Binding, Comments, ExternFunc, FuncType, GlobalVar, Layout, Module, SymVar
+from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.ir import (
+    ANY,
+    Apply,
+    Binding,
+    Comments,
+    ExternFunc,
+    FuncType,
+    GlobalVar,
+    Layout,
+    Module,
+    SymVar,
+    TensorType,
+    Type,
+    tir,
+)
 from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.subtyping import Fit
@@ -14,14 +30,18 @@ from relaxscript.ir.text import describe
 from relaxscript.ir.traversal import walk
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
+from relaxscript.parser.python import macros
+from relaxscript.parser.python.doubt import DTYPE_IN_DOUBT
+from relaxscript.parser.python.library import MATH
+from relaxscript.parser.python.unknowns import Unknown, known_entries
 from relaxscript.parser.relax.expressions import RelaxEvaluator
 from relaxscript.parser.relax.functions import (
     FunctionReader,
     Signature,
-    callee_name,
     decorator_options,
     docstring,
 )
+from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
@@ -41,6 +61,7 @@ class ModuleReader(RelaxEvaluator):
         self.functions: dict[str, Any] = {}
         self.spans: dict[str, Span] = {}
         self.pending: dict[str, tuple[FunctionReader, Signature]] = {}
+        self.helpers: list[macros.Macro] = []
 
     def module(self, statements: list[s.Statement]) -> Module:
         """The module; if there are errors, as much of it as could be read."""
@@ -55,13 +76,14 @@ class ModuleReader(RelaxEvaluator):
         A script can rely on a loose alias, as when it casts one to a shape that the value never has.
         TVM's passes leave such aliases, and files that our first release stored must keep opening.
         """
-        context = Context(self.source, self.context.namespaces)
+        context = Context(self.source, self.context.namespaces, self.context.python, self.context.values)
         context.mentions = None if self.context.mentions is None else []
         statements, comments = parse_file(self.source, context.errors)
         module = ModuleReader(context, comments, Typer(narrows_aliases=False))._read(statements)
         if context.errors:
             return None
         self.context.errors.clear()
+        self.context.missing |= context.missing
         if self.context.mentions is not None:
             self.context.mentions[:] = context.mentions or ()
         return module
@@ -70,6 +92,10 @@ class ModuleReader(RelaxEvaluator):
         for statement in statements:
             self.attempt(self._top_level, statement)
         self._read_functions()
+        for helper in self.helpers:
+            # A function that nothing mentions was most likely meant to have a decorator.
+            if len(re.findall(rf"\b{re.escape(helper.name)}\(", self.source.script)) < 2:
+                self.context.errors += self._undecorated(helper.definition).diagnostics
         if not self.spans and self.class_name is None and not self.context.errors:
             problem = (
                 "has no @R.function, @T.prim_func or @I.ir_module" if self.source.text.strip() else "is empty"
@@ -88,6 +114,10 @@ class ModuleReader(RelaxEvaluator):
     def _top_level(self, node: s.Statement) -> None:
         if isinstance(node, s.Class):
             return self._class(node)
+        if isinstance(node, s.Definition) and macros.is_macro(self, node):
+            macro = macros.define(self, node)
+            self.helpers += [] if macro.decorator else [macro]
+            return self.define(node.name, macro)
         if isinstance(node, s.Definition):
             if self.class_name is not None:
                 raise self._second_module(node)
@@ -124,6 +154,8 @@ class ModuleReader(RelaxEvaluator):
         ):
             for item, part in zip(target.items, value, strict=True):
                 self._constant(item, part)
+        elif (name := self.target_name(target)) in self.context.values:
+            self.define(target, self.context.values[name])
         elif isinstance(value, SymVar) and not value.name:
             self.define(target, TypeVariable(value.dtype))
         else:
@@ -139,6 +171,8 @@ class ModuleReader(RelaxEvaluator):
             path = f"{node.package}.{name}" if node.package else name
             if path in spellings.NAMESPACES:
                 self.context.namespaces[local] = spellings.NAMESPACES[path]
+            if path in MATH:
+                self.scope.define(local, MATH[path])
             if path in spellings.IMPORTS:
                 respelled.append(spellings.IMPORTS[path])
             else:
@@ -180,7 +214,13 @@ class ModuleReader(RelaxEvaluator):
         if isinstance(node, s.Broken):
             return self._broken(node)
         if isinstance(node, s.Assign):
+            if self._take_script(node):
+                return None
             value = self.value(node.value)
+            if type(value) is Unknown:
+                name = self._claim(node.target)
+                self.context.module.functions[name] = value
+                return None
             if not isinstance(value, ExternFunc):
                 raise fault(
                     "type-mismatch",
@@ -196,7 +236,7 @@ class ModuleReader(RelaxEvaluator):
         kind = callee_name(self, call)
         if isinstance(call, s.Call) and kind in ("I.module_attrs", "I.module_global_infos"):
             args, _ = self.arguments(call.items)
-            given = attributes(args[0] if args else None)
+            given = attributes(known_entries(args[0]) if args else None)
             if kind == "I.module_attrs":
                 self.attrs |= given
             elif all(isinstance(infos, tuple) for infos in given.values()):
@@ -210,6 +250,38 @@ class ModuleReader(RelaxEvaluator):
                 "misplaced", "expected a function, I.module_attrs or I.module_global_infos in a module"
             )
         return None
+
+    def _take_script(self, node: s.Assign) -> bool:
+        """Read `name = function`, where the Python around the module defines that script."""
+        written = s.dotted_name(node.value)
+        origin = self.constants and self.python and written and self.constants.script(written, self.python)
+        if not origin:
+            return False
+        context = Context(origin.source, self.context.namespaces, origin.place, self.context.values)
+        statements, comments = parse_file(origin.source, context.errors)
+        if context.errors or type(statements[0]) is not s.Definition:
+            return False
+        functions = ModuleReader(context, comments).module(statements).functions
+        if context.errors or not functions:
+            return False  # Its errors are reported where it is checked itself.
+        self.context.missing |= context.missing
+        self.context.doubted |= context.doubted
+        self.context.leans_on_python |= context.leans_on_python
+        name = self._claim(node.target)
+        own_name = next(iter(functions))
+        function: Any = functions[own_name]
+        if name != own_name:
+            symbol = {} if function.private else {"global_symbol": own_name}
+            function = replace(function, name=name, attrs={**symbol, **function.attrs})
+        self.functions[name] = function
+        reference = context.module.functions[own_name]
+        assert isinstance(reference, GlobalVar)
+        self._announce(name, reference.ty, reference.params)
+        return True
+
+    def _undecorated(self, node: s.Definition) -> Error:
+        message = f"expected `@R.function` or `@T.prim_func` above `def {node.name.text}`"
+        return fault("missing-decorator", message, self.span(node.name))
 
     def _broken(self, node: s.Broken) -> None:
         for name in self.assigned_names(node)[:1]:
@@ -237,9 +309,11 @@ class ModuleReader(RelaxEvaluator):
         kinds = [callee_name(self, decorator.value) for decorator in node.decorators]
         if kinds not in (["R.function"], ["T.prim_func"]):
             for decorator in node.decorators:
-                self.value(decorator.value.callee if isinstance(decorator.value, s.Call) else decorator.value)  # type: ignore[arg-type]
-            message = f"expected `@R.function` or `@T.prim_func` above `def {name}`"
-            raise fault("missing-decorator", message, self.span(node.name))
+                written = decorator.value.callee if isinstance(decorator.value, s.Call) else decorator.value
+                if type(value := self.value(written)) is Unknown:  # type: ignore[arg-type]
+                    self.context.module.functions[name] = value
+                    return
+            raise self._undecorated(node)
         if self.class_name is None and not self.definitions:
             self.header += self.comments.lines(node.decorators[0].start)
         self.context.definitions[name] = node
@@ -293,7 +367,20 @@ class ModuleReader(RelaxEvaluator):
 
         name = self.target_name(node.name)
         self.functions[name] = kernel = read_kernel(node, self.context, self.definitions[name][1])
-        self._announce(name, kernel.ty, kernel.params)
+        self._announce(
+            name, self._without_stand_ins(kernel) if self.context.missing else kernel.ty, kernel.params
+        )
+
+    def _without_stand_ins(self, kernel: tir.PrimFunc) -> FuncType:
+        """A kernel's type, left open where a dtype is unknown or unknown code may have matched a handle."""
+        types: list[Type] = []
+        for param, ty in zip(kernel.params, kernel.ty.params or (), strict=True):
+            doubt = self.context.doubted.get(id(param), (0,))[0]
+            if isinstance(ty, TensorType) and doubt == DTYPE_IN_DOUBT:
+                types.append(TensorType(ty.dims))
+            else:
+                types.append(ANY if doubt or isinstance(param, tir.Pointer) else ty)
+        return FuncType(types, kernel.ty.ret, kernel.ty.pure)
 
     def _signature(self, node: s.Definition) -> None:
         name = self.target_name(node.name)

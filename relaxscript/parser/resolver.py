@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -9,17 +10,22 @@ from itertools import chain, islice
 from typing import Any
 
 from relaxscript.diagnostics import Span, fault, suggest
-from relaxscript.ir import Node, SymVar, dtypes
+from relaxscript.ir import Node, Opaque, SymVar, dtypes
 from relaxscript.ir.text import describe
 from relaxscript.ops.spellings import ELSEWHERE
 from relaxscript.parser import mentions
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
+from relaxscript.parser.python import library
+from relaxscript.parser.python.doubt import Doubting
+from relaxscript.parser.python.origins import Imported
+from relaxscript.parser.python.unknowns import Unknown
 from relaxscript.parser.scope import (
     CONSTANTS,
     MISSING,
     POISON,
     ModuleReference,
+    Namespace,
     Poisoned,
     Scope,
     TypeVariable,
@@ -27,20 +33,32 @@ from relaxscript.parser.scope import (
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.tree import Token
 
-_COMPUTED = re.compile(
-    r"R\.(emit\w*|macro|rewriter)|T\.(macro|inline)|I\.pyfunc|(np|numpy|topi|te|tvm\.(te|topi))\..*"
+_COMPUTED = re.compile(r"R\.(emit\w*|rewriter)|I\.pyfunc|(np|numpy|topi|te|tvm\.(te|topi))\..*")
+_PYTHON_TYPES = (int, float, str, tuple, list, dict)
+# The instructions of particular devices, the tile-level dialect, and classes of TVM's IR builder.
+_NOT_READ = re.compile(
+    r"T\.((cuda|metal|nki|nvshmem|ptx|ptx_legacy|tile|tmem|webgpu|cluster|cta|thread|warp|warpgroup|wg)(\..*)?"
+    r"|(cluster|cta|lane|scope|thread|warp|warpgroup)_id(_in_\w+)?|\w*Layout|[RS]|[ST]MEM\w+|alloc_\w+_frag"
+    r"|call_kernel|constexpr|device_entry|hint|wg_reg_tile"
+    r"|CallEffectKind|CommReducer|Else|If|IterVar|Reduce|StringImm|Then|Tuple|While|index_map|void)"
 )
 _DISTRIBUTED = re.compile(r"R\.(dist\..*|DTensor|device_mesh)")
 
 
-class Resolver:
+class Resolver(Doubting):
     """The names of one function, or of the top of a file."""
 
     builtins: Mapping[str, Any]
+    # The syntax of the statement that is being read.
+    statement: Any = None
 
     def __init__(self, context: Context) -> None:
-        self.context = context
+        super().__init__(context)
         self.source = context.source
+        # Where the names that the script does not define are looked up.
+        self.python = context.python
+        # Whether Python's own rules hold, as in a constant or a helper function, rather than a script's.
+        self.is_python = False
         self.scope = Scope(dict(CONSTANTS))
         self.names = self.scope.names
         self.known = context.known.setdefault(type(self), {})
@@ -82,6 +100,8 @@ class Resolver:
             raise Poisoned
         if self.context.mentions is not None:
             self._mention(node, found)
+        if self.context.missing:
+            self.note(found)
         return found
 
     def _mention(self, node: Token, meaning: Any) -> None:
@@ -113,15 +133,24 @@ class Resolver:
         root, _, members = text.partition(".")
         name = self.builtin_name(text)
         if name and (found := self.builtin(name)) is not None:
-            self.known[node.text] = found
-            return self.name(node)
-        if self.is_defined(root):
+            if members:
+                self.known[node.text] = found
+                return self.name(node)
+            return found
+        if self.is_defined(root) or self._take_constant(root, node, is_builtin=bool(name)):
             found = self.name(Token("NAME", root, node.start, node.start + len(node.text.partition(".")[0])))
             return self._members(found, members, node) if members else found
+        is_called = self.source.text.startswith("(", node.end)
+        if is_called and text in library.BUILTINS and (text not in self.builtins or self._is_list(text)):
+            return library.BUILTINS[text]
         if text in self.builtins:
             return self.builtins[text]
         if text in self.context.module.functions:
             return self._members(self.context.module, text, node)
+        if self.python and self._is_python_api(name, root, is_called):
+            return self.lack(text, self.span(node), "is Python that would have to be run")
+        if self.python and name and (_DISTRIBUTED.fullmatch(name) or _NOT_READ.fullmatch(name)):
+            return self.lack(text, self.span(node), "belongs to a part of TVM that is not read")
         if _COMPUTED.fullmatch(name or text):
             raise fault("unsupported", f"`{text}` is Python that computes the program, which is never run")
         if _DISTRIBUTED.fullmatch(name or text):
@@ -129,6 +158,41 @@ class Resolver:
         if name:
             raise fault("unknown-op", f"unknown name `{text[:80]}`", help=self._suggest_builtin(name))
         return self.undefined(root, node)
+
+    def _is_list(self, builtin: str) -> bool:
+        return self.is_python and builtin == "range"
+
+    def constant(self, name: str) -> Any:
+        """The value that the Python around the script gives a name, or MISSING."""
+        raise NotImplementedError
+
+    def _take_constant(self, name: str, node: Token, is_builtin: bool) -> bool:
+        # A dimension in quotes that is just a name declares a variable, whatever Python calls so.
+        if (
+            not self.python
+            or is_builtin
+            or name in self.context.module.functions
+            or node.text in self.builtins
+            and "." in node.text
+        ):
+            return False
+        if (
+            self._in_string
+            and self.source.text[node.start : node.end] != node.text
+            or self.source.text == name
+        ):
+            return False
+        if (value := self.constant(name)) is not MISSING:
+            self.names[name] = value
+        return value is not MISSING
+
+    def _is_python_api(self, builtin: str | None, root: str, is_called: bool) -> bool:
+        """Whether a name that we do not know belongs to Python or TVM's library, and not to a dialect."""
+        if builtin is None:
+            return is_called and hasattr(builtins, root)
+        origin = self.python and self.python.origin(root)
+        is_dialect = origin.path.startswith("tvm.script.") if isinstance(origin, Imported) else len(root) == 1
+        return not is_dialect or bool(_COMPUTED.fullmatch(builtin))
 
     def is_defined(self, name: str) -> bool:
         if name not in self.names and name in self.context.names:
@@ -167,11 +231,28 @@ class Resolver:
                 if self.context.errors:
                     raise Poisoned
                 raise fault("misplaced", f"the function `{name}` can only be used in a function's body")
+            self.note(base.functions[name])
             base.used_early |= base.functions[name] in base.provisional
             return base.functions[name]
+        if type(base) is Unknown:
+            return self.unknown()
+        if isinstance(base, Namespace) and name in base.members:
+            return base.members[name]
         if name == "dtype" and hasattr(base, "dtype"):
             return base.dtype
+        if self.python and (
+            isinstance(base, Namespace | Opaque) or (type(base) in _PYTHON_TYPES and hasattr(base, name))
+        ):
+            return self.lack(
+                f".{name}", self.span(self.statement or self.source), "is Python that would have to be run"
+            )
         raise fault("unknown-attribute", f"{describe(base)} has no attribute `{name}`")
+
+
+def callee_name(reader: Resolver, node: s.Expression | None) -> str | None:
+    """The current name of the builtin that a node names or calls, such as "R.function"."""
+    name = s.dotted_name(node.callee if type(node) is s.Call else node)
+    return name and reader.builtin_name(name)
 
 
 def _other_meaning(name: str, in_phrase: bool) -> str | None:

@@ -86,7 +86,7 @@ def _type_variable(reader: Evaluator, name: Any) -> TypeVariable:
 
 @word(WORDS, "I.meta_var")
 def _meta_variable(reader: Evaluator, value: Any) -> MetaValue:
-    return MetaValue(value)
+    return value if isinstance(value, MetaValue) else MetaValue(value)
 
 
 @word(WORDS, "T.var")

@@ -1,10 +1,11 @@
 """The names that are in scope, and the values that only exist while a file is read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from relaxscript.ir import GlobalVar
+from relaxscript.parser.python.unknowns import Unknown
 
 
 class Poisoned(Exception):
@@ -14,6 +15,28 @@ class Poisoned(Exception):
 POISON = Poisoned()
 MISSING: Any = object()
 CONSTANTS = {"True": True, "False": False, "None": None}
+
+
+class Builtin:
+    """A name such as `R.Tensor`. Its function takes the evaluator, then the call's arguments."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name = name
+        self.function = function
+
+    def __repr__(self) -> str:
+        return f"`{self.name}`"
+
+
+class Namespace:
+    """A module of Python's library, such as `math`."""
+
+    def __init__(self, name: str, members: Mapping[str, Any]) -> None:
+        self.name = name
+        self.members = members
+
+    def __repr__(self) -> str:
+        return f"`{self.name}`"
 
 
 class TypeVariable:
@@ -37,7 +60,7 @@ class ModuleReference:
     """The class's name, or `cls`."""
 
     def __init__(self) -> None:
-        self.functions: dict[str, GlobalVar | Poisoned] = {}
+        self.functions: dict[str, GlobalVar | Poisoned | Unknown] = {}
         # References that carry only a function's signature, as its body has not been read yet.
         self.provisional: set[GlobalVar] = set()
         # Whether a call has used one of those, and so must be checked again at the end.
@@ -53,6 +76,19 @@ class Scope:
     def __init__(self, names: dict[str, Any]) -> None:
         self.names = names
         self._undo: dict[str, Any] = {}
+        self._outer_undos: list[dict[str, Any]] = []
+
+    def closure(self) -> Callable[[], dict[str, Any]]:
+        """A function that gives the names of the blocks that are open now, with their latest values."""
+        depth = len(self._outer_undos)
+
+        def visible() -> dict[str, Any]:
+            names = dict(self.names)
+            for undo in reversed([*self._outer_undos, self._undo][depth + 1 :]):
+                names |= undo
+            return {name: value for name, value in names.items() if value is not MISSING}
+
+        return visible
 
     def define(self, name: str, value: Any) -> None:
         if name not in self._undo:
@@ -62,7 +98,8 @@ class Scope:
     @contextmanager
     def nested(self) -> Iterator[dict[str, Any]]:
         """Open a block. When it ends, the yielded dictionary receives the names that it defined."""
-        outer, self._undo = self._undo, {}
+        self._outer_undos.append(self._undo)
+        self._undo = {}
         defined: dict[str, Any] = {}
         try:
             yield defined
@@ -71,4 +108,4 @@ class Scope:
                 defined[name] = self.names.pop(name)
                 if previous is not MISSING:
                     self.names[name] = previous
-            self._undo = outer
+            self._undo = self._outer_undos.pop()

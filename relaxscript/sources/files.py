@@ -6,8 +6,9 @@ import io
 import os
 import re
 import tokenize
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from relaxscript import limits, parser
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest, whole_file
@@ -36,10 +37,16 @@ def kind_of(path: str) -> Kind:
 class SourceFile:
     """The content of a file, whose kind follows from its name. Raises `Error` if it cannot be searched."""
 
-    def __init__(self, content: bytes | str, path: str) -> None:
+    def __init__(self, content: bytes | str, path: str, values: Mapping[str, Any] | None = None) -> None:
         if len(content) > limits.FILE_CHARACTERS:
             raise limits.exceeded("the size of the file in bytes", limits.FILE_CHARACTERS, whole_file(path))
         self.content, self.path, self.kind = content, path, kind_of(path)
+        # What the user gives to names in the Python around the scripts.
+        self.values = values or {}
+
+    def mentions(self, name: str) -> bool:
+        # In a notebook's JSON, a line can start after `\n`.
+        return bool(re.search(rf"(?:\b|(?<=\\n)){re.escape(name)}\b", self.text))
 
     @cached_property
     def encoding(self) -> str:
@@ -100,7 +107,7 @@ class SourceFile:
         is_unknown = is_unknown and not any(found.code == "other-language" for found in self.diagnostics)
         if not (self.kind == "script" or is_unknown or self._looks_like_dump):
             return None
-        analysis = parser.read(Context(self.source))
+        analysis = parser.read(Context(self.source, values=self.values))
         if analysis.diagnostics and self.kind not in ("script", "text"):
             # The Python at its top may be beyond a plain script's, so each script is read in its scopes.
             return None
@@ -130,13 +137,11 @@ class SourceFile:
         raise fault("ambiguous-script", message, whole_file(self.path), help=hint)
 
     def load(self, name: str | None = None) -> parser.Analysis:
-        """Read the one script that is meant, and raise its errors if it has any."""
+        """Read the one script that is meant, and raise an `Error` if it is wrong or known only in part."""
         if name is None and not self.whole and self._looks_like_dump and not self.is_host:
             raise Error(self._errors_of_scripts())
-        analysis = (name is None and self.whole) or self.pick(name).analyse()
-        if analysis.diagnostics:
-            raise Error(analysis.diagnostics)
-        return analysis
+        analysis = (name is None and self.whole) or self.pick(name).analyse(values=self.values)
+        return analysis.require_whole()
 
     @cached_property
     def _found(self) -> python.Finder:
@@ -194,6 +199,9 @@ class SourceFile:
         if any(definition.parent is not root for definition in definitions):
             return False
         if len(definitions) > 1 and any(definition.keyword == "class" for definition in definitions):
+            return False
+        # Python gives each script the constants above it, which may be assigned again below.
+        if self.kind == "python" and not definitions.issuperset(root.body[-len(definitions) :]):
             return False
         return all(statement in definitions or _HEADER.match(statement.code) for statement in root.body)
 

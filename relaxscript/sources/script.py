@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from relaxscript import parser
-from relaxscript.diagnostics import Error, Source, Span
+from relaxscript.diagnostics import Source, Span
 from relaxscript.ir import Module
 from relaxscript.parser.context import Context
 from relaxscript.parser.mentions import Index
 from relaxscript.sources.aliases import Aliases
 from relaxscript.sources.outline import Statement
+from relaxscript.sources.scopes import place_of
+from relaxscript.sources.values import checked_values
 
 _UNCHECKED = re.compile(r"\bcheck_well_formed\s*=\s*False\b")
 _EXPECTS_ERROR = re.compile(r"with\b.*\b(?:raises|assertRaises\w*)\s*\(", re.DOTALL)
@@ -46,13 +50,14 @@ class Script:
             for outer in self.statement.ancestors()
         )
 
-    def analyse(self, index: Index | None = None) -> parser.Analysis:
-        """Read as much of the script as its errors allow."""
-        return parser.read(Context(self.source, self.aliases.namespaces), index)
+    def context(self, values: Mapping[str, Any] | None = None) -> Context:
+        """The state with which reading starts. `values` are for names of the Python around the script."""
+        return Context(self.source, self.aliases.namespaces, place_of(self.statement), values)
 
-    def load(self) -> Module:
+    def analyse(self, index: Index | None = None, values: Mapping[str, Any] | None = None) -> parser.Analysis:
+        """Read as much of the script as its errors and unknown values allow."""
+        return parser.read(self.context(values), index)
+
+    def load(self, values: Mapping[str, Any] | None = None) -> Module:
         """The script's module. A function gives a module that holds it alone."""
-        analysis = self.analyse()
-        if analysis.diagnostics:
-            raise Error(analysis.diagnostics)
-        return analysis.module
+        return self.analyse(values=checked_values(values)).require_whole().module

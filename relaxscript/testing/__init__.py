@@ -43,11 +43,9 @@ def assert_round_trip(script: str | os.PathLike[str] | Module | Function | PrimF
             module = Module({script.name: script}, layout=Layout(None))
         elif not isinstance(script, str):
             path, name = split_name(os.fspath(script))
-            module, _, source = read(path).load(name)
+            module, _, source, _ = read(path).load(name)
         else:
-            module, diagnostics, source = analyse(script)
-            if diagnostics:
-                raise Error(diagnostics)
+            module, _, source, _ = analyse(script).require_whole()
         first = proven_text(module, source)
     except Error as error:
         raise AssertionError(str(error)) from None

@@ -1,6 +1,7 @@
 """What `relaxscript check` and the pytest plugin do with a file."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from relaxscript.analysis import proofs
@@ -13,7 +14,7 @@ from relaxscript.testing.round_trip import proven_text
 
 class Checked(NamedTuple):
     diagnostics: list[Diagnostic]
-    # How many scripts were "checked", and how many were left alone as "meant to fail".
+    # How many scripts were "checked", how many of those only "in part", and how many were "meant to fail".
     scripts: Counter[str]
 
 
@@ -23,15 +24,18 @@ def check_file(file: SourceFile, name: str | None = None, **options: Any) -> Che
     The options are those of `rx.check`.
     """
     if name is not None:
-        return Checked(check_script(file.pick(name), **options), Counter(checked=1))
+        return check_script(file.pick(name), file.values, **options)
     may_skip = file.kind == "python" and any(script.meant_to_fail for script in file.scripts)
     if not may_skip and file.whole:
         return Checked(_check(file.whole, options), Counter(checked=1))
     found, counts = list(file.diagnostics), Counter[str]()
     for script in file.scripts:
-        counts["meant to fail" if script.meant_to_fail else "checked"] += 1
-        if not script.meant_to_fail:
-            found += check_script(script, **options)
+        if script.meant_to_fail:
+            counts["meant to fail"] += 1
+        else:
+            checked = check_script(script, file.values, **options)
+            found += checked.diagnostics
+            counts += checked.scripts
     return Checked(found, counts)
 
 
@@ -40,16 +44,21 @@ def in_passing(diagnostic: Diagnostic) -> Diagnostic:
     return diagnostic._replace(severity="warning") if diagnostic.code == "other-language" else diagnostic
 
 
-def check_script(script: Script, **options: Any) -> list[Diagnostic]:
+def check_script(script: Script, values: Mapping[str, Any] | None = None, **options: Any) -> Checked:
     try:
-        return _check(script.analyse(), options)
+        analysis = script.analyse(values=values)
+        counts = Counter({"checked": 1, "in part": int(bool(analysis.missing))})
+        return Checked(_check(analysis, options), counts)
     except Exception as error:  # Our own bug must not hide the script's neighbours.
-        return [unexpected(error)._replace(span=script.span)]
+        return Checked([unexpected(error)._replace(span=script.span)], Counter(checked=1))
 
 
 def _check(analysis: Analysis, options: dict[str, Any]) -> list[Diagnostic]:
     if analysis.diagnostics:
         return analysis.diagnostics
+    # A stand-in has no text to print, and a proof's witness would rest on it.
+    if analysis.missing:
+        return [analysis.known_in_part()._replace(severity="note")] if options.get("verbose") else []
     try:
         proven_text(analysis.module, analysis.source)
     except Error as error:

@@ -71,6 +71,8 @@ def test_stock_lark_reads_the_examples_as_they_are(path):
         *("    @f\n    def g():\n        pass", "if x:\n\ty\n  \tz\n        w", "\f\nx = (1,\n# note\n2)"),
         # Each of these looks like a phrase, in a place where the grammar takes none.
         *("class M(a, b=1): pass", "class R.Tensor(x): pass", "def T.int64(x): pass", "x = (a, b=1)"),
+        *("def f(x, *a, b=1, **c): pass", "def f(*, b): pass", "a, *b = f(**c)", "x = f'{a}' Rf'b'"),
+        *("x = [i for i, j in a if i is not None]", "is = a is None", "x = a ** -b"),
         *("if x: R.Tensor(a) = 1", "f(x).R.Tensor(1)", 'R.Tensor("""a")""")'),
     ],
 )
@@ -82,7 +84,7 @@ def test_both_accept(text):
     "text",
     [
         *("class M(R.Tensor(1 2 $ ?)): pass", "x: R.Tensor(1 2) = y", "f(x, a=$)", "f(x, 1=2)", "f(x, if=2)"),
-        *("x = T.int64([)", "x = R.Tuple(R.Tensor(,))", "1 if 1 else T.int64(?)", "def f(x, a=1): pass"),
+        *("x = T.int64([)", "x = R.Tuple(R.Tensor(,))", "1 if 1 else T.int64(?)", "def f(x, a=): pass"),
         *("x = if", "x = a ifb else c", "for i inrange(3): pass", "x = a orb", "lambda = 1", "x = in.y"),
         *("    x\ny", "x\n    y", "if x:\n    y\n  z", "if x:", "x = (1", "x = 1)", "x **= 2", "x; y"),
     ],

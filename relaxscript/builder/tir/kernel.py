@@ -82,6 +82,10 @@ class KernelBuilder:
     def retract(self, var: Variable) -> None:
         self._unbound.discard(var)
 
+    def assume_bound(self) -> None:
+        """Take each declared variable to have a value, for a kernel of which parts were left out."""
+        self._unbound.clear()
+
     def match_parameter(self, handle: tir.Pointer, buffer: tir.Buffer) -> int:
         """Make a `T.handle` parameter a buffer, and give its position."""
         if handle not in self.params:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from relaxscript.analysis import proofs
-from relaxscript.cli import batch, files
+from relaxscript.cli import batch, files, settings
 from relaxscript.cli.options import explicit_barriers_option
 from relaxscript.cli.render import report
 from relaxscript.cli.render.terminal import count
@@ -29,6 +29,7 @@ from relaxscript.testing.checking import Checked, check_file, in_passing
     help=f"Leave out the findings with this code; may be repeated. One of {', '.join(proofs.CODES)}.",
 )
 @explicit_barriers_option
+@settings.set_option("paths")
 def command(paths: tuple[str, ...], form: str, **options: Any) -> int:
     """Check each script's syntax, types and round trip, and prove its kernels without running them.
 
@@ -39,7 +40,9 @@ def command(paths: tuple[str, ...], form: str, **options: Any) -> int:
     output, failed = report.Report(form), 0
     severities, scripts = Counter[str](), Counter[str]()
     named = set(paths)
-    for path, checked, errors in batch.outcomes(partial(_check, **options), found, "Checking"):
+    for path, checked, errors in batch.outcomes(
+        partial(_check, values=settings.given(), **options), found, "Checking"
+    ):
         diagnostics, counts = checked or (errors, Counter(checked=1))
         if path not in named:
             diagnostics = [*map(in_passing, diagnostics)]
@@ -51,8 +54,8 @@ def command(paths: tuple[str, ...], form: str, **options: Any) -> int:
     return output.status
 
 
-def _check(path: str, **options: Any) -> Checked:
-    return check_file(*files.source_file(path), **options)
+def _check(path: str, values: dict[str, Any], **options: Any) -> Checked:
+    return check_file(*files.source_file(path, values), **options)
 
 
 def _summary(file_count: int, failed: int, scripts: Counter[str], severities: Counter[str]) -> str:
@@ -63,6 +66,8 @@ def _summary(file_count: int, failed: int, scripts: Counter[str], severities: Co
     if severities["warning"]:
         verdict += f", and {count(severities['warning'], 'warning')}"
     summary = f"Checked {subject}: {verdict}."
+    if in_part := scripts["in part"]:
+        summary += f" Checked {count(in_part, 'script')} only in part; -v says what is missing."
     if skipped := scripts["meant to fail"]:
         summary += f" Skipped {count(skipped, 'script')} meant to fail."
     return summary

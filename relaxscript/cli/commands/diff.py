@@ -5,7 +5,7 @@ from collections import Counter
 
 import click
 
-from relaxscript.cli import batch, files, running
+from relaxscript.cli import batch, files, running, settings
 from relaxscript.cli.changes import Change, changes, omissions
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.snippets import Mark, snippet
@@ -28,6 +28,7 @@ _SUMMARIES = {
 @running.input_options
 @running.rtol_option
 @running.atol_option
+@settings.set_option("a", "b")
 def command(
     a: str,
     b: str,

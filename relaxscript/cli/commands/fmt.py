@@ -8,7 +8,7 @@ import click
 
 from relaxscript import line_ends
 from relaxscript.atomic import replacing
-from relaxscript.cli import batch, files
+from relaxscript.cli import batch, files, settings
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.terminal import count
 from relaxscript.diagnostics import Diagnostic, Error, fault
@@ -35,6 +35,7 @@ class _Formatted(NamedTuple):
 @click.option("--check", is_flag=True, help="Name each file that would change, and exit with 1 if any would.")
 @click.option("--diff", is_flag=True, help="Like --check, but print the changes as a patch.")
 @click.option("--no-types", is_flag=True, help="Leave out the annotations that inference gives back.")
+@settings.set_option("paths")
 def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_types: bool) -> int:
     """Print the canonical text of each script, in the spelling that TVM 0.27 reads.
 
@@ -47,6 +48,8 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
     if write and files.STDIN in paths:
         raise click.UsageError("--write cannot replace stdin; without it, the text goes to stdout")
     scripts = files.expand(paths)
+    if settings.given() and (write or check or diff or len(scripts) > 1):
+        raise click.UsageError("--set is for printing one script, and never changes a file")
     status, changed, failed = report.CLEAN, 0, 0
     job = partial(_format, types=not no_types, in_place=write or check or diff)
     for path, result, errors in batch.outcomes(job, scripts, "Formatting"):

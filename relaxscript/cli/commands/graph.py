@@ -5,7 +5,7 @@ import os
 import click
 import graphviz
 
-from relaxscript.cli import files
+from relaxscript.cli import files, settings
 from relaxscript.cli.render import terminal
 from relaxscript.cli.render.drawing import Drawing
 from relaxscript.diagnostics import fault
@@ -27,6 +27,7 @@ _INSTALL = "install it with `apt install graphviz`, `brew install graphviz` or `
     default=files.STDOUT,
     help="Write a .svg, .png or .dot file.",
 )
+@settings.set_option("path")
 def command(path: str, name: str | None, output: str) -> None:
     """Draw the dataflow graph of each Relax function, with its ops and shapes.
 

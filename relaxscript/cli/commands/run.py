@@ -8,7 +8,7 @@ from time import perf_counter
 import click
 import numpy as np
 
-from relaxscript.cli import files, running
+from relaxscript.cli import files, running, settings
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.summaries import duration
 from relaxscript.cli.render.trace import Trace, finite_elements, number, range_of
@@ -26,6 +26,7 @@ _VALUES_SHOWN = 4
     "--output", "-o", type=click.Path(dir_okay=False), help="Save the outputs as npz, safetensors or npy."
 )
 @click.option("--trace", is_flag=True, help="List each binding, and point at the first NaN and infinity.")
+@settings.set_option("path")
 def command(path: str, options: running.InputOptions, output: str | None, trace: bool) -> None:
     """Run a function on NumPy, and show a table of its outputs.
 

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 import click
 
-from relaxscript.cli import batch, files, running
+from relaxscript.cli import batch, files, running, settings
 from relaxscript.cli.render import report, terminal
 from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.pairing import called_kernels, public_functions
@@ -33,6 +33,7 @@ from relaxscript.testing import case_names, cases
 @running.input_options
 @running.rtol_option
 @running.atol_option
+@settings.set_option("paths")
 def command(
     paths: tuple[str, ...],
     record: bool,

@@ -3,7 +3,7 @@
 import click
 
 from relaxscript import transform
-from relaxscript.cli import files
+from relaxscript.cli import files, settings
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import Error
 from relaxscript.escaping import printable
@@ -29,6 +29,7 @@ from relaxscript.testing.round_trip import proven_text
     help="Write to this file, not to stdout.",
 )
 @click.option("--no-types", is_flag=True, help="Leave out the annotations that inference gives back.")
+@settings.set_option("path")
 def command(path: str, names: tuple[str, ...], output: str, no_types: bool) -> None:
     """Apply passes in the order given, and print the canonical text.
 

@@ -8,10 +8,16 @@ from relaxscript import ops
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Diagnostic, Error, Label, Span, fault
 from relaxscript.ir import (
+    ANY,
+    Apply,
+    Call,
     Expr,
     ExternFunc,
     FuncType,
+    GetItem,
+    GlobalVar,
     IndexMap,
+    MatchCast,
     PrimExpr,
     ShapeExpr,
     ShapeType,
@@ -28,10 +34,13 @@ from relaxscript.ir.text import describe
 from relaxscript.ops import Helper, Op, operators
 from relaxscript.ops.kinds import VIRTUAL_DEVICE, expected, to_expr
 from relaxscript.ops.spellings import INSPECTIONS, modernise
+from relaxscript.parser.arithmetic import IDENTITY
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.metadata import Metadata
+from relaxscript.parser.python.doubt import IN_DOUBT, NO_DOUBT
+from relaxscript.parser.python.unknowns import Unknown, holds_unknown
 from relaxscript.parser.relax.builtins import WORDS, known_type
 from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import TypeVariable
@@ -39,6 +48,14 @@ from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.lalr import phrase_items
 from relaxscript.parser.syntax.tree import Token
+
+# The arguments that a type can do without.
+_LEFT_OUT = {
+    **dict.fromkeys(
+        [("R.Tensor", "shape"), ("R.Tensor", "dtype"), ("R.Tensor", "vdevice"), ("R.Shape", "values")]
+    ),
+    **dict.fromkeys([("R.Tensor", "ndim"), ("R.Shape", "ndim")], -1),
+}
 
 
 class RelaxEvaluator(Evaluator):
@@ -54,6 +71,7 @@ class RelaxEvaluator(Evaluator):
         # While a local function's signature is read, these are the enclosing function's variables.
         # A dimension in quotes with the name of one of them is a new variable.
         self.outer_dimensions: Container[Any] = ()
+        self.callee: Any = None
 
     def builtin(self, name: str) -> Any:
         found = WORDS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_word(name))
@@ -111,7 +129,41 @@ class RelaxEvaluator(Evaluator):
             raise fault("unknown-device", f"the module has no device {describe(value)}", help=hint)
         return devices[int(index)]
 
+    def doubt_about(self, value: Any) -> int:
+        """Relax's stand-ins are honest: a symbolic size, and a type that leaves out what is unknown."""
+        ty = value.ty if isinstance(value, Var | GlobalVar | Call | Apply | GetItem | MatchCast) else value
+        return IN_DOUBT if type(value) is Unknown or _is_vague(ty) else NO_DOUBT
+
+    def spread_doubt(self, value: Any) -> None:
+        """A variable's type tells whether it is in doubt."""
+
+    def stand_in(self, parameter: str, value: Any) -> Any:
+        if isinstance(value, tuple | list) and parameter in ("shape", "values", "value"):
+            return self.shape(value)
+        if type(value) is Unknown and isinstance(self.callee, Builtin):
+            return _LEFT_OUT.get((self.callee.name, parameter), value)
+        return super().stand_in(parameter, value)
+
     def invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
+        if not self.context.missing:
+            return self._invoke(callee, args, keywords, node)
+        self.doubt, self.callee = NO_DOUBT, callee
+        self.note((callee, args, keywords))
+        if type(callee) is not Builtin and holds_unknown((args, keywords)):
+            if type(callee) is Op:
+                given = callee.assign(args, keywords)
+                args, keywords = (
+                    [],
+                    given | {"shape": self.shape(given["shape"])} if "shape" in given else given,
+                )
+            if holds_unknown((args, keywords)):
+                return self.unknown()
+        result = self._invoke(callee, args, keywords, node)
+        self.doubt = NO_DOUBT
+        self.note(result)
+        return result
+
+    def _invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
         try:
             if type(callee) is Op:
                 return self._call_op(callee, args, keywords, node)
@@ -170,7 +222,7 @@ class RelaxEvaluator(Evaluator):
         return found._replace(span=span, labels=(*found.labels, *labels), blame=())
 
     def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
-        if _is_value(left) or _is_value(right):
+        if (_is_value(left) or _is_value(right)) and op not in IDENTITY:
             record, operands = operators.binary(op, left, right)
             return self.invoke(record, list(operands), {}, node)
         return super().infix(op, left, right, node)
@@ -224,10 +276,21 @@ class RelaxEvaluator(Evaluator):
         params = tuple(SymVar(self.target_name(name), "int64", self.span(name)) for name in node.names)
         with self.scope.nested():
             for name, param in zip(node.names, params, strict=True):
-                self.define(name, param)
+                # Unknown code may call it with anything.
+                self.define(name, Unknown() if self.on_unknown_path else param)
             results = self.value(node.body)
         listed = results if isinstance(results, tuple | list) else (results,)
         return IndexMap(params, tuple(scalar.convert(result, "int64") for result in listed))
+
+
+def _is_vague(ty: Any) -> bool:
+    if isinstance(ty, TensorType):
+        return ty.dtype is None or ty.dims is None
+    if isinstance(ty, TupleType):
+        return any(map(_is_vague, ty.fields))
+    if isinstance(ty, FuncType):
+        return any(map(_is_vague, ty.params or ()))
+    return ty is ANY or (isinstance(ty, ShapeType) and ty.values is None)
 
 
 def _is_value(value: Any) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from relaxscript.builder.function import FunctionBuilder
-from relaxscript.diagnostics import Error, fault, suggest
+from relaxscript.diagnostics import Diagnostic, Error, fault, suggest
 from relaxscript.ir import (
     ANY,
     VOID,
@@ -31,8 +32,11 @@ from relaxscript.ops import Op
 from relaxscript.ops.kinds import to_expr
 from relaxscript.parser.compat import spellings, tir_vars
 from relaxscript.parser.evaluator import Evaluator
+from relaxscript.parser.python import macros
+from relaxscript.parser.python.unknowns import Unknown, known_entries
 from relaxscript.parser.relax.builtins import ValuedScalar, as_type
 from relaxscript.parser.relax.expressions import RelaxEvaluator
+from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s
 
@@ -49,17 +53,13 @@ class Signature(NamedTuple):
         return FuncType([param.ty for param in self.params], self.returns or ANY, self.pure)
 
 
-def callee_name(reader: Evaluator, node: s.Expression | None) -> str | None:
-    """The current name of the builtin that a node names or calls, such as "R.function"."""
-    name = s.dotted_name(node.callee if type(node) is s.Call else node)
-    return name and reader.builtin_name(name)
-
-
 def decorator_options(reader: Evaluator, node: s.Definition | s.Class, **defaults: bool) -> dict[str, bool]:
     """The boolean options of a decorator such as `@R.function(pure=False)`, with their defaults."""
     call = node.decorators[0].value
     args, given = reader.arguments(call.items) if type(call) is s.Call else ([], {})
     defaults["check_well_formed"] = True
+    # What is unknown takes the value that refuses least.
+    given |= {name: name in ("s_tir",) for name, value in given.items() if type(value) is Unknown}
     for name, value in [*given.items(), *(("", arg) for arg in args)]:
         if name not in defaults or not isinstance(value, bool):
             message = f"expected True or False for one of {', '.join(defaults)}, found {name and name + '='}"
@@ -67,6 +67,12 @@ def decorator_options(reader: Evaluator, node: s.Definition | s.Class, **default
                 "bad-argument", message + describe(value), reader.span(call), help=suggest(name, defaults)
             )
     return defaults | given
+
+
+def require_plain(reader: Evaluator, param: s.Parameter) -> None:
+    if param.stars or param.default is not None:
+        what = f"`{param.stars}`" if param.stars else "default"
+        raise fault("syntax", f"only a macro's parameter takes a {what}", reader.span(param.name))
 
 
 def docstring(reader: Evaluator, body: list[s.Statement]) -> str | None:
@@ -130,7 +136,8 @@ class FunctionReader(RelaxEvaluator):
         self.failed = True
 
     def _parameter(self, param: s.Parameter, earlier: list[Var], names: set[str]) -> Var:
-        name = self.target_name(param.name)
+        require_plain(self, param)
+        name, self.doubt = self.target_name(param.name), 0
         if name in names:
             raise fault("duplicate-name", f"the parameter `{name}` is repeated")
         names.add(name)
@@ -160,13 +167,50 @@ class FunctionReader(RelaxEvaluator):
         try:
             return VOID if value is None else as_type(value)
         except Error as error:
+            if self.is_excused(error):
+                return ANY
             raise error.at(self.span(node)) from None
+
+    def new_size(self, name: str) -> SymVar:
+        size = super().new_size(name)
+        if hasattr(self, "builder"):
+            self.builder.visible.add(size)
+        return size
+
+    def _report(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.context.errors += [found for found in diagnostics if not self.may_be_false(found)]
+
+    def _placeholder(self, name: str = "") -> Var:
+        """A variable that stands in for an unknown value."""
+        return self.builder.assume(name, ANY, None)
+
+    def macro_body(self, macro: macros.Macro) -> Any:
+        if macro.decorator != "R.macro" or not hasattr(self, "builder"):
+            return super().macro_body(macro)
+        *body, last = macro.definition.body
+        if not (type(last) is s.Simple and last.keyword == "return" and last.value):
+            message = f"the macro `{macro.name}` must end with a `return`"
+            raise fault("missing-return", message, self.span(macro.definition.name))
+        for statement in body:
+            if getattr(statement, "keyword", "") == "return":
+                raise fault("misplaced", "`return` must be a macro's last statement", self.span(statement))
+        self._statements(body)
+        return self.value(last.value)
+
+    def skipped(self, statement: Any) -> None:
+        if type(statement) is s.Assign:
+            self._bind(statement.target, Unknown(), None, statement)
+        elif getattr(statement, "keyword", "") == "return":
+            self._result = self._placeholder(), statement
+        else:
+            super().skipped(statement)
 
     def function(
         self, node: s.Definition, signature: Signature, outer: FunctionBuilder | None = None
     ) -> Function:
         """The function; if `failed` is set afterwards, as much of it as could be read."""
-        self.builder = builder = FunctionBuilder(self.typer, outer, self.context.errors.extend)
+        self.builder = builder = FunctionBuilder(self.typer, outer, self._report)
+        builder.visible.update(size for size in self.sizes.values() if type(size) is SymVar)
         builder.declare(signature.params, check=not self.failed)
         self._result, self._attrs, self._header = None, {}, signature.comments
         text = docstring(self, node.body)
@@ -248,6 +292,11 @@ class FunctionReader(RelaxEvaluator):
         except (Error, Poisoned) as error:
             if annotation is None:
                 raise
+            if isinstance(error, Error) and self.is_excused(error):
+                span = self.span(node.target)
+                return self.define(
+                    node.target, self.builder.assume(self.target_name(node.target), annotation, span)
+                )
             # The annotation says enough to go on checking what uses the variable.
             if isinstance(error, Error):
                 self.context.errors += error.at(self.span(node.value)).diagnostics
@@ -269,7 +318,9 @@ class FunctionReader(RelaxEvaluator):
         if type(value) is SymVar and not value.name:
             return self._declare(target, value.dtype)
         if not isinstance(value, Expr):
-            if isinstance(value, int | float):
+            if type(value) is Unknown:
+                value = self._placeholder(name)
+            elif isinstance(value, int | float):
                 value = (
                     scalar.literal(value, annotation.dtype)
                     if isinstance(annotation, PrimType)
@@ -303,6 +354,8 @@ class FunctionReader(RelaxEvaluator):
     def _unpack(self, value: Any, count: int, node: s.Assign) -> list[Any]:
         if isinstance(value, MetaValue):
             return [MetaValue(part) for part in self._unpack(value.value, count, node)]
+        if type(value) is Unknown:
+            return [value] * count
         if isinstance(value, Tuple):
             value = value.fields
         elif isinstance(value, Expr) and isinstance(ty := value.ty, TupleType):
@@ -320,7 +373,7 @@ class FunctionReader(RelaxEvaluator):
             return self._output(node, expression)
         if type(expression) is s.Call and name == "R.func_attr":
             args, keywords = self.arguments(expression.items)
-            given = attributes(args[0] if len(args) == 1 else keywords.get("attrs"))
+            given = attributes(known_entries(args[0] if len(args) == 1 else keywords.get("attrs")))
             self._attrs |= {spellings.attribute_key(key): value for key, value in given.items()}
             if self._attrs and (
                 merged := merge_comments(self._header.get("attrs"), self.comments.take(node.end))
@@ -333,6 +386,8 @@ class FunctionReader(RelaxEvaluator):
             self.builder.note(self.comments.take(node.end))
             return self.builder.note(Comments(tuple(f"# {line.strip()}".rstrip() for line in lines)))
         value = self.value(expression)
+        if type(value) is Unknown:
+            value = Tuple(())
         if not isinstance(value, Expr):
             raise fault("misplaced", f"expected a call or an assignment, found {describe(value)}")
         self.builder.emit(value, "", None, self.span(expression), self.comments.take(node.end))
@@ -421,6 +476,8 @@ class FunctionReader(RelaxEvaluator):
     def _condition(self, node: s.Expression) -> Expr:
         try:
             value = self.value(node)
+            if type(value) is Unknown:
+                return self._placeholder()
             return scalar.convert(value) if isinstance(value, bool) else to_expr(value)
         except Error as error:
             raise error.at(self.span(node)) from None
@@ -436,6 +493,8 @@ class FunctionReader(RelaxEvaluator):
 
     def _local_function(self, node: s.Definition) -> None:
         kind = callee_name(self, node.decorators[0].value) if len(node.decorators) == 1 else None
+        if node.decorators and macros.is_macro(self, node):
+            return self.define(node.name, macros.define(self, node))
         if kind != "R.function":
             raise fault(
                 "unsupported", "a function inside a Relax function must be decorated with @R.function"
@@ -457,4 +516,4 @@ class FunctionReader(RelaxEvaluator):
             self.outer_dimensions = ()
             self.builder, self._attrs, self._header, self._outputs, self._output_comments = outer
             self._result = None
-        self.define(node.name, self.builder.emit_function(function, itself))
+        return self.define(node.name, self.builder.emit_function(function, itself))

@@ -63,11 +63,7 @@ def explain(scanner: Scanner, token: Token | None, expected: Collection[str], re
 
 def _python_construct(scanner: Scanner, token: Token, line: str) -> str | None:
     if token.type == "_FOR" and scanner.brackets:
-        return "a comprehension"
-    if token.type == "STRING" and scanner.source.text[token.start - 1] in "fF":
-        return "an f-string"
-    if token.text == "**" and scanner.brackets:
-        return "`**` unpacking"
+        return "a comprehension with several loops"
     word = _PYTHON_ONLY.match(line)
     return f"`{word[1]}`" if word else None
 

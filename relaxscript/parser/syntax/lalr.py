@@ -9,7 +9,7 @@ from lark import UnexpectedToken
 from lark.parsers.lalr_parser_state import ParserState
 
 from relaxscript import limits
-from relaxscript.diagnostics import Diagnostic, Error, Source
+from relaxscript.diagnostics import Diagnostic, Error, Source, Span
 from relaxscript.parser.syntax import phrases, reductions, tables
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.errors import explain
@@ -64,11 +64,11 @@ class _Parser:
         return True
 
 
-def parse_items(source: Source) -> list[Expression]:
-    """Parse a whole text, such as a dimension in quotes, as comma-separated items."""
-    parser, end = _Parser("phrase", source, {}), len(source.text)
+def parse_items(span: Span) -> list[Expression]:
+    """Parse some text, such as a dimension in quotes, as comma-separated items."""
+    parser, end = _Parser("phrase", span.source, {}), span.end
     try:
-        return parser.items(0, end)
+        return parser.items(span.start, end)
     except UnexpectedToken as error:
         token: Any = error.token
         found = Token("RPAR", "", end, end + 1) if token is _END else token

@@ -21,11 +21,19 @@ def number(text: str) -> int | float:
 
 
 def string(text: str) -> str:
-    raw = text[0] in "rR"
-    text = text.lstrip("rRuU")
-    quotes = 3 if text.startswith(text[0] * 3) else 1
-    inside = text[quotes:-quotes]
-    return inside if raw or "\\" not in inside else _ESCAPE.sub(_unescape, inside)
+    prefix, inside = string_parts(text)
+    return unescaped(inside, prefix)
+
+
+def string_parts(text: str) -> tuple[str, str]:
+    """A string token's prefix in lower case, and the text between its quotes."""
+    quoted = text.lstrip("rRuUfF")
+    quotes = 3 if quoted.startswith(quoted[0] * 3) else 1
+    return text[: len(text) - len(quoted)].lower(), quoted[quotes:-quotes]
+
+
+def unescaped(inside: str, prefix: str) -> str:
+    return inside if "\\" not in inside or "r" in prefix else _ESCAPE.sub(_unescape, inside)
 
 
 def _unescape(escape: re.Match[str]) -> str:

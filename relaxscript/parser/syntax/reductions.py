@@ -11,6 +11,7 @@ from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.tree import Token
 
 Parts = list[Any]
+_PRECEDENCE = PRECEDENCE | dict.fromkeys(("is", "is not"), PRECEDENCE["=="])
 
 first = itemgetter(0)
 second = itemgetter(1)
@@ -157,11 +158,20 @@ def parameter(parts: Parts) -> s.Parameter:
     return s.Parameter(parts[0], parts[2] if len(parts) > 1 else None, parts[-1].end)
 
 
+def parameter_with_default(parts: Parts) -> Any:
+    return parts[0]._replace(default=parts[2], end=parts[2].end)
+
+
+def starred_parameter(parts: Parts) -> s.Parameter:
+    plain = parts[1] if len(parts) > 1 else parameter(parts)
+    return plain._replace(stars=parts[0].text)
+
+
 def closed_parameters(parts: Parts) -> Any:
     """Extend the last parameter over its comma, so that a comment after the comma belongs to it."""
     listed = parts[0]
     if len(parts) > 1:
-        listed[-1] = s.Parameter(listed[-1].name, listed[-1].annotation, parts[1].end)
+        listed[-1] = listed[-1]._replace(end=parts[1].end)
     return listed
 
 
@@ -197,7 +207,9 @@ def group(parts: Parts) -> Any:
 
     for index, item in enumerate(chain):
         if index % 2:
-            level = PRECEDENCE[item.text]
+            if item.text == "is" and type(after := chain[index + 1]) is list and after[0].text == "not":
+                item, chain[index + 1] = Token(item.type, "is not", item.start, after[0].end), after[1]
+            level = _PRECEDENCE[item.text]
             reduce_above(level if item.text == "**" else level - 1)
             pending.append((level, item, False))
             continue
@@ -270,7 +282,13 @@ def keyword(parts: Parts) -> s.Keyword:
 
 
 def starred(parts: Parts) -> s.Starred:
-    return s.Starred(parts[1], parts[0].start, parts[1].end)
+    return s.Starred(parts[1], parts[0].start, parts[1].end, parts[0].text)
+
+
+def comprehension(parts: Parts) -> s.Comprehension:
+    condition = group(parts[6:]) if len(parts) > 5 else None
+    values = group(parts[4:])
+    return s.Comprehension(parts[0], parts[2], values, condition, parts[0].start, (condition or values).end)
 
 
 def slice_(parts: Parts) -> s.Slice:

@@ -108,6 +108,18 @@ class Starred(NamedTuple):
     value: Expression
     start: int
     end: int
+    stars: str = "*"
+
+
+class Comprehension(NamedTuple):
+    """`element for target in values if condition`, as the one item of a list or a call."""
+
+    element: Expression
+    target: Expression
+    values: Expression
+    condition: Expression | None
+    start: int
+    end: int
 
 
 class Slice(NamedTuple):
@@ -118,7 +130,7 @@ class Slice(NamedTuple):
 
 Expression: TypeAlias = (
     "Token | String | Call | Subscript | Attribute | Display | Grouped | Unary | Binary | Conditional"
-    " | Lambda | Keyword | Starred | Slice"
+    " | Lambda | Keyword | Starred | Comprehension | Slice"
 )
 
 
@@ -178,6 +190,9 @@ class Parameter(NamedTuple):
     name: Token
     annotation: Expression | None
     end: int
+    # Only macros and helper functions take these. A lone `*` is its own name.
+    default: Expression | None = None
+    stars: str = ""
 
 
 class Definition(NamedTuple):

@@ -92,7 +92,7 @@ def _grid(reader: KernelReader, *extents: Any, dtype: Any = None) -> Loops:
 
 @word(WORDS, "T.sblock")
 def _block(reader: KernelReader, name: Any = "") -> None:
-    reader.builder.block(text(name, "a name"), reader.place())
+    reader.builder.block(text(name, "a name") and name + reader.block_suffix, reader.place())
 
 
 def _axis(kind: tir.AxisKind, reader: KernelReader, dom: Any, binding: Any, dtype: Any = "int32") -> SymVar:

@@ -14,7 +14,10 @@ from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import kernel_builtins, spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.metadata import Metadata
-from relaxscript.parser.relax.functions import callee_name
+from relaxscript.parser.python.doubt import DTYPE_IN_DOUBT, IN_DOUBT
+from relaxscript.parser.python.macros import Macro
+from relaxscript.parser.python.unknowns import Unknown
+from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scalar_builtins import DTypeWord, dtype_word
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import tree as s
@@ -35,12 +38,53 @@ _TAKE_BUFFERS = frozenset(
 _LET = WORDS["T.Let"] = Builtin("T.Let", lambda reader, expr, where: None)
 _SCALAR_METHODS = {"astype": WORDS["T.cast"], "equal": WORDS["T.EQ"]}
 _LOGICAL = ("and", "or")
+# The parameters of builtins that take scalars or tuples of them.
+_TAKE_SCALARS = frozenset(
+    [
+        "a",
+        "b",
+        "binding",
+        "dom",
+        "elem_offset",
+        "expr",
+        "extent",
+        "extents",
+        "f",
+        "false_value",
+        "lhs",
+        "rhs",
+        "start",
+        "step",
+        "stop",
+        "t",
+        "true_value",
+        "value",
+        "x",
+        "y",
+    ]
+)
+# Stand-ins for the arguments on which no error depends.
+_HARMLESS = {"name": "unknown", "scope": "global", "thread": "threadIdx.x", "align": 0, "offset_factor": 0}
 
 
 class KernelEvaluator(Evaluator):
     builtins = WORDS
     # Dumps write a parameter of one element as `A` for `A[0]`. These are the loads that such names stand for.
     scalar_parameters: frozenset[tir.Load] = frozenset()
+
+    size_dtype = "int32"
+
+    def stand_in(self, parameter: str, value: Any) -> Any:
+        if parameter in _TAKE_SCALARS:
+            return self.sizes_in(value)
+        if parameter == "dtype":
+            self.doubt = DTYPE_IN_DOUBT
+            return "float32"
+        if parameter == "strides" and type(value) is Unknown:
+            return None
+        if parameter in ("shape", "strides"):
+            return self.shape(value)
+        return _HARMLESS[parameter] if parameter in _HARMLESS else super().stand_in(parameter, value)
 
     def builtin(self, name: str) -> Any:
         name = spellings.KERNEL_NAMES.get(name, name)
@@ -53,8 +97,12 @@ class KernelEvaluator(Evaluator):
         return Metadata() if name == "metadata" else super().undefined(name, node)
 
     def member(self, base: Any, name: str) -> Any:
+        if self.doubt and name in ("dtype", "ty"):
+            return self.unknown()
         if isinstance(base, tir.Buffer):
             if name in _BUFFER_FIELDS:
+                if self.context.missing and name != "data":
+                    self.doubt = max(self.doubt, IN_DOUBT)
                 return _BUFFER_FIELDS[name](base)
             if name in memory.METHODS:
                 return _bound(memory.METHODS[name], base)
@@ -73,14 +121,19 @@ class KernelEvaluator(Evaluator):
 
     def call(self, node: s.Call) -> Any:
         callee = self.value(node.callee)
+        if self.context.leans_on_python and type(callee) in (Macro, Unknown):
+            return self.call_python(callee, node)
         if type(callee) is Builtin and callee in _TAKE_REGIONS:
             return self.invoke(callee, self._regions(node.items), {}, node)
         if callee in _TAKE_A_REGION_FIRST and node.items and type(node.items[0]) is s.Subscript:
             args, keywords = self.arguments(node.items[1:])
-            return self.invoke(callee, self._regions(node.items[:1]) + args, keywords, node)
+            regions = self._regions(node.items[:1])
+            return self.invoke(callee, [*regions, *args], keywords, node) if regions else self.unknown()
         if callee is _LET:
             return self._let_in(node)
         args, keywords = self.arguments(node.items)
+        if self.context.leans_on_python:
+            self.lack_helpers((args, keywords), node)
         if self.scalar_parameters:
             args = self._with_buffers(callee, args)
         if isinstance(callee, GlobalVar) and not keywords:
@@ -159,25 +212,32 @@ class KernelEvaluator(Evaluator):
                     value = self.value(item.value if type(item) is s.Starred else item)
                     found += map(_as_region, value if isinstance(value, tuple | list) else [value])
             except Error as error:
-                raise error.at(self.span(item)) from None
+                if not self.is_excused(error):
+                    raise error.at(self.span(item)) from None
         return found
 
     def indices(self, node: s.Subscript) -> list[Any]:
         index = node.subscript
         parts = index.items if type(index) is s.Display else [index]
-        if self.context.mentions is None and self._looked_up is None:
+        if self.context.mentions is None and self._looked_up is None and not self.context.missing:
             # Nearly every index is a plain variable.
             known = self.names.get
             found = [known(part.text) if type(part) is Token else None for part in parts]
             if all(type(item) is SymVar for item in found):
                 return found
-        found = list(self._indices(parts))
-        return list(found[0]) if len(found) == 1 and isinstance(found[0], tuple | list) else found
+        found = self._indices(parts)
+        if len(found) == 1 and type(found[0]) is Unknown and type(index) is not s.Display:
+            raise fault("bad-index", "an unknown index may be a tuple of any length")
+        found = list(found[0]) if len(found) == 1 and isinstance(found[0], tuple | list) else found
+        return self.shape(found) if self.doubt else found
 
     def subscript(self, node: s.Subscript) -> Any:
         base = self.value(node.base)
         if type(base) is tir.Buffer:
-            return buffers.load(base, self.indices(node))
+            doubt = self.doubt
+            load = buffers.load(base, self.indices(node))
+            self.doubt = doubt  # An element's dtype does not depend on its indices.
+            return load
         parts = node.subscript.items if type(node.subscript) is s.Display else None
         index = self._index(node.subscript) if parts is None else tuple(self._indices(parts))
         if isinstance(base, LetType):
@@ -195,6 +255,8 @@ class KernelEvaluator(Evaluator):
         return self.index(base, index, node)
 
     def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
+        if self.is_python:
+            return arithmetic.binary(op, left, right)
         if isinstance(left, PrimExpr):
             if op in _LOGICAL or (op in scalar.COMPARISONS and isinstance(right, int | float)):
                 return _as_written(op, left, right)
@@ -202,8 +264,6 @@ class KernelEvaluator(Evaluator):
                 return scalar.apply(op, left, right)
         elif isinstance(right, PrimExpr) and (op in _LOGICAL or op in scalar.COMPARISONS):
             return _as_written(op, left, right)
-        if op in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
-            return (left == right) == (op == "==")
         return arithmetic.binary(op, left, right)
 
     def prefix(self, op: str, operand: Any, node: s.Unary) -> Any:

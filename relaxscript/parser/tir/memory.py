@@ -71,7 +71,9 @@ def buffer_type(
 
 
 def _described(reader: KernelReader, args: Any, keywords: dict[str, Any]) -> BufferType:
-    found: BufferType = reader.invoke(WORDS["T.Buffer"], list(args), keywords, reader.current)
+    found = reader.invoke(WORDS["T.Buffer"], list(args), keywords, reader.current)
+    if not isinstance(found, BufferType):
+        raise expected("a buffer's type", found)
     return found
 
 

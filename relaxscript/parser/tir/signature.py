@@ -14,7 +14,8 @@ from relaxscript.ir.arith.indices import is_constant
 from relaxscript.ir.buffers import index_dtype
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
-from relaxscript.parser.relax.functions import callee_name, decorator_options
+from relaxscript.parser.relax.functions import decorator_options, require_plain
+from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import POISON, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s
@@ -38,6 +39,7 @@ class SignatureReader(KernelEvaluator):
         self.described: dict[tir.Buffer, s.Expression] = {}
         # The current statement's assignment targets, in reverse. Each new variable pops one as its name.
         self.targets: list[s.Expression] = []
+        self.targets_source = self.source
         # Dimensions that the signature used before the body declared them, as in `n = T.int64()`.
         self._dimensions: dict[str, SymVar] = {}
 
@@ -56,6 +58,10 @@ class SignatureReader(KernelEvaluator):
                 self._parameter(param, seen)
                 continue
             except Error as error:
+                if self.is_excused(error):
+                    self.builder.parameter(tir.Pointer(param.name.text, span=self.span(param.name)))
+                    self.scope.define(param.name.text, self.unknown(param.name.text))
+                    continue
                 self.context.errors += error.at(self.span(param.annotation or param.name)).diagnostics
             except Poisoned:
                 pass
@@ -82,7 +88,8 @@ class SignatureReader(KernelEvaluator):
                 yield from self._landmarks(node.otherwise.body)
 
     def _parameter(self, param: s.Parameter, seen: set[str]) -> None:
-        name, span = self.target_name(param.name), self.span(param.name)
+        require_plain(self, param)
+        name, span, self.doubt = self.target_name(param.name), self.span(param.name), 0
         if name in seen:
             raise fault("duplicate-name", f"the parameter `{name}` is repeated", span)
         seen.add(name)
@@ -118,11 +125,12 @@ class SignatureReader(KernelEvaluator):
     def expect_names(self, target: s.Expression | None) -> None:
         """Name the variables that are created next after the names in this assignment target."""
         self.targets = target.items[::-1] if type(target) is s.Display else [target] if target else []
+        self.targets_source = self.source
 
     def next_name(self) -> tuple[str, Span | None]:
         target = self.targets.pop() if self.targets else None
         if type(target) is Token and target.type == "NAME":
-            return target.text, Span(self.source, target.start, target.end)
+            return target.text, Span(self.targets_source, target.start, target.end)
         return "v", self.span(self.current)
 
     def meaning(self, name: str) -> Any:
@@ -191,7 +199,11 @@ class SignatureReader(KernelEvaluator):
     def undefined(self, name: str, node: Token) -> Any:
         """Dumps quote a dimension only where it first appears, or leave it to the body to declare."""
         head = self.source.text[self.definition.start : min(node.start, self.definition.end)]
-        in_signature = node.start < self.definition.end and not self._in_string and node.text == name
+        in_signature = (
+            self.definition.start < node.start < self.definition.end
+            and not self._in_string
+            and node.text == name
+        )
         if not (in_signature and (name in self._declared_dtypes or f'"{name}"' in head)):
             return super().undefined(name, node)
         self._new_dimension(name, self.span(node))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,10 @@ from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
-from relaxscript.parser.relax.functions import callee_name, docstring, header_comments
+from relaxscript.parser.python import macros
+from relaxscript.parser.python.unknowns import Unknown
+from relaxscript.parser.relax.functions import docstring, header_comments
+from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scalar_builtins import as_dtype
 from relaxscript.parser.scope import MetaValue, Poisoned
 from relaxscript.parser.syntax import tree as s
@@ -33,6 +37,9 @@ class KernelReader(SignatureReader):
         # A string written as a statement becomes a comment, which is held here for the next statement.
         self._waiting: Comments | None = None
         self._kept: dict[str | int, Comments] = {}
+        # As in TVM, the blocks of a macro's second expansion end in `_1`, and so on.
+        self.block_suffix = ""
+        self._expansions: Counter[macros.Macro] = Counter()
 
     def kernel(self) -> tir.PrimFunc:
         node = self.definition
@@ -45,6 +52,8 @@ class KernelReader(SignatureReader):
             raise Poisoned
         for var in self.symbols.values():
             self.builder.declare(var)
+        if self.context.missing:
+            self.builder.assume_bound()
         name, attrs = self.target_name(node.name), self.builder.attrs
         if attrs.get("global_symbol") == name and not private:
             del attrs["global_symbol"]
@@ -66,6 +75,36 @@ class KernelReader(SignatureReader):
             if self.failed:
                 raise Poisoned from None
             raise
+
+    def macro_body(self, macro: macros.Macro) -> Any:
+        if macro.decorator == "R.macro":
+            return super().macro_body(macro)
+        outer = self.block_suffix, self.targets, self.targets_source
+        self.block_suffix = f"_{self._expansions[macro]}" if self._expansions[macro] else ""
+        self._expansions[macro] += 1
+        body = macro.definition.body
+        self._statements(body[bool(docstring(self, body)) :])
+        self.block_suffix, self.targets, self.targets_source = outer
+        return None
+
+    def _definition(self, node: s.Definition) -> None:
+        if not (node.decorators and macros.is_macro(self, node)):
+            raise fault(
+                "unsupported", "a function inside a kernel must be decorated with @T.inline or @T.macro"
+            )
+        self.define(node.name, macros.define(self, node))
+
+    def _header(self, read: Callable[[Any], object], node: Any, target: s.Expression | None) -> bool:
+        """Read the first line of a block, and tell whether unknown values kept it from being read."""
+        try:
+            read(node)
+        except Error as error:
+            if not self.is_excused(error):
+                raise
+            if target is not None:
+                macros.assign(self, target, Unknown())
+            return True
+        return False
 
     def place(self) -> Place:
         """The current statement's span and comments. The comments are taken, so a second call gets none."""
@@ -131,14 +170,15 @@ class KernelReader(SignatureReader):
 
     def _loop(self, node: s.Loop) -> None:
         with self.scope.nested(), self.builder.nest():
-            if node.target is None:
-                self.builder.while_(self.value(node.value), self.place())
-            else:
-                self._start_loops(node.target, node.value)
+            if self._header(self._start_loops, node, node.target):
+                self.builder.while_(True)
             self._body(node.body)
 
-    def _start_loops(self, target: s.Expression, over: s.Expression) -> None:
+    def _start_loops(self, node: s.Loop) -> None:
+        target, over = node.target, node.value
         loops = self.value(over)
+        if target is None:
+            return self.builder.while_(loops, self.place())
         if not isinstance(loops, Loops):
             message = f"expected range, T.grid, T.serial or another kind of loop, found {describe(loops)}"
             raise fault("type-mismatch", message, self.span(over))
@@ -154,27 +194,46 @@ class KernelReader(SignatureReader):
                 raise error.at(self.span(over)) from None
             place = place[0], None
         lone = len(variables) == 1 and type(target) is not s.Display
-        self._unpack(target, variables[0] if lone else variables, self.define)
+        return self._unpack(target, variables[0] if lone else variables, self.define)
 
     def _with(self, node: s.With) -> None:
         with self.scope.nested(), self.builder.nest():
+            is_unknown = False
             for item in node.items:
                 self.expect_names(item.name)
                 value = self.value(item.value)
-                if not self._opens_scope(item.value):
+                is_unknown |= type(value) is Unknown
+                if not (self._opens_scope(item.value) or type(value) is Unknown):
                     message = "expected T.sblock(...), T.init(), T.attr(...) or T.launch_thread(...)"
                     raise fault("misplaced", message, self.span(item.value))
                 if item.name:
-                    self.define(item.name, value)
-            self._body(node.body)
+                    macros.assign(self, item.name, value)
+            if is_unknown:
+                self._perhaps(node.body)
+            else:
+                self._body(node.body)
+
+    def _perhaps(self, *blocks: list[s.Statement]) -> None:
+        """Check blocks of which unknown values decide whether, or where, they stand."""
+        names: list[str] = []
+        for block in blocks:
+            with self.unknown_path(), self.scope.nested() as defined, self.builder.nest():
+                self._statements(block)
+            names += defined
+        for name in names:
+            self.scope.define(name, Unknown(name))
 
     def _if(self, node: s.If) -> None:
         condition, otherwise = self.value(node.condition), node.otherwise
         if isinstance(condition, bool):
             self._statements(node.body if condition else otherwise.body if otherwise else [])
             return
+        if type(condition) is Unknown:
+            self._perhaps(node.body, otherwise.body if otherwise else [])
+            return
         with self.scope.nested(), self.builder.nest():
-            self.builder.if_(condition, self.place())
+            if self._header(lambda test: self.builder.if_(test, self.place()), condition, None):
+                self.builder.if_(True)
             self._body(node.body)
         if otherwise:
             with self.scope.nested(), self.builder.nest():
@@ -198,6 +257,8 @@ class KernelReader(SignatureReader):
     def _store(self, target: s.Subscript, value: Any) -> None:
         buffer = self.value(target.base)
         try:
+            if type(buffer) is Unknown:
+                self.indices(target)
             if type(buffer) is not tir.Buffer:
                 raise fault("type-mismatch", f"expected a buffer to store in, found {describe(buffer)}")
             indices = buffers.checked_indices(buffer, self.indices(target))[0]
@@ -235,15 +296,9 @@ class KernelReader(SignatureReader):
             return bind(target, value)
         if isinstance(value, MetaValue) and isinstance(value.value, tuple | list):
             value = [MetaValue(part) for part in value.value]
-        parts, items = list(value) if isinstance(value, tuple | list) else None, target.items
-        star = next((index for index, item in enumerate(items) if type(item) is s.Starred), None)
-        if parts is not None and star is not None and len(parts) >= len(items) - 1:
-            end = len(parts) - (len(items) - star - 1)
-            parts[star:end] = [parts[star:end]]
-        if parts is None or len(parts) != len(items):
-            found = describe(value) if parts is None else len(parts)
-            raise fault("unpack-mismatch", f"expected {len(items)} values, found {found}", self.span(target))
-        for item, part in zip(items, parts, strict=True):
+        if isinstance(value, MetaValue) and type(value.value) is Unknown:
+            value = value.value
+        for item, part in zip(target.items, macros.unpacked(self, target, value), strict=True):
             self._unpack(item.value if type(item) is s.Starred else item, part, bind)
         return None
 
@@ -282,7 +337,8 @@ class KernelReader(SignatureReader):
     def _is_new(self, value: Any) -> bool:
         """Whether the current statement created this variable, rather than referring to an earlier one."""
         var = value.buffer if isinstance(value, tir.Load) else value
-        return var is not None and var.span is not None and var.span.start >= self.statement.start
+        span = None if var is None else var.span
+        return span is not None and self.statement.start <= span.start <= self.statement.end
 
     def let(self, value: Any, written: Any) -> SymVar | tir.Pointer:
         name, span = self.next_name()
@@ -326,4 +382,5 @@ class KernelReader(SignatureReader):
 _READERS: dict[type, str] = {
     s.Assign: "_assign", s.AugmentedAssign: "_augmented", s.Simple: "_simple",
     s.Loop: "_loop", s.With: "_with", s.If: "_if", s.Declaration: "_declaration",
+    s.Definition: "_definition",
 }  # fmt: skip
