@@ -6,9 +6,9 @@ views share it. While `records` is empty, which is nearly always, nothing else h
 """
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,38 +48,46 @@ class Holes(NamedTuple):
     new: bool = False
 
 
-@dataclass(slots=True)
-class _Record:
-    """The state of one owner's memory. Offsets are in bytes."""
+class _Record(weakref.ref[Array]):
+    """The state of the memory that an array owns, for as long as that array lives. Offsets are in bytes."""
 
-    owner: Callable[[], Array | None]
-    # None if every byte is defined.
-    origin: Callable[[int], Origin] | None = None
-    # None if every byte is alike.
-    mask: Array | None = None
-    new: bool = False
-    # For a tensor in a storage: its offset and its allocation, and the live tensors of that storage.
-    start: int = 0
-    span: Span | None = None
-    neighbours: "weakref.WeakValueDictionary[int, Array] | None" = field(default=None, repr=False)
+    __slots__ = ("key", "mask", "neighbours", "new", "origin", "span", "start")
+
+    def __new__(cls, owner: Array) -> "_Record":
+        return super().__new__(cls, owner, _Record.drop)
+
+    def __init__(self, owner: Array) -> None:
+        self.key = id(owner)
+        # None if every byte is defined.
+        self.origin: Callable[[int], Origin] | None = None
+        # None if every byte is alike.
+        self.mask: Array | None = None
+        self.new = False
+        # For a tensor in a storage: the live tensors of that storage, its offset, and its allocation.
+        self.neighbours: Neighbours | None = None
+        self.start, self.span = 0, running.get()
+        records[self.key] = self
+
+    def drop(self) -> None:
+        # The interpreter may be shutting down, with this module's globals gone.
+        if records:
+            records.pop(self.key, None)
+        if self.neighbours:
+            self.neighbours.pop(self.key, None)
 
 
-# By the id of the array that owns the memory.
+# Both are by the id of the array that owns the memory.
+Neighbours = dict[int, _Record]
 records: dict[int, _Record] = {}
 
 
 def _owner(array: Array) -> Array:
-    owner = base = array
-    while (base := getattr(base, "base", None)) is not None:  # type: ignore[assignment]
+    owner: Array = array
+    base: Any = array.base
+    while base is not None:
         owner = base if isinstance(base, np.ndarray) else owner
+        base = getattr(base, "base", None)
     return owner
-
-
-def _record(owner: Array) -> _Record:
-    key = id(owner)
-    if key not in records:
-        records[key] = _Record(weakref.ref(owner, lambda _, drop=records.pop: drop(key, None)))  # type: ignore[misc]
-    return records[key]
 
 
 def overlay(marks: Array, unit: int, owner: Array, array: Array) -> Array:
@@ -118,8 +126,20 @@ def first(mask: Array) -> Element:
     return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
 
 
+def wholly_undefined(args: Sequence[Array]) -> tuple[int, ...] | None:
+    """The positions of the arrays with no defined element. None if some may have both kinds."""
+    positions: tuple[int, ...] = ()
+    for position, array in enumerate(args):
+        record = records.get(id(array if array.base is None else _owner(array)))
+        if record is not None and record.origin:
+            if record.mask is not None:
+                return None
+            positions += (position,) * bool(array.size)
+    return positions
+
+
 def holes_in(array: Array) -> Holes | None:
-    owner = array if array.base is None else _owner(array)
+    owner = _owner(array)
     record = records.get(id(owner))
     if record is None or (origin := record.origin) is None or not array.size:
         return None
@@ -140,72 +160,83 @@ def holes_in(array: Array) -> Holes | None:
 
 def mark(array: Array, holes: Holes | None) -> None:
     """Say which elements of an array are undefined from now on."""
-    owner = array if array.base is None else _owner(array)
-    if not array.size or (holes is None and id(owner) not in records):
+    owner = _owner(array)
+    record = records.get(id(owner))
+    if not array.size or (holes is None and record is None):
         return
-    record = _record(owner)
-    whole = array.nbytes == owner.nbytes and (array is owner or array.flags.forc)
-    earlier = None if whole else record.origin
+    record = _Record(owner) if record is None else record
+    whole = array is owner or (array.nbytes == owner.nbytes and array.flags.forc)
+    earlier, marks = None if whole else record.origin, None
     if not whole or (holes and holes.mask is not None):
         # Holes that were found earlier may still refer to the old mask.
         marks = record.mask.copy() if record.mask is not None else np.full(owner.nbytes, bool(earlier))
-        overlay(marks, 1, owner, array)[...] = (
-            holes is not None if holes is None or holes.mask is None else holes.mask[..., None]
-        )
-        record.mask = marks
-    else:
-        record.mask = None
-    record.origin, record.new = earlier, (record.new or not earlier) and (holes.new if holes else True)
+        inside = holes is not None if holes is None or holes.mask is None else holes.mask[..., None]
+        overlay(marks, 1, owner, array)[...] = inside
+    if marks is not None and not marks.any():
+        holes = earlier = marks = None
+    record.mask, record.origin = marks, earlier
+    record.new = (record.new or not earlier) and (holes is None or holes.new)
     if holes:
-        place, explain = placement(array, owner), holes.origin
+        record.origin = partial(_origin_at, placement(array, owner), holes.origin, earlier)
+    elif earlier is None and record.neighbours is None:
+        record.drop()
 
-        def origin(offset: int) -> Origin:
-            element = place.element(offset)
-            return earlier(offset) if element is None and earlier else explain(element or ())
 
-        record.origin = origin
-    elif earlier is None or (record.mask is not None and not record.mask.any()):
-        record.origin = record.mask = None
-        if record.neighbours is None:
-            del records[id(owner)]
+def _origin_at(
+    place: _Placement,
+    origin: Callable[[Element], Origin],
+    earlier: Callable[[int], Origin] | None,
+    offset: int,
+) -> Origin:
+    element = place.element(offset)
+    return earlier(offset) if element is None and earlier else origin(element or ())
 
 
 def name_of(buffer: str, element: Element) -> str:
     return f"`{buffer}[{', '.join(map(str, element)) or '()'}]`"
 
 
+def _never_written(span: Span | None, _: Any) -> Origin:
+    return Origin("nothing writes to this tensor", span)
+
+
 def new_memory() -> Holes:
-    """The holes of a tensor that the running call or allocation has just made."""
-    span = running.get()
-    return Holes(
-        None, lambda element: Origin(f"nothing writes element {list(element)} of this tensor", span), True
-    )
+    """The holes of an output that the running call has just made."""
+    return Holes(None, partial(_never_written, running.get()), True)
 
 
-def put_in_storage(array: Array, neighbours: "weakref.WeakValueDictionary[int, Array]", start: int) -> None:
-    """Note that a new tensor lies in a storage, from that byte on."""
-    record = _record(array)
-    record.start, record.span, record.neighbours = start, running.get(), neighbours
-    neighbours[id(array)] = array
+def allocated(array: Array, neighbours: Neighbours | None = None, start: int = 0) -> Array:
+    """Mark a new array as undefined. It may lie in a storage with other tensors, from byte `start` on."""
+    record = _Record(array)
+    record.origin, record.new = partial(_never_written, record.span), True
+    if neighbours is not None:
+        record.neighbours, record.start = neighbours, start
+        neighbours[record.key] = record
+    return array
 
 
 def overwrite(array: Array) -> None:
     """The array is about to be written, which destroys other tensors on the same bytes of its storage."""
-    owner = array if array.base is None else _owner(array)
+    owner = _owner(array)
     record = records.get(id(owner))
     if record is None or record.neighbours is None or len(record.neighbours) < 2:
         return
     low, high = (end - owner.ctypes.data + record.start for end in np.lib.array_utils.byte_bounds(array))
     for other in list(record.neighbours.values()):
-        victim = records.get(id(other))
-        if victim and other is not owner and victim.start < high and low < victim.start + other.nbytes:
-            origin = Origin(
-                "this call overwrites a tensor that is still in use, since the two share a storage",
-                running.get(),
-                ((victim.span, "the tensor that is lost"), (record.span, "the tensor that is written")),
-            )
-            lost = other.reshape(-1).view(np.uint8)[max(low - victim.start, 0) : high - victim.start]
-            mark(lost, Holes(None, lambda _, origin=origin: origin))  # type: ignore[misc]
+        victim = other()
+        if (
+            victim is not None
+            and other is not record
+            and other.start < high
+            and low < other.start + victim.nbytes
+        ):
+            lost = victim.reshape(-1).view(np.uint8)[max(low - other.start, 0) : high - other.start]
+            mark(lost, Holes(None, partial(_overwritten, running.get(), other.span, record.span)))
+
+
+def _overwritten(call: Span | None, lost: Span | None, written: Span | None, _: Element) -> Origin:
+    message = "this call overwrites a tensor that is still in use, since the two share a storage"
+    return Origin(message, call, ((lost, "the tensor that is lost"), (written, "the tensor that is written")))
 
 
 def arrays_in(value: Any) -> Iterator[Array]:
@@ -236,4 +267,5 @@ def pass_to_host(args: tuple[Any, ...], function: str) -> None:
 def forget(value: Any) -> None:
     """These arrays are the caller's from now on, and whatever the caller passes is defined."""
     for array in arrays_in(value):
-        records.pop(id(_owner(array)), None)
+        if (record := records.get(id(_owner(array)))) is not None:
+            record.drop()

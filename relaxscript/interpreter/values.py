@@ -186,6 +186,7 @@ def require_room(size: int, what: str = "this value") -> None:
         raise fault("out-of-memory", message)
 
 
+@lru_cache(maxsize=4096)
 def byte_size(shape: tuple[Any, ...], dtype: str) -> int:
     if any(size < 0 for size in shape):
         raise fault("shape-mismatch", f"expected dimensions of 0 or more, found the shape {shape}")

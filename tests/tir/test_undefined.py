@@ -317,7 +317,10 @@ IN_PROGRAMS = {
     "a print": ([SHORT, "R.print(y)", "return x"], "B", NEVER_WRITES + "element [6] of what is printed"),
     "a tensor that is only allocated": (
         [STORAGE, tensor("a"), "return a"],
-        *("R.memory.alloc_tensor", "nothing writes element [0] of this tensor"),
+        *(
+            "R.memory.alloc_tensor",
+            "nothing writes to this tensor, and the undefined value reaches element [0]",
+        ),
     ),
     "a lost call": (
         [STORAGE, tensor("a"), tensor("b", 32), "Module.copy(a, b)", "return b"],

@@ -6,7 +6,6 @@ program can see that tensors share bytes, and each simply has memory of its own.
 
 import math
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,7 +19,7 @@ class Storage:
     def __init__(self, size: int) -> None:
         values.require_room(values.byte_size((size,), "uint8"))
         self.size = size
-        self.tensors: WeakValueDictionary[int, Array] = WeakValueDictionary()
+        self.tensors: undefined.Neighbours = {}
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -49,12 +48,6 @@ def _require_inside(available: int, offset: Any, shape: tuple[int, ...], dtype: 
     return size
 
 
-def _new_tensor(shape: tuple[int, ...], dtype: str) -> Array:
-    tensor = values.allocate(shape, dtype)
-    undefined.mark(tensor, undefined.new_memory())
-    return tensor
-
-
 kernel("null_value")(lambda: None)
 kernel("builtin.stop_lift_params", "memory.ensure_zero_offset")(lambda data: data)
 # The machine drops each value after its last use anyway.
@@ -63,7 +56,7 @@ kernel("memory.kill_storage", "memory.kill_tensor", "vm.kill_object")(lambda val
 
 @kernel("builtin.alloc_tensor", tracks_holes=True)
 def builtin_alloc_tensor(shape: tuple[int, ...], dtype: Any, device: int, scope: Any) -> Array:
-    return _new_tensor(shape, _dtype(dtype))
+    return undefined.allocated(values.allocate(shape, _dtype(dtype)))
 
 
 @kernel("memory.alloc_storage")
@@ -82,10 +75,9 @@ def alloc_tensor(storage: Any, offset: int, shape: Any, dtype: Any, device: int)
         raise fault(
             "type-mismatch", f"expected storage, found {values.describe(values.abstract_value(storage))}"
         )
-    _require_inside(storage.size, offset, _shape(shape), _dtype(dtype))
-    tensor = _new_tensor(_shape(shape), dtype)
-    undefined.put_in_storage(tensor, storage.tensors, offset)
-    return tensor
+    shape = _shape(shape)
+    _require_inside(storage.size, offset, shape, _dtype(dtype))
+    return undefined.allocated(values.allocate(shape, dtype), storage.tensors, offset)
 
 
 @kernel("memory.view")

@@ -25,7 +25,8 @@ from relaxscript.ir.traversal import walk
 _T = TypeVar("_T")
 _PLANS = 256
 _layout = attrgetter("shape", "dtype", "flags.num")
-Runner = Callable[[Sequence[Any], int], Any]
+# What runs a call, given its arguments and how many are new outputs; and the positions that it may write.
+Runner = tuple[Callable[[Sequence[Any], int], Any], list[int]]
 
 
 class Plan(NamedTuple):
@@ -73,7 +74,10 @@ class Kernel:
             runner = self._runners.get(tuple(map(_layout, args)))
         except AttributeError:
             runner = None
-        return (runner or self._runner(args))(args, outputs)
+        run, changed = runner or self._runner(args)
+        for position in changed if undefined.records else ():
+            undefined.overwrite(args[position])
+        return run(args, outputs)
 
     def _runner(self, args: Sequence[Any]) -> Runner:
         function = self._function
@@ -104,12 +108,12 @@ class Kernel:
                 raise fault("bad-argument", message, param.span or self._function.span)
         pairs = [(a, b) for a in plan.changed for b in arrays if a != b]
         if len(arrays) < len(args) or not all(arg.flags.c_contiguous and arg.flags.aligned for arg in args):
-            return lambda args, outputs: self._run(args, outputs, pairs, plan)
+            return lambda args, outputs: self._run(args, outputs, pairs, plan), plan.changed
         step, memories, outcomes = plan.step, plan.memories, plan.sanitizer.outcomes
         # Two arrays that each own their memory overlap only if they are one.
         doubtful = [(a, b) for a, b in pairs if not (args[a].flags.owndata and args[b].flags.owndata)]
-        # The numbers of new outputs with which the kernel is known to leave nothing undefined.
-        safe: set[int] = set()
+        # The new outputs and the undefined arguments with which it is known to leave nothing undefined.
+        safe: set[tuple[int, tuple[int, ...] | None]] = set()
 
         def run(args: Sequence[Any], outputs: int) -> Any:
             for a, b in pairs:
@@ -118,17 +122,24 @@ class Kernel:
             for a, b in doubtful:
                 if np.may_share_memory(args[a], args[b]):
                     return self._run(args, outputs, pairs, plan)
-            if outputs in safe and not undefined.records:
-                return schedule.run(step, dict(zip(memories, args)))  # noqa: B905 (the keyword is slow)
-            new = range(len(args) - outputs, len(args))
-            if outcomes.get(frozenset(new)) is CLEAN and set(new).issubset(plan.changed):
-                safe.add(outputs)
-            frame = dict(zip(memories, args, strict=True))
-            return self._checked(
-                plan, Invocation(frame, dict(enumerate(args)), _holes(plan, args, outputs), outputs), args
-            )
+            blank = undefined.wholly_undefined(args) if undefined.records else ()
+            frame = dict(zip(memories, args))  # noqa: B905 (the keyword costs more than the rest)
+            if (outputs, blank) in safe:
+                result = schedule.run(step, frame)
+                for position in plan.changed if undefined.records else ():
+                    undefined.mark(args[position], None)
+                return result
+            call = Invocation(frame, dict(enumerate(args)), _holes(args, outputs), outputs)
+            result = self._checked(plan, call, args)
+            if (
+                blank is not None
+                and outcomes.get(frozenset(call.holes)) is CLEAN
+                and call.holes.keys() <= set(plan.changed)
+            ):
+                safe.add((outputs, blank))
+            return result
 
-        return run
+        return run, plan.changed
 
     def _run(self, args: Sequence[Any], outputs: int, pairs: list[tuple[int, int]], plan: Plan) -> Any:
         """For any arguments. An array that is not compact, or overlaps another, is copied in and back."""
@@ -152,7 +163,7 @@ class Kernel:
             else:
                 require_room(arg.nbytes)
                 frame[memory] = arrays[position] = arg.copy()
-        result = self._checked(plan, Invocation(frame, arrays, _holes(plan, args, outputs), outputs), args)
+        result = self._checked(plan, Invocation(frame, arrays, _holes(args, outputs), outputs), args)
         for position in plan.changed:
             if arrays[position] is not args[position] and args[position].flags.writeable:
                 args[position][...] = arrays[position]
@@ -217,12 +228,10 @@ class Kernel:
             raise fault("limit", f"calls of `{self._function.name}` nest too deeply") from None
 
 
-def _holes(plan: Plan, args: Sequence[Any], outputs: int) -> dict[int, Holes]:
-    """The undefined elements of each argument, as the kernel is about to write to some of them."""
+def _holes(args: Sequence[Any], outputs: int) -> dict[int, Holes]:
+    """The undefined elements of each argument that has some."""
     holes = dict.fromkeys(range(len(args) - outputs, len(args)), undefined.new_memory()) if outputs else {}
     if undefined.records:
-        for position in plan.changed:
-            undefined.overwrite(args[position])
         for position, arg in enumerate(args):
             if isinstance(arg, np.ndarray) and (found := undefined.holes_in(arg)):
                 holes[position] = found

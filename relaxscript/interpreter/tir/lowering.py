@@ -134,10 +134,13 @@ class Lowering(Calls):
     @contextmanager
     def _iterations(self, count: Term, node: tir.For | tir.Launch) -> Iterator[Term]:
         """Inside a loop that runs `count` times. It gives the number of the iteration."""
-        with self._launching() if role_of(node.thread) and not self._launch else ExitStack():
-            loop, count = self._new_loop(count, node)
-            with self._jumping(node.body, loop, apply("<", variable(loop), count)):
-                yield variable(loop)
+        if role_of(node.thread) and not self._launch:
+            with self._launching(), self._iterations(count, node) as index:
+                yield index
+            return
+        loop, count = self._new_loop(count, node)
+        with self._jumping(node.body, loop, apply("<", variable(loop), count)):
+            yield variable(loop)
 
     @contextmanager
     def _launching(self) -> Iterator[None]:
