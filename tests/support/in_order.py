@@ -22,6 +22,10 @@ class UndefinedUse(Exception):
     """An undefined value reached an index, a condition or a result."""
 
 
+class Conflict(Exception):
+    """Two iterations of a parallel loop use one element, and one of them writes it."""
+
+
 class Inexact(Exception):
     """A float grew so large that the order of a sum would show."""
 
@@ -70,12 +74,24 @@ class Thread:
     def __init__(self, env):
         self.env = env
 
+    def note(self, array, index, writes):
+        """Inside a parallel loop, raise if another iteration has used the element, and one of the two writes."""
+        if parallel := self.env.get("parallel"):
+            var, users = parallel
+            # Holding the array keeps its id from being used again.
+            _, earlier = users.setdefault((id(array), index), (array, set()))
+            if any(other != self.env[var] and (writes or wrote) for other, wrote in earlier):
+                raise Conflict
+            earlier.add((self.env[var], writes))
+
     def read(self, buffer, index):
         array, unwritten = self.env[buffer]
+        self.note(array, index, False)
         return UNDEFINED if unwritten[index] else array[index].item()
 
     def write(self, buffer, index, value):
         array, unwritten = self.env[buffer]
+        self.note(array, index, True)
         unwritten[index] = value is UNDEFINED
         array[index] = value or 0
 
@@ -112,7 +128,7 @@ class Thread:
                 return not first
             case "Cast":
                 return _as(first, expr.dtype)
-        second = self.evaluate(expr.args[1])
+        second = (self.needed if expr.op in ("//", "%", "/", "truncmod") else self.evaluate)(expr.args[1])
         if first is UNDEFINED or second is UNDEFINED:
             return UNDEFINED
         try:
@@ -132,8 +148,13 @@ class Thread:
         start = self.needed(node.start)
         if node.thread == "blockIdx.x":
             run_blocks(node, self.env)
-        else:
-            yield from self.iterate(range(start, start + self.needed(node.extent)), node.var, node.body)
+            return
+        values = range(start, start + self.needed(node.extent))
+        if node.kind == "parallel":
+            self.env["parallel"] = node.var, {}
+        yield from self.iterate(values, node.var, node.body)
+        if node.kind == "parallel":
+            del self.env["parallel"]
 
     def allocate(self, buffer):
         shape = [self.evaluate(size) for size in buffer.shape]

@@ -4,10 +4,12 @@ RELAXSCRIPT_NESTS=20000 runs that many.
 """
 
 import os
+import random
+import re
 
 import numpy as np
 import pytest
-from support.in_order import Fault, Inexact, UndefinedUse, run_in_order
+from support.in_order import Conflict, Fault, Inexact, UndefinedUse, run_in_order
 from support.loop_nests import RANKS, SIZE, Nests
 
 import relaxscript as rx
@@ -53,6 +55,36 @@ def check(seed):
     for name, got, want in zip(RANKS, found, expected, strict=False):
         np.testing.assert_array_equal(got, want, f"`{name}` with seed {seed} in\n{text}")
     return True
+
+
+def check_parallel(seed):
+    """Make one loop parallel. It gives whether a race was reported."""
+    nests = Nests(seed)
+    serial = nests.kernel()
+    loop = random.Random(seed).choice(list(re.finditer(r"for \w+ in (range)\(", serial)) or [None])
+    if loop is None or "break" in serial:
+        return False
+    text = f"{serial[: loop.start(1)]}T.parallel{serial[loop.end(1) :]}"
+    # The oracle sees no conflict between arguments that overlap.
+    expected, found, tried = (arguments(seed * 11 + 10, nests.dtype) for _ in range(3))
+    try:
+        run_in_order(rx.parse(serial)["main"], *expected)
+    except (Inexact, Fault, UndefinedUse):
+        return False
+    try:
+        rx.run(rx.parse(text), "main", *found)
+    except rx.Error as error:
+        assert error.diagnostics[0].code == "race", f"seed {seed}:\n{text}"
+        with pytest.raises(Conflict):
+            run_in_order(rx.parse(text)["main"], *tried)
+        return True
+    np.testing.assert_equal(found, expected, f"seed {seed}:\n{text}")
+    return False
+
+
+@pytest.mark.parametrize("first", range(0, COUNT // 2, BATCH))
+def test_a_parallel_loop_gives_the_serial_result_or_has_a_real_race(first):
+    assert 0 < sum(map(check_parallel, range(first, first + BATCH))) < BATCH
 
 
 @pytest.mark.parametrize("first", range(0, COUNT, BATCH))

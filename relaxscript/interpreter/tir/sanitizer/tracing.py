@@ -175,7 +175,10 @@ class Tracer:
             for use, term, guards in _uses(statement, controls):
                 if code := self._shadow(statement, term):
                     report = partial(_report, use, statement.span)
-                    yield observing(statement, (*guards, apply("!=", code, _DEFINED)), report, code)
+                    # What an undefined `T.Select` chooses is undefined, and so uses nothing.
+                    choices = (self._shadow(statement, guard) for guard in guards[len(statement.guards) :])
+                    chosen = [apply("==", choice, _DEFINED) for choice in choices if choice]
+                    yield observing(statement, (*guards, *chosen, apply("!=", code, _DEFINED)), report, code)
             if isinstance(action, Allocate) and action.memory in self.shadows.of:
                 yield from self._allocate(statement, action)
             elif isinstance(action, Store) and action.target.memory in self.shadows.of:
