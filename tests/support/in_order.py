@@ -75,7 +75,7 @@ class Thread:
         self.env = env
 
     def note(self, array, index, writes):
-        """Inside a parallel loop, raise if another iteration has used the element, and one of the two writes."""
+        """In a parallel loop, raise if another iteration has used the element and either writes it."""
         if parallel := self.env.get("parallel"):
             var, users = parallel
             # Holding the array keeps its id from being used again.

@@ -174,6 +174,10 @@ HARMLESS = {
         "for i in T.parallel(16):\n B[i // 2] = T.min(A[i % 8], 1.0)",
         [1] * 8,
     ),
+    "each thread reads back what all wrote": (
+        SHARED + " S[0] = A[2]\n B[t] = S[t // 8] + S[0] * T.float32(t)",
+        [3, 6, 9, 12, 15, 18, 21, 24],
+    ),
     "a race that nothing reads": (SHARED + " S[0] = A[t]\n B[t] = A[t]", X.tolist()),
     "a let before a barrier": (
         SHARED + f" S[t] = A[t]\n {SYNC}\n v: T.let[T.float32] = S[7 - t]\n {SYNC}\n S[t] = v\n B[t] = S[t]",

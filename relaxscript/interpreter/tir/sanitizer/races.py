@@ -134,8 +134,10 @@ class Probes:
 
 
 def _ends(agent: Linear, access: Access) -> list[Term]:
-    """The agent's number. Where all iterations of a loop do the same, the first and last stand for all."""
-    terms = (*access.load.parts, *access.guards, *filter(None, [access.stored]))
+    """The agent's number. Where all iterations of a loop read the same, the first and last stand for all."""
+    if access.stored:
+        return [agent]
+    terms = (*access.load.parts, *access.guards)
     alike = {loop for loop in agent.loops.difference(*(term.loops for term in terms)) if not loop.count}
     if any(memory.name or memory.scope != "global" for term in terms for memory in term.memories):
         # Each iteration may have its own copy of that memory. Only for threads does the term show it.
