@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-from importlib import import_module
 from typing import NamedTuple
 
 from relaxscript import limits, line_ends
@@ -16,7 +14,7 @@ from relaxscript.parser.module import ModuleReader
 from relaxscript.parser.python.unknowns import Missing, known_in_part
 from relaxscript.parser.syntax.lalr import parse_file
 
-__all__ = ["Analysis", "analyse", "load", "parse", "read", "source_of"]
+__all__ = ["Analysis", "analyse", "parse", "read", "source_of"]
 
 _CONFLICT = re.compile(r"^<{7}(?: .*)?$", re.MULTILINE)
 
@@ -87,7 +85,3 @@ def _not_a_script(source: Source) -> Error | None:
     if text.find("<<<<<<<", start, end) >= 0 and (mark := _CONFLICT.search(text, start, end)):
         return fault("merge-conflict", "the file has merge-conflict marks", Span(source, *mark.span()))
     return None
-
-
-def load(path: str | os.PathLike[str]) -> Module:
-    return import_module("relaxscript.sources").load(path)  # type: ignore[no-any-return]

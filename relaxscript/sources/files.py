@@ -191,9 +191,8 @@ class SourceFile:
             return False
         definitions = {script.statement for script in self.scripts}
         *_, root = self.scripts[0].statement.ancestors()
-        if self.kind == "text" and not any(
-            outer.keyword == "def" for d in definitions for outer in d.ancestors()
-        ):
+        in_function = any(outer.keyword == "def" for inner in definitions for outer in inner.ancestors())
+        if self.kind == "text" and not in_function:
             # Only a suffix says that a file is Python. Here a plain definition has lost its decorator.
             definitions = {statement for statement in root.body if statement.name}
         if any(definition.parent is not root for definition in definitions):
