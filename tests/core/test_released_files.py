@@ -37,5 +37,6 @@ def test_stored_constants_keep_their_values():
 @pytest.mark.parametrize(("name", "outputs"), [("loose", 1), ("model", 2)])
 def test_a_recorded_case_replays(name, outputs):
     (path,) = RELEASED.rglob(f"{name}*.npz")
-    verdicts = cases.replay(rx.load(RELEASED / f"{name}.rx"), cases.load(str(path)))
-    assert [verdict.problem for verdict in verdicts] == [None] * outputs
+    case = cases.load(str(path))
+    assert [len(expected.outputs) for _, expected, _ in case.runs] == [outputs]
+    assert cases.replay(rx.load(RELEASED / f"{name}.rx"), case) == []
