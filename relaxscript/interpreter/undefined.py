@@ -258,7 +258,7 @@ def require_defined(value: Any, use: str, span: Span | None) -> None:
 def pass_to_host(args: tuple[Any, ...], function: str) -> None:
     """A host function may read any argument. New tensors are taken to be its outputs, which it fills."""
     for array in arrays_in(args):
-        if (holes := holes_in(array)) and holes.new:
+        if (holes := holes_in(array)) and holes.new and holes.mask is None:
             overwrite(array)
             mark(array, None)
     require_defined(args, f"an argument of {function}", running.get())

@@ -110,6 +110,10 @@ IN_KERNELS = {
         "H[0] = T.float16(1)\nfor i in range(8):\n B[i] = W[0]",
         *("B[i] = W[0]", "`W[0]` is read before"),
     ),
+    "a packed function's input": (
+        SCRATCH + 'T.call_packed("tvm.contrib.sort.sort", S, B, 0, True)',
+        *("S = T.alloc", "element [7] of `S`", "an argument of 'tvm.contrib.sort.sort'"),
+    ),
     "undef": ('for i in range(8):\n B[i] = T.Cast("float32", T.undef())', "B[i] =", "T.undef"),
     "another thread's local memory": (
         'L = T.alloc_buffer((8,), "float32", scope="local")\n' + THREADS + " L[t] = A[t]\n B[t] = L[7 - t]",
@@ -168,6 +172,11 @@ HARMLESS = {
     "a select on data": (
         SCRATCH + "for i in range(8):\n B[i] = T.Select(A[i] < 8.0, S[i], A[0])",
         [1, 2, 3, 4, 5, 6, 7, 1],
+    ),
+    "a packed function's outputs": (
+        'S = T.alloc_buffer((8,), "float32")\nT.call_packed("tvm.contrib.sort.sort", A, S, 0, False)\n'
+        'S[0] = S[0] * 2.0\nT.call_packed("tvm.contrib.sort.sort", S, B, 0, True)',
+        [1, 2, 3, 4, 5, 6, 7, 16],
     ),
     "writes of one value": ("for i in T.parallel(16):\n B[i // 2] = A[i // 2]", X.tolist()),
     "values that happen to be equal": (

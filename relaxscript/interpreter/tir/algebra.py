@@ -32,7 +32,7 @@ def variable(loop: Loop) -> Linear:
 
 
 def value_of(term: Term) -> Any:
-    """The NumPy scalar that a term always is, or None."""
+    """The value of a constant term as a NumPy scalar, or None."""
     if isinstance(term, Linear) and not term.factors:
         return numpy_dtype(term.dtype).type(term.constant)
     return term.value if isinstance(term, Const) else None
@@ -46,7 +46,7 @@ def nonnegative(x: Linear) -> Term:
 
 
 def margin(condition: Term) -> Linear | None:
-    """What is zero or more just when a comparison of linear terms holds."""
+    """For a comparison of linear terms, the term that is zero or more exactly when it holds."""
     found = condition.args[0] if isinstance(condition, Op) and condition.name == "nonnegative" else None
     return found if isinstance(found, Linear) else None
 
@@ -164,7 +164,7 @@ def _arithmetic(name: str, a: Linear, b: Linear) -> Linear | None:
 
 
 def rewrite(term: Term, change: Callable[[Term], Term], concerns: Callable[[Term], Any]) -> Term:
-    """The term with `change` applied, innermost first, to each `Linear` and `Load` that it concerns."""
+    """Apply `change` to each `Linear` and `Load`, innermost first, in the parts that `concerns` picks."""
     if not concerns(term):
         return term
     if isinstance(term, Op):

@@ -19,11 +19,11 @@ from relaxscript.ir import SymVar, TensorType, dtypes, tir
 class Place(NamedTuple):
     """Where an argument lies in the memory that it shares with others, in elements."""
 
-    # The position of the first of those arguments.
+    # The position of the first argument in that memory.
     owner: int
     offset: int
     strides: tuple[int, ...]
-    # Of the whole memory, in bytes.
+    # The size of the whole memory, in bytes.
     size: int
 
 
@@ -44,7 +44,7 @@ def mismatch(kernel: tir.PrimFunc, param: Any, code: str, expected: str, value: 
 def bind(
     lowering: Lowering, kernel: tir.PrimFunc, args: Sequence[Any], planned: set[int], places: dict[int, Place]
 ) -> list[Memory | None]:
-    """The memory of each argument that the plan reads when it runs. The `planned` scalars are constants."""
+    """Bind the parameters, and give each argument's memory. The `planned` scalars become constants."""
     pairs = list(zip(kernel.params, args, strict=True))
     memories: list[Memory | None] = [None] * len(pairs)
     for position, (param, arg) in enumerate(pairs):
@@ -98,7 +98,7 @@ def _check(lowering: Lowering, kernel: tir.PrimFunc, param: tir.Buffer, arg: Any
 
 
 def overlaps(args: Sequence[Any], pairs: Sequence[tuple[int, int]]) -> dict[int, Place]:
-    """The place of each argument of the pairs that may share memory."""
+    """Where the arguments that overlap lie in the memory that they share. Only these pairs are tested."""
     groups: dict[int, frozenset[int]] = {}
     for a, b in pairs:
         if np.may_share_memory(args[a], args[b]):

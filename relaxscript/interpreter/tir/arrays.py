@@ -22,7 +22,7 @@ _BLOCK = 4096
 def transposition_blocks(
     shape: Sequence[int], source: Sequence[int], target: Sequence[int], itemsize: int
 ) -> list[tuple[slice, ...]] | None:
-    """Parts in which to copy between these strides, in elements, if the whole would overflow the cache."""
+    """Slices in which to copy a transposed array, if one copy would miss the cache."""
     axes = range(len(shape))
     inner = min(axes, key=lambda axis: abs(target[axis]))
     stride = abs(source[inner]) * itemsize
@@ -76,7 +76,7 @@ def _outermost_first(x: Array, axes: Sequence[int]) -> list[int]:
 
 
 def _run(x: Array, axes: Sequence[int]) -> int:
-    """How many elements, from the last of the axes outwards, lie one stride apart."""
+    """How many elements are evenly spaced in memory, counting from the last of the axes outwards."""
     length = 1
     for axis in reversed(axes):
         if x.strides[axis] != x.strides[axes[-1]] * length:
@@ -90,7 +90,7 @@ def _count(x: Array, axes: Sequence[int]) -> int:
 
 
 def _matrices(x: Array, batch: list[int], rows: list[int], columns: list[int]) -> Callable[[Array], Array]:
-    """For arrays laid out as `x`: a stack of matrices that BLAS takes, which is a view if it can be."""
+    """A function that turns arrays laid out like `x` into stacked matrices for BLAS, if possible a view."""
 
     def ease_of_copying(axes: list[int]) -> float:
         return min(_run(x, axes), 64) / max(abs(x.strides[axes[-1]]) / x.itemsize, 1) if axes else 0
@@ -112,7 +112,7 @@ def _matrices(x: Array, batch: list[int], rows: list[int], columns: list[int]) -
 
 
 def contraction(a: Array, b: Array, summed: tuple[int, ...], like: Sequence[int]) -> Callable[..., Array]:
-    """For arrays laid out as these: the sum of their product along axes, which stay with size one.
+    """A function that multiplies arrays laid out like these, and sums over axes, which keep size one.
 
     The result is best laid out with the strides `like`. The function takes `out=`.
     """

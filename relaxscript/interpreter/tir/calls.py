@@ -15,9 +15,9 @@ from relaxscript.interpreter.tir.statements import Call
 from relaxscript.interpreter.tir.terms import Load, Term
 from relaxscript.ir import IntImm, PrimOp, tir
 
-# Each kernel of the module that may be called, by name, with what runs it.
+# Finds a kernel of the module by name, and gives it with the function that runs it.
 Callees = Callable[[str], tuple[tir.PrimFunc, Callable[..., Any]]]
-# A term, and for an array what makes it from a memory and an offset.
+# A term and, if the argument is an array, the function that makes it from a memory and an offset.
 Argument = tuple[Term, Callable[[Array, int], Array] | None]
 
 

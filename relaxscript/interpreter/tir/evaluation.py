@@ -1,7 +1,7 @@
-"""Terms as closures over a frame.
+"""Compiling terms to closures that take a frame and call NumPy.
 
-Some loops are axes, whose iterations are computed at once. A term that uses none of them is a NumPy scalar.
-Any other is an array with a dimension for each axis, of size one where it does not use that axis.
+Some loops are array axes, whose iterations are computed at once. A term that uses none of them gives a NumPy
+scalar. Any other gives an array with a dimension for each axis, of size one where it does not use that axis.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class Evaluator:
 
     def __init__(self, axes: tuple[Loop, ...], terms: Iterable[Term]) -> None:
         self.axes, self._axes = axes, frozenset(axes)
-        # What must hold for an iteration to count. One that does not may be out of bounds.
+        # The masks of the active iterations. An inactive one may be out of bounds without being an error.
         self.conditions: tuple[Step, ...] = ()
         self._known: dict[Term, Step] = {}
         self._shared: set[Term] = set()
@@ -58,7 +58,7 @@ class Evaluator:
         return not term.loops.isdisjoint(self._axes)
 
     def is_fixed(self, term: Term) -> bool:
-        """Whether it is known before the kernel runs."""
+        """Whether its value is known while planning."""
         return term.safe and term.loops <= self._axes
 
     def shape(self, term: Term) -> tuple[int, ...]:
@@ -137,7 +137,7 @@ class Evaluator:
         return self._choice(term) if term.name in _GUARDING else self._operation(term)
 
     def condition(self, term: Term) -> Step:
-        """The value of a condition, under which all later closures run."""
+        """The value of a condition, which also masks every closure that is made afterwards."""
         self._shared.add(term)
         first = self.value(term)
         self.conditions += (self.value(term),)
@@ -203,7 +203,7 @@ class Evaluator:
             fine = valid(value)
             if fine.all():
                 return value
-            if (found := _first_counting(value, ~fine, conditions, frame)) is None:
+            if (found := _first_active(value, ~fine, conditions, frame)) is None:
                 return np.where(fine, value, np.ones_like(value))[()]
             if term.name not in operations.SHIFTS:
                 raise fault("division-by-zero", "integer division by zero", term.span)
@@ -242,8 +242,8 @@ class Evaluator:
         return lambda frame: function(a(frame), b(frame), out=target(frame))
 
 
-def _first_counting(values: Any, wrong: Any, conditions: tuple[Step, ...], frame: Frame) -> Any:
-    """The first value that is wrong in an iteration that counts, if there is one."""
+def _first_active(values: Any, wrong: Any, conditions: tuple[Step, ...], frame: Frame) -> Any:
+    """The first wrong value in an active iteration, if there is one."""
     wrong = reduce(np.logical_and, (condition(frame) for condition in conditions), np.asarray(wrong))
     return np.broadcast_to(values, wrong.shape).flat[wrong.argmax()] if wrong.any() else None
 
@@ -256,7 +256,7 @@ def is_strided(load: Load, axes: Iterable[Loop]) -> bool:
 
 
 def is_view(term: Term, axes: tuple[Loop, ...]) -> bool:
-    """Whether its value takes no memory."""
+    """Whether its value is a scalar or a view of a memory, and so needs no new array."""
     if term.loops.isdisjoint(axes):
         return True
     if not isinstance(term, Load) or not is_strided(term, axes):
@@ -301,7 +301,7 @@ class Address:
         return np.ndarray(array.nbytes // self._dtype.itemsize, self._dtype, array)
 
     def viewer(self) -> Step:
-        """Only where `is_view`."""
+        """The closure that gives the view. It requires `is_view`."""
         memory, shape, dtype, strides = self._load.memory, self._shape, self._dtype, self._strides
         first, size, view = self._first, dtype.itemsize, np.ndarray
         if self._start.factors:
@@ -314,16 +314,16 @@ class Address:
         return lambda frame: view(shape, dtype, frame[memory], offset, strides)
 
     def check(self, frame: Frame) -> tuple[Any, bool]:
-        """What the indices that are not linear add to the offset, and whether all indices are in bounds.
+        """Check the indices. It gives the offset that the non-linear ones add, and whether all are in bounds.
 
-        It is an error if one is not, in an iteration that counts.
+        An index out of bounds is an error in an active iteration, and is ignored in the others.
         """
         moved, inside = 0, True
         for compute, index, stride in self._checks:
             value = compute(frame)
             if not (0 <= value < index.extent if type(value) is int else _all_below(value, index.extent)):
                 outside = (value < 0) | (value >= index.extent)
-                found = _first_counting(value, outside, self._conditions, frame)
+                found = _first_active(value, outside, self._conditions, frame)
                 if found is not None:
                     message = f"index {found} is out of range for {index.subject}, of size {index.extent}"
                     raise fault("index-out-of-range", message, self._load.span)
@@ -388,10 +388,10 @@ class Address:
         return write
 
     def offset(self, frame: Frame) -> int:
-        """Of the one element, where there are no axes."""
+        """The offset of the one element that a statement without axes accesses."""
         return int(self._first(frame) + self.check(frame)[0])
 
 
 def _all_below(values: Any, extent: int) -> bool:
-    """And not negative, which as unsigned is very large."""
+    """Whether all are in `range(extent)`. Viewed as unsigned, a negative value is very large."""
     return bool(np.asarray(values, np.int64).view(np.uint64).max() < extent)

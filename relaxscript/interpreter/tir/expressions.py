@@ -60,7 +60,7 @@ def masked_operands(name: str, args: tuple[Any, ...], others: int) -> tuple[Any,
 class Expressions(ABC):
     def __init__(self) -> None:
         self.statements: list[Statement] = []
-        # A scalar's term, a buffer's `View`, a `Pointer`, or for a vector what gives each lane's term.
+        # The value of each variable: a term, a `View`, a `Pointer`, or for a vector a function of the lane.
         self.bound: dict[Any, Any] = {}
         self.loops: tuple[Loop, ...] = ()
         self.guards: tuple[Term, ...] = ()
@@ -88,7 +88,7 @@ class Expressions(ABC):
 
     @contextmanager
     def deferring_errors(self) -> Iterator[None]:
-        """What cannot run is an error only when it is reached."""
+        """Turn an error in lowering into a statement that fails, so that it counts only if it is reached."""
         try:
             yield
         except Error as error:

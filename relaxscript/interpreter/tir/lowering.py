@@ -9,8 +9,8 @@ from relaxscript.analysis.threads import barrier_reach, is_unordered
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.tir import buffers
 from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, value_of, variable
-from relaxscript.interpreter.tir.buffers import View
-from relaxscript.interpreter.tir.calls import Callees, Calls
+from relaxscript.interpreter.tir.calls import Callees
+from relaxscript.interpreter.tir.declarations import Declarations
 from relaxscript.interpreter.tir.expressions import (
     element_of,
     lanes_of,
@@ -27,10 +27,10 @@ from relaxscript.interpreter.tir.statements import (
 )
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term
 from relaxscript.interpreter.tir.threads import Launch, role_of, threads_of
-from relaxscript.ir import PrimExpr, PrimOp, SymVar, tir
+from relaxscript.ir import PrimOp, tir
 from relaxscript.ir.traversal import walk
 
-# What stands for the extent of a loop that data decides, until it is known.
+# The placeholder extent of a loop whose real extent depends on data.
 _ANY_EXTENT = 2**31
 # A sort or scan of any array takes fewer rounds than this.
 _ROUNDS = 64
@@ -43,7 +43,7 @@ _WITHOUT_EFFECT = (
 )
 
 
-class Lowering(Calls):
+class Lowering(Declarations):
     def __init__(self, function: tir.PrimFunc, callees: Callees, explicit_barriers: bool) -> None:
         super().__init__(callees)
         self._explicit_barriers = explicit_barriers
@@ -231,7 +231,7 @@ class Lowering(Calls):
             for part in (*node.axes, *node.allocations, *node.matches):
                 self.span = part.span or node.span
                 if isinstance(part, tir.Allocate):
-                    self._allocate(part, movable=True)
+                    self.allocate(part, movable=True)
                 else:
                     _RULES[type(part)](self, part)
             if node.init:
@@ -256,68 +256,6 @@ class Lowering(Calls):
 
     def _let(self, node: tir.Let | tir.Axis) -> None:
         self.bind(node.var, node.value)
-
-    def size(self, expr: PrimExpr) -> int:
-        """A dimension or stride. One that changes from iteration to iteration is at its largest."""
-        term = self.term(expr)
-        if not isinstance(term, Linear):
-            raise fault("cannot-run", f"a buffer cannot run with the size {expr}, which data decides")
-        if term.bounds[1] < 0:
-            raise fault("shape-mismatch", f"expected a size of 0 or more, found {term.bounds[1]}")
-        return term.bounds[1]
-
-    def shape(self, buffer: tir.Buffer) -> tuple[int, ...]:
-        lanes = lanes_of(buffer.dtype)
-        return (*map(self.size, buffer.shape), *([lanes] if lanes > 1 else []))
-
-    def define(self, exprs: Sequence[PrimExpr | None], values: Sequence[Term | int]) -> None:
-        """Bind each expression that is a still unbound variable to the matching value."""
-        for expr, value in zip(exprs, values, strict=False):
-            while isinstance(expr, PrimOp) and expr.op == "Cast":
-                expr = expr.args[0]
-            if isinstance(expr, SymVar) and expr not in self.bound:
-                self.bound[expr] = cast(number(value) if isinstance(value, int) else value, expr.dtype)
-
-    def define_storage(self, buffer: tir.Buffer, strides: Sequence[int], offset: Term) -> None:
-        if buffer.storage:
-            lanes = lanes_of(buffer.dtype)
-            self.define(buffer.storage.strides, [stride // lanes for stride in strides])
-            self.define([buffer.storage.elem_offset], [apply("//", offset, number(lanes))])
-
-    def _layout(self, buffer: tir.Buffer) -> tuple[tuple[int, ...], tuple[int, ...], Term]:
-        """The shape, the strides and the offset, in single elements."""
-        shape, lanes, storage = self.shape(buffer), lanes_of(buffer.dtype), buffer.storage or tir.Storage()
-        strides = buffers.compact_strides(shape)
-        self.define_storage(buffer, strides, ZERO)
-        strides = (*(self.size(k) * lanes for k in storage.strides), *strides[len(storage.strides) :])
-        offset = ZERO if storage.elem_offset is None else self.kept(self.term(storage.elem_offset))
-        return shape, strides, buffers.total([offset], [lanes])
-
-    def _allocate(self, node: tir.Allocate, movable: bool = False) -> None:
-        buffer, dtype = node.buffer, element_of(node.buffer.dtype)
-        shape, strides, _ = self._layout(buffer)
-        data = self.allocated(dtype, buffers.span_of(shape, strides), buffer.scope, buffer.name, movable)
-        self.bound[buffer] = buffers.declare(buffer.name, dtype, shape, strides, data, ZERO)
-
-    def _declare(self, node: tir.Declare) -> None:
-        buffer, data = node.buffer, self.pointer(node.data)
-        shape, strides, offset = self._layout(buffer)
-        data = data._replace(offset=self.kept(data.offset))
-        self.bound[buffer] = buffers.declare(
-            buffer.name, element_of(buffer.dtype), shape, strides, data, offset
-        )
-
-    def _match(self, node: tir.Match) -> None:
-        buffer, ranges = node.buffer, node.source.ranges
-        source: View = self.lookup(node.source.buffer)
-        starts = [self.kept(self.term(r.start if isinstance(r, tir.Range) else r)) for r in ranges]
-        extents = [self.term(r.extent) if isinstance(r, tir.Range) else number(1) for r in ranges]
-        if len(buffer.shape) > len(ranges) or buffer.dtype != node.source.buffer.dtype:
-            raise fault("shape-mismatch", f"`{buffer.name}` does not fit this region of `{source.name}`")
-        self.define(buffer.shape, extents[len(ranges) - len(buffer.shape) :])
-        starts += [ZERO] * (len(source.shape) - len(starts))
-        view = self.bound[buffer] = buffers.match(buffer.name, self.shape(buffer), source, starts)
-        self.define_storage(buffer, view.strides, view.offset)
 
     def _evaluate(self, node: tir.Evaluate) -> None:
         name = node.value.op if isinstance(node.value, PrimOp) else None
@@ -410,11 +348,11 @@ _RULES: dict[type, Callable[[Lowering, Any], None]] = {
     tir.If: Lowering._if,
     tir.Block: Lowering._block,
     tir.Attr: Lowering._attr,
-    tir.Allocate: Lowering._allocate,
-    tir.Declare: Lowering._declare,
+    tir.Allocate: Lowering.allocate,
+    tir.Declare: Lowering.declare,
     # It has no memory, so only a use of it is an error.
     tir.Describe: lambda lowering, node: None,
-    tir.Match: Lowering._match,
+    tir.Match: Lowering.match,
     tir.Evaluate: Lowering._evaluate,
     tir.Return: Lowering._return,
     tir.Assert: Lowering._assert,

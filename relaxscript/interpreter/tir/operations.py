@@ -126,7 +126,7 @@ SHIFTS = ("shift_left", "shift_right")
 
 @cache
 def on_arrays(name: str, operands: tuple[str, ...], dtype: str) -> Function | None:
-    """The function, if there is one, for operands of which one at least is an array. It takes `out=`."""
+    """The function for these dtypes when at least one operand is an array, or None. It takes `out=`."""
     target = numpy_dtype(dtype)
     if name == "Cast":
         return lambda x, out=None: stored(convert(x, target), out)
@@ -169,7 +169,7 @@ def on_scalars(name: str, operands: tuple[str, ...], dtype: str) -> Function | N
 
 
 def valid_right_operands(name: str, dtype: str) -> Callable[[Any], Any] | None:
-    """For an operation that C leaves undefined on some right operands, the test of the others."""
+    """For a division or a shift, the test that a right operand is one for which C defines it."""
     if dtypes.is_float(dtype):
         return None
     if name in SHIFTS:
@@ -179,7 +179,7 @@ def valid_right_operands(name: str, dtype: str) -> Callable[[Any], Any] | None:
 
 
 def ufunc(name: str) -> np.ufunc:
-    """Of an operator that reduces."""
+    """The ufunc of an operator that can reduce."""
     found = _EVERY_KIND.get(name) or _INTEGER[name]
     assert isinstance(found, np.ufunc)
     return found

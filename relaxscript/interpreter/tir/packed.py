@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter import undefined
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.kernels.sorting import order
 
@@ -48,11 +49,12 @@ _FUNCTIONS: dict[str, Callable[..., None]] = {
 
 
 def packed_function(name: Any, texts: dict[int, str]) -> Callable[..., None]:
-    """It takes the arguments that are not strings. `texts` has the others, by position."""
+    """The function of that name, with its string arguments filled in. `texts` has them by position."""
     if not isinstance(name, str) or name not in _FUNCTIONS:
         raise fault("cannot-run", f"T.call_packed cannot run {name!r}, which needs TVM's runtime")
 
     def call(*values: Any) -> None:
+        undefined.pass_to_host(values, repr(name))
         args = list(values)
         for position, text in texts.items():
             args.insert(position, text)

@@ -84,7 +84,7 @@ def _runs_at_once(group: list[Statement], depth: int) -> bool:
 
 
 def _start(init: Statement, update: Statement, depth: int) -> Term | None:
-    """The constant with which `init` starts each element of the reduction `update`, if it does just that."""
+    """If `init` only sets each element of the reduction `update` to a constant first, that constant."""
     if not (isinstance(init.action, Store) and isinstance(update.action, Store) and update.reduction):
         return None
     target, value = init.action
@@ -137,7 +137,7 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
 
 
 def _common_guards(group: list[Statement], depth: int, axes: tuple[Loop, ...]) -> list[Term]:
-    """The first guards of all the statements, if one test before the loop can stand for them."""
+    """The leading guards that all the statements share and that can be tested once, before the loop."""
     written = frozenset().union(*(statement.written for statement in group))
     outer = set(group[0].loops[:depth]).difference(axes)
 

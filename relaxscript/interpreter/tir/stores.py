@@ -36,7 +36,7 @@ def volume(axes: Iterable[Loop]) -> int:
 
 
 def factors_of(reduction: Reduction) -> list[Term]:
-    """What the term is the product of, in the dtype that the reduction accumulates in."""
+    """The factors of a reduction's term, in the dtype that it accumulates in."""
     term = reduction.term
     factors = algebra.operands_of("*", term) if reduction.name == "+" and term.dtype != "bool" else [term]
     return [algebra.cast(factor, accumulator(term.dtype)) for factor in factors]
@@ -51,7 +51,7 @@ def _product(factors: Iterable[Term]) -> Term:
 
 
 def matrix_operands(reduction: Reduction, target: Load, axes: Axes) -> tuple[Term, Term] | None:
-    """The two smallest operands of which a reduction is the matrix product, if it is one."""
+    """If a reduction is a matrix product, the two operands that need the least memory."""
     factors, summed = factors_of(reduction), frozenset(axes) - target.loops
     if not summed or not 2 <= len(factors) <= _FACTORS:
         return None
@@ -97,7 +97,7 @@ def only_if(tests: list[Step], step: Step) -> Step:
 
 
 def plan_assignment(statement: Statement, axes: Axes) -> Step:
-    """Every value is computed before any is stored, and the last one for an element stays."""
+    """All values are computed before any is stored. If several go to one element, the last one stays."""
     assert isinstance(statement.action, Store)
     target, term = statement.action
 

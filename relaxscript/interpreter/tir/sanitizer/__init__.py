@@ -11,7 +11,7 @@ Steps 2 and 3 are kernels themselves, which the same scheduler plans as whole-ar
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,18 +69,15 @@ class Sanitizer:
         self._written = self._arrays.intersection(m for statement in statements for m in statement.written)
         self._proof = Proof(statements, sizes)
         self._suspects = list(find_suspects(statements, explicit_barriers))
+        self._probes = races.Probes(statements, self._suspects, units_of(statements, self._arrays))
         # A callee needs real arrays, so then the traced run is the only one.
         self.runs_kernel = any(isinstance(s.action, Call) and any(s.action.views) for s in statements)
-        # By the positions of the arguments that are wholly undefined, where no data matters.
+        # The outcomes that depend on no data, by the positions of the arguments that are wholly undefined.
         self.outcomes: dict[frozenset[int], Outcome] = {}
         self._flagged: dict[frozenset[Memory], tuple[Pass, Shadows]] = {}
         self._traced: dict[frozenset[Memory], tuple[Pass, Tracer]] = {}
         self._logged: dict[bool, Pass] = {}
         self._static_races: races.Races | None = None
-
-    @cached_property
-    def _probes(self) -> races.Probes:
-        return races.Probes(self._statements, self._suspects, units_of(self._statements, self._arrays))
 
     def _pass(self, statements: Iterable[Statement]) -> Pass:
         return Pass(list(statements), set(self._probes.statements), self._arguments)

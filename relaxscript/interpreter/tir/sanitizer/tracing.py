@@ -307,5 +307,5 @@ def _holes_of(codes: Array, array: Array, memory: Memory, caller: Explainer) -> 
             return earlier.origin(element)
         return Origin(f"nothing writes element {list(element)} of `{memory.name}`", memory.span)
 
-    is_new = not codes[codes != DEFINED].any() and (earlier is None or earlier.new)
+    is_new = not codes.any() and (earlier is None or earlier.new)
     return Holes(codes != DEFINED, origin, is_new)
