@@ -121,7 +121,7 @@ class _Spacer:
     ) -> Line:
         brackets, after_operand = self.brackets, self.after_operand
         line = Line(start, end, brackets[-1] if brackets else None, comment=comment)
-        code = space = ""
+        code, space, position = "", "", start
         for token in tokens:
             kind, text = token.type, token.text
             if kind in phrases.PATTERNS:
@@ -135,8 +135,11 @@ class _Spacer:
                 before, after = "" if after_operand else space, ""
                 brackets.append(Bracket(text, line, len(code) + len(before) + 1))
             elif kind == "COLON":
-                before = "" if after_operand or code == "else" else space
-                after = "" if self._is_slice() else " "
+                if not self._is_slice():
+                    before = "" if after_operand or code == "else" else space
+                elif not (code and after_operand and token.start > position):
+                    # TVM writes `i:i + 4` and black writes `i : i + 4`, so either stays.
+                    before, after = "" if after_operand else space, ""
             elif kind == "EQUAL" and brackets:
                 before = after = ""
             elif kind == "DOT":
@@ -146,7 +149,7 @@ class _Spacer:
             elif not after_operand and text in _PREFIXES:
                 after = ""
             code += before + text
-            space, after_operand = after, kind in _OPERAND_ENDS
+            space, after_operand, position = after, kind in _OPERAND_ENDS, token.end
         line.code, line.ends_with_backslash = code, backslash and not brackets
         self.after_operand = after_operand and (backslash or bool(brackets))
         return line
