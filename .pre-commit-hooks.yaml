@@ -9,7 +9,7 @@
 
 - id: relaxscript-fmt
   name: relaxscript fmt
-  description: Rewrite Relax scripts as their canonical text.
+  description: Tidy the layout and the outdated spellings of Relax scripts.
   entry: relaxscript fmt --write
   language: python
   files: \.rx$

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from relaxscript.compare.hashing import structural_hash as structural_hash
     from relaxscript.diagnostics import Diagnostic as Diagnostic
     from relaxscript.diagnostics import Error as Error
+    from relaxscript.formatter import format_script as format_script
     from relaxscript.interpreter import Interpreter as Interpreter
     from relaxscript.interpreter import run as run
     from relaxscript.ir import AnyType as AnyType
@@ -37,6 +38,7 @@ _EXPORTS = {
     "compare": "assert_structural_equal structural_equal",
     "compare.hashing": "structural_hash",
     "diagnostics": "Diagnostic Error",
+    "formatter": "format_script",
     "interpreter": "Interpreter run",
     "builder.block_builder": "BlockBuilder",
     "ir": "AnyType Function FuncType Module PrimType ShapeType SymVar TensorType TupleType Var VDevice const",

@@ -1,1 +1,55 @@
-"""Formats scripts: their layout changes, and everything that the author chose stays."""
+"""Formats scripts. The layout and outdated spellings change, and everything that the author chose stays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from relaxscript import line_ends
+from relaxscript.diagnostics import Diagnostic
+from relaxscript.formatter.annotations import without_inferable_types
+from relaxscript.formatter.layout import laid_out
+from relaxscript.formatter.respelling import respelled
+from relaxscript.parser import Analysis
+from relaxscript.parser.compat.retired import inexpressible
+from relaxscript.sources import SourceFile
+from relaxscript.testing.round_trip import prove, proven_text
+
+__all__ = ["Formatted", "canonical_text", "format_script", "tidied"]
+
+
+class Formatted(NamedTuple):
+    """A script's new text, which has parsed back as the same program, with every comment."""
+
+    # It has `\n` line ends and no byte order mark.
+    text: str
+    # What TVM 0.27 would not read in the text.
+    warnings: list[Diagnostic]
+
+    def like(self, original: str) -> str:
+        """The text with the line ends and the byte order mark of another."""
+        return "\ufeff" * original.startswith("\ufeff") + line_ends.restored(self.text, original)
+
+
+def format_script(text: str, *, canonical: bool = False, types: bool = True) -> str:
+    """What `relaxscript fmt --write` makes of an `.rx` file with this text. Raises the script's errors.
+
+    `canonical=True` is `--canonical`, and `types=False` is `--no-types`.
+    """
+    file = SourceFile(text, "script.rx")
+    return (canonical_text(file.load(), types=types) if canonical else tidied(file, types=types)).like(text)
+
+
+def tidied(file: SourceFile, *, types: bool = True) -> Formatted:
+    """Respell and lay out a file that is one script."""
+    original = file.load()
+    current, warnings = respelled(file, original)
+    text = laid_out(current.source.text if types else without_inferable_types(current))
+    if text != current.source.text:
+        prove(text, "formatted text", original.module, original.source)
+    return Formatted(text, warnings + inexpressible(original.module))
+
+
+def canonical_text(analysis: Analysis, *, types: bool = True) -> Formatted:
+    """Print a script afresh, as `module.script()` does."""
+    module = analysis.module
+    return Formatted(proven_text(module, analysis.source, types=types), inexpressible(module))

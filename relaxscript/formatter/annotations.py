@@ -1,8 +1,9 @@
-"""Finds the annotations of Relax bindings that inference gives back, for `fmt --no-types`."""
+"""Removes the annotations of Relax bindings that inference gives back, for `fmt --no-types`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from relaxscript.formatter.lines import overlaps, protected
 from relaxscript.ir import Binding, Expr, FloatImm, Function, If, IntImm, Module
 from relaxscript.ir.arith import dims
 from relaxscript.ir.sizes import sizes_of
@@ -13,8 +14,19 @@ from relaxscript.parser.syntax.lalr import parse_file
 from relaxscript.printer.relax import needs_annotation
 
 
-def inferable(analysis: Analysis) -> Iterator[tuple[int, int]]:
-    """The offsets from the name to the value of each such binding, in order."""
+def without_inferable_types(analysis: Analysis) -> str:
+    text = analysis.source.text
+    kept = protected(text)
+    parts, position = list[str](), 0
+    for start, end in _inferable(analysis):
+        if text.find("#", start, end) < 0 and not overlaps(kept, start, end):
+            parts.append(text[position:start])
+            position = end
+    return " = ".join([*parts, text[position:]])
+
+
+def _inferable(analysis: Analysis) -> Iterator[tuple[int, int]]:
+    """The offsets from the name to the value of each binding that needs no annotation, in order."""
     text = analysis.source.text
     # A line in a macro makes a binding each time that the macro is called.
     made: defaultdict[int, list[tuple[Expr, bool]]] = defaultdict(list)
@@ -31,7 +43,7 @@ def inferable(analysis: Analysis) -> Iterator[tuple[int, int]]:
             is_needed or (is_plain and isinstance(value, IntImm | FloatImm))
             for value, is_needed in made[node.target.start]
         ]
-        if needs and not any(needs) and text.find("#", start, end) < 0:
+        if needs and not any(needs):
             yield start, end
 
 

@@ -159,7 +159,8 @@ def _split_signature(line: Line) -> list[str]:
     """A parameter to a line, as in the canonical text."""
     code, depth = line.code, 0
     cuts: list[int] = []
-    for token in lex(code, with_phrases=True):
+    # A phrase of keywords would hide the commas between parameters that have defaults.
+    for token in lex(code, with_phrases="=" not in code):
         depth += (token.type in OPENERS) - (token.type in CLOSERS)
         if depth == 1 and token.type == ("COMMA" if cuts else "LPAR"):
             cuts.append(token.end)

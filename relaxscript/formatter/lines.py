@@ -6,6 +6,7 @@ Tokens are never changed. The spacing is that of the canonical text, which is th
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from relaxscript.parser.syntax.tree import Token
 
 _OPERAND_ENDS = {"NAME", "NUMBER", "STRING", "CALL_PHRASE", "KEYWORDS_PHRASE", *CLOSERS}
 _NO_SPACE_BEFORE = {"COMMA", "TYPE_PHRASE", "KEYWORDS_PHRASE", *CLOSERS}
+_ITEM_STARTS = {"COMMA", *OPENERS}
 _PREFIXES = {"+", "-", "~", "*", "**", "@"}
 _SWITCH = re.compile(r"#\s*fmt:\s*(off|on)\b")
 _SKIP = re.compile(r"#\s*fmt:\s*skip\b")
@@ -84,6 +86,12 @@ def protected(text: str) -> list[tuple[int, int]]:
     return [(line.start, line.end) for line in found]
 
 
+def overlaps(lines: list[tuple[int, int]], start: int, end: int) -> bool:
+    """Whether the text `start:end` touches one of the `protected` lines."""
+    index = bisect_left(lines, start, key=lambda line: line[1])
+    return index < len(lines) and lines[index][0] <= end
+
+
 def _lines(text: str) -> Iterator[Line]:
     spacer, start = _Spacer(), 0
     tokens: list[Token] = []
@@ -112,6 +120,8 @@ class _Spacer:
     def __init__(self, brackets: Iterable[Bracket] = ()) -> None:
         self.brackets = list(brackets)
         self.after_operand = False
+        # The tokens since the last comma or opening bracket. After just one, `=` is that of a keyword.
+        self.in_item = 0
         # For each lambda whose colon has not come yet, the number of brackets around it.
         self.lambdas: list[int] = []
         self.phrases: dict[str, str] = {}
@@ -119,7 +129,7 @@ class _Spacer:
     def line(
         self, start: int, end: int, tokens: Iterable[Token], comment: str = "", backslash: bool = False
     ) -> Line:
-        brackets, after_operand = self.brackets, self.after_operand
+        brackets, after_operand, in_item = self.brackets, self.after_operand, self.in_item
         line = Line(start, end, brackets[-1] if brackets else None, comment=comment)
         code, space, position = "", "", start
         for token in tokens:
@@ -140,7 +150,7 @@ class _Spacer:
                 elif not (code and after_operand and token.start > position):
                     # TVM writes `i:i + 4` and black writes `i : i + 4`, so either stays.
                     before, after = "" if after_operand else space, ""
-            elif kind == "EQUAL" and brackets:
+            elif kind == "EQUAL" and brackets and in_item == 1:
                 before = after = ""
             elif kind == "DOT":
                 before, after = space if code[-1:].isdigit() else "", ""
@@ -150,6 +160,8 @@ class _Spacer:
                 after = ""
             code += before + text
             space, after_operand, position = after, kind in _OPERAND_ENDS, token.end
+            in_item = 0 if kind in _ITEM_STARTS else in_item + 1 + (kind in CLOSERS)
+        self.in_item = in_item
         line.code, line.ends_with_backslash = code, backslash and not brackets
         self.after_operand = after_operand and (backslash or bool(brackets))
         return line

@@ -3,15 +3,15 @@
 from lsprotocol import types
 
 from relaxscript import line_ends
+from relaxscript.formatter import format_script
 from relaxscript.lsp.snapshot import Snapshot
-from relaxscript.testing.round_trip import proven_text
 
 
 def edits(snapshot: Snapshot) -> list[types.TextEdit]:
     """A file with errors gets no edits and no message, since the editor shows its errors already."""
     if snapshot.diagnostics:
         return []
-    text = proven_text(snapshot.module, snapshot.source)
+    text = format_script(snapshot.source.text)
     end = snapshot.positions.end
     if text == snapshot.source.text[:end]:
         return []

@@ -10,15 +10,27 @@ from pathlib import Path
 import pytest
 from support.cli import BROKEN, CLEAN, COMMAND, UNTIDY, invoke, on_terminal, write
 
-from relaxscript.cli.commands import fmt
+from relaxscript import formatter
 from relaxscript.cli.render.patch import unified
 from relaxscript.testing import round_trip
+
+TIDY = """\
+@R.function
+def main(x: R.Tensor([2, 3], 'float32')):
+    y = R.exp(x)  # café
+    return y
+"""
 
 
 def test_the_text_goes_to_stdout_and_the_file_is_left():
     result = invoke("fmt", write("a.rx", UNTIDY))
-    assert (result.exit_code, result.output, Path("a.rx").read_text("utf-8")) == (0, CLEAN, UNTIDY)
-    assert invoke("fmt", "-", stdin=UNTIDY).stdout == CLEAN
+    assert (result.exit_code, result.output, Path("a.rx").read_text("utf-8")) == (0, TIDY, UNTIDY)
+    assert invoke("fmt", "-", stdin=UNTIDY).stdout == TIDY
+
+
+def test_canonical():
+    assert invoke("fmt", "--canonical", "--write", write("a.rx", UNTIDY)).exit_code == 0
+    assert Path("a.rx").read_text("utf-8") == CLEAN
 
 
 def test_no_types():
@@ -36,7 +48,7 @@ def test_check_names_what_would_change():
 def test_write_keeps_line_ends_and_permissions(mark, line_end):
     os.chmod(write("a.rx", mark + UNTIDY.rstrip().replace("\n", line_end)), 0o750)
     assert invoke("fmt", "--write", "a.rx").exit_code == 0
-    assert Path("a.rx").read_bytes().decode() == mark + CLEAN.replace("\n", line_end)
+    assert Path("a.rx").read_bytes().decode() == mark + TIDY.replace("\n", line_end)
     assert (os.stat("a.rx").st_mode & 0o7777, os.listdir()) == (0o750, ["a.rx"])
     assert invoke("fmt", "--check", "a.rx").exit_code == 0
 
@@ -44,7 +56,7 @@ def test_write_keeps_line_ends_and_permissions(mark, line_end):
 def test_write_goes_through_a_symlink():
     os.symlink(write("real/a.rx", UNTIDY), "link.rx")
     invoke("fmt", "--write", "link.rx")
-    assert os.path.islink("link.rx") and Path("real/a.rx").read_text("utf-8") == CLEAN
+    assert os.path.islink("link.rx") and Path("real/a.rx").read_text("utf-8") == TIDY
 
 
 def test_an_unchanged_file_is_not_touched():
@@ -57,7 +69,7 @@ def test_files_that_fail_are_left_and_the_rest_are_written():
     os.chmod(write("a.rx", UNTIDY), 0o444)
     result = invoke("fmt", "--write", "a.rx", write("b.rx", BROKEN), write("c.rx", UNTIDY))
     assert result.exit_code == 2 and "it is read-only" in result.stderr and "b.rx:3:9" in result.stderr
-    assert [Path(f"{name}.rx").read_text("utf-8") for name in "abc"] == [UNTIDY, BROKEN, CLEAN]
+    assert [Path(f"{name}.rx").read_text("utf-8") for name in "abc"] == [UNTIDY, BROKEN, TIDY]
 
 
 @pytest.mark.parametrize(
@@ -70,14 +82,16 @@ def test_files_that_fail_are_left_and_the_rest_are_written():
 )
 def test_text_that_does_not_come_back_is_not_written(monkeypatch, printed, message):
     monkeypatch.setattr(round_trip, "script", lambda *_, **__: printed)
-    for command in (["fmt", "--write"], ["check"]):
+    monkeypatch.setattr(formatter, "laid_out", lambda _: printed)
+    for command in (["fmt", "--write"], ["fmt", "--canonical", "--write"], ["check"]):
+        what = "formatted" if command == ["fmt", "--write"] else "canonical"
         result = invoke(*command, write("a.rx", UNTIDY))
-        assert result.exit_code == 1 and f"error[round-trip]: the canonical text {message}" in result.output
+        assert result.exit_code == 1 and f"error[round-trip]: the {what} text {message}" in result.output
         assert Path("a.rx").read_text("utf-8") == UNTIDY
 
 
 def test_an_edit_made_meanwhile_is_kept(monkeypatch):
-    monkeypatch.setattr(fmt, "proven_text", lambda *_, **__: write("a.rx", "edited") and CLEAN)
+    monkeypatch.setattr(formatter, "laid_out", lambda _: write("a.rx", "edited") and CLEAN)
     assert "changed while it was being formatted" in invoke("fmt", "--write", write("a.rx", UNTIDY)).stderr
     assert Path("a.rx").read_text() == "edited"
 

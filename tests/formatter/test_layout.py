@@ -27,6 +27,8 @@ def assert_laid_out(before, after):
         ("x=1 .real", "x = 1 .real"),
         ("x='a''b'   \t", "x = 'a' 'b'"),
         ("return(x ,)", "return (x,)"),
+        ("def f(a:g()=1,b = -2,c:int=3,* d,** e):", "def f(a: g() = 1, b=-2, c: int = 3, *d, **e):"),
+        ("x=[-i for i in(1,2)if i is None]", "x = [-i for i in (1, 2) if i is None]"),
         ("return-x", "return -x"),
         ("from a import(b,c  as  d)", "from a import (b, c as d)"),
         ("if a :x=1\nelse :x=2", "if a: x = 1\nelse: x = 2"),
@@ -96,8 +98,8 @@ LONG = f"R.Tensor(({'1, ' * 12}2))"
 
 def test_a_long_signature_gets_a_line_for_each_parameter():
     assert_laid_out(
-        f"def f[n, m](a: {LONG}, b: {LONG},) -> g(1, 2):\n    x\n",
-        f"def f[n, m](\n    a: {LONG},\n    b: {LONG},\n) -> g(1, 2):\n    x\n",
+        f"def f[n, m](a: {LONG}, b: {LONG}, c=1, d=2,) -> g(1, 2):\n    x\n",
+        f"def f[n, m](\n    a: {LONG},\n    b: {LONG},\n    c=1,\n    d=2,\n) -> g(1, 2):\n    x\n",
     )
 
 

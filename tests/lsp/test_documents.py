@@ -6,7 +6,6 @@ import pytest
 from click.testing import CliRunner
 from lsprotocol import types
 
-import relaxscript as rx
 from relaxscript.cli.commands import group
 from relaxscript.parser import analyse
 
@@ -67,7 +66,7 @@ def test_positions_after_any_text(editors, encoding, mark, line_end):
 def test_formatting(editor, mark, line_end):
     edits = editor.open(mark + GOOD.rstrip().replace("\n", line_end)).ask("formatting", options=FORMAT)
     formatted = editor.edited(edits)
-    assert formatted == mark + rx.parse(GOOD).script().replace("\n", line_end)
+    assert formatted == mark + GOOD.replace("x,x", "x, x").replace("\n", line_end)
     assert not editor.open(formatted).ask("formatting", options=FORMAT)
 
 

@@ -14,7 +14,7 @@ from relaxscript.diagnostics import Error
 # Each is imported only when it is called, so that no command pays for another's libraries.
 COMMANDS = {
     "check": "Find every error in scripts, and prove their round trip.",
-    "fmt": "Print or write the canonical text of scripts.",
+    "fmt": "Tidy the layout and the spelling of scripts.",
     "diff": "Compare two scripts by structure, or by their results.",
     "run": "Run a function on NumPy.",
     "test": "Replay recorded cases, or record one.",

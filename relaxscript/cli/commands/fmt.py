@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import click
 
-from relaxscript import line_ends
 from relaxscript.atomic import replacing
 from relaxscript.cli import batch, files, settings
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.terminal import count
 from relaxscript.diagnostics import Diagnostic, Error, fault
 from relaxscript.escaping import printable
-from relaxscript.parser.compat.retired import inexpressible
-from relaxscript.testing.round_trip import proven_text
+from relaxscript.formatter import canonical_text, tidied
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -34,14 +32,20 @@ class _Formatted(NamedTuple):
 @click.option("--write", "-w", is_flag=True, help="Replace each file that would change.")
 @click.option("--check", is_flag=True, help="Name each file that would change, and exit with 1 if any would.")
 @click.option("--diff", is_flag=True, help="Like --check, but print the changes as a patch.")
+@click.option(
+    "--canonical", is_flag=True, help="Print the program afresh, with a line and a type for each op."
+)
 @click.option("--no-types", is_flag=True, help="Leave out the annotations that inference gives back.")
 @settings.set_option("paths")
-def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_types: bool) -> int:
-    """Print the canonical text of each script, in the spelling that TVM 0.27 reads.
+def command(
+    paths: tuple[str, ...], write: bool, check: bool, diff: bool, canonical: bool, no_types: bool
+) -> int:
+    """Tidy the layout of each script, and respell what TVM 0.27 no longer reads.
 
+    Names, literals, comments and line breaks stay, and so do the lines under `# fmt: off`.
     The text is used only once it has parsed back equal, with every comment.
     A folder means the .rx files under it, and - is stdin. Python files, notebooks and Markdown are never
-    rewritten, but FILE::NAME prints one of their scripts.
+    rewritten, but FILE::NAME prints the canonical text of one of their scripts.
     """
     if write and (check or diff):
         raise click.UsageError("--write cannot be combined with --check or --diff")
@@ -51,7 +55,12 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
     if settings.given() and (write or check or diff or len(scripts) > 1):
         raise click.UsageError("--set is for printing one script, and never changes a file")
     status, changed, failed = report.CLEAN, 0, 0
-    job = partial(_format, types=not no_types, in_place=write or check or diff)
+    job = partial(
+        _format,
+        canonical=canonical or bool(settings.given()),
+        types=not no_types,
+        in_place=write or check or diff,
+    )
     for path, result, errors in batch.outcomes(job, scripts, "Formatting"):
         if result and not (write or check or diff):
             terminal.emit(result.text)
@@ -72,7 +81,7 @@ def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool, no_typ
     return max(status, report.FINDINGS if changed and not write else report.CLEAN)
 
 
-def _format(path: str, types: bool, in_place: bool) -> _Formatted:
+def _format(path: str, canonical: bool, types: bool, in_place: bool) -> _Formatted:
     file, name = files.source_file(path)
     is_dump = file.kind in ("script", "text") or file.scripts or file.diagnostics
     if (name or file.is_host or not is_dump) and (in_place or not (name or file.scripts)):
@@ -80,9 +89,10 @@ def _format(path: str, types: bool, in_place: bool) -> _Formatted:
         hint = "format Python with a Python formatter; `fmt FILE::NAME` prints one script"
         raise Error([Diagnostic("not-formatted", message, help=hint, severity="warning")])
     analysis = file.load(name)
-    text = proven_text(analysis.module, analysis.source, types=types)
-    new = "\ufeff" * file.text.startswith("\ufeff") + line_ends.restored(text, file.text)
-    return _Formatted(file.text, text, new, file.encoding, inexpressible(analysis.module))
+    # A script from among other code stands alone only once the values that it names are written out.
+    is_excerpt = bool(name) or analysis is not file.whole
+    result = canonical_text(analysis, types=types) if canonical or is_excerpt else tidied(file, types=types)
+    return _Formatted(file.text, result.text, result.like(file.text), file.encoding, result.warnings)
 
 
 def _replace(path: str, formatted: _Formatted) -> None:
