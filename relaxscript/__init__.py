@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from relaxscript.sources import load as load
     from relaxscript.sources import scripts as scripts
     from relaxscript.transform.graph.editing import Graph as Graph
+    from relaxscript.upgrader import upgrade as upgrade
 
 # Each name is imported when it is first used, so that `check` never pays for NumPy.
 _EXPORTS = {
@@ -45,6 +46,7 @@ _EXPORTS = {
     "parser": "parse",
     "sources": "load scripts",
     "transform.graph.editing": "Graph",
+    "upgrader": "upgrade",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 _PACKAGES = ("nn", "op", "te", "testing", "transform")

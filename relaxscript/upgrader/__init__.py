@@ -51,8 +51,12 @@ def upgrade_file(file: SourceFile) -> Upgrade:
     proof = Proof(findings)
     new, changes = proof.upgraded()
     left = (findings if new is file else Findings(new)).diagnostics
-    lines = {(found.cell, found.line) for found in left}
-    left += [found for found in proof.problems() if (found.cell, found.line) not in lines]
+    # The rules and the readers can see the same fault, though the readers give only its statement's place.
+    listed = {(found.cell, found.line) for found in left}
+    for found in proof.problems():
+        lines = range(found.line, found.end_line + 1)
+        if found.code == "round-trip" or listed.isdisjoint((found.cell, line) for line in lines):
+            left.append(found)
     left = [found._replace(severity="error", fix=()) for found in left] + file.diagnostics
     return Upgrade(new, changes, sorted(left, key=_place), *proof.counts())
 

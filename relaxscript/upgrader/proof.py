@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from relaxscript import parser
 from relaxscript.compare import difference
-from relaxscript.diagnostics import Diagnostic, Edit, Error, fault
+from relaxscript.diagnostics import Diagnostic, Edit, Error, Span, fault
 from relaxscript.ir import Module
 from relaxscript.parser import Analysis
 from relaxscript.parser.compat.retired import inexpressible
@@ -21,6 +21,8 @@ from relaxscript.sources import SourceFile
 from relaxscript.testing.round_trip import lost_comment
 from relaxscript.upgrader import host
 from relaxscript.upgrader.findings import Findings, editable_scripts
+
+_UNPROVED = "this was left alone, since its upgrade would have {}"
 
 
 class Proof:
@@ -44,6 +46,8 @@ class Proof:
             if survey.source in by_source:
                 self.surveys[by_source[survey.source]].append(survey)
         self.reprints: dict[Survey, Diagnostic] = {}
+        # Why each script that failed its proof did. It stays as it is, and the rest of the file is upgraded.
+        self.held_back: dict[int, str] = {}
 
     def _units(self, file: SourceFile) -> list[Analysis]:
         if self.is_whole:
@@ -60,44 +64,43 @@ class Proof:
             changes = self._changes()
             new = self.findings.edited(changes)
             if new is self.findings.file:
+                self.after = self.before if self.baseline is new else self._units(new)
                 return new, []
             self.after = self._units(new)
             if len(self.after) != len(self.before):
-                raise _unproved("it has another number of scripts", changes[0])
-            failed = [unit for unit in range(len(self.before)) if not self._holds(unit, changes[0])]
+                raise fault("round-trip", _UNPROVED.format("another number of scripts"), changes[0].span)
+            failed = [unit for unit in range(len(self.before)) if not self._holds(unit)]
             if not failed:
                 return new, changes
 
     def _changes(self) -> list[Diagnostic]:
         changes = [found for found in self.findings.in_host if found.fix]
+        held_back = {survey for unit in self.held_back for survey in self.surveys[unit]}
         for survey in self.findings.surveys:
-            changes += (
-                [self.reprints[survey]] if survey in self.reprints else [f for f in survey.found if f.fix]
-            )
+            if survey not in held_back:
+                own = [self.reprints[survey]] if survey in self.reprints else survey.found
+                changes += [found for found in own if found.fix]
         if self.findings.file.kind != "script":
             changes += host.missing_imports(changes, self.findings.imports)
         return changes
 
-    def _holds(self, unit: int, change: Diagnostic) -> bool:
-        """Whether a unit is proved, or cannot be. If it is not, more of it is printed again."""
+    def _holds(self, unit: int) -> bool:
+        """Whether a unit is proved, or cannot be. If not, the next attempt reprints more or holds it back."""
         old, new = self.before[unit], self.after[unit]
-        if lost := lost_comment(old.source, new.source):
-            raise _unproved("it lacks this comment", Diagnostic("", "", lost))
-        if old.diagnostics or not (found := new.diagnostics or difference(old.module, new.module)):
+        if unit in self.held_back or (problem := _problem(old, new)) is None:
             return True
         suspects = [survey for survey in self.surveys[unit] if _differs(survey, old.module, new.module)]
-        reason = "printed again, since smaller edits would change its meaning"
         # Kernels go first, since a caller differs whenever its kernel's parameters do.
         for dialect in ("kernel", "relax"):
-            group = [survey for survey in suspects if survey.dialect == dialect]
-            if sum(self._reprint(unit, s, Diagnostic(OUTDATED, reason, s.span(s.decorator))) for s in group):
+            if sum(self._reprint(unit, survey) for survey in suspects if survey.dialect == dialect):
                 return False
-        problem = (
-            found[0].message if isinstance(found, list) else f"it has {found.right} in place of {found.left}"
-        )
-        raise _unproved(problem, next((f for s in suspects for f in s.found), change))
+        if self.is_whole:
+            place = suspects[0].span(suspects[0].definition.name) if suspects else None
+            raise fault("round-trip", _UNPROVED.format(problem), place)
+        self.held_back[unit] = problem
+        return False
 
-    def _reprint(self, unit: int, survey: Survey, reason: Diagnostic) -> bool:
+    def _reprint(self, unit: int, survey: Survey, reason: Diagnostic | None = None) -> bool:
         """Replace a function with its canonical text, if that is new and loses nothing."""
         if survey in self.reprints or survey.dialect == "module" or not self._stands_alone(unit):
             return False
@@ -112,31 +115,36 @@ class Proof:
         for copy in [each for each in module.functions if each not in written]:
             if f"cls.{copy}," in text and f"def {copy}(" not in printed:
                 text += f"\n\n{margin}{function_in_place(module, copy, margin, block)}"
+        if reason is None:
+            message = "this function is printed again, since smaller edits would change its meaning"
+            reason = Diagnostic(OUTDATED, message, survey.span(survey.definition.name))
         self.reprints[survey] = reason._replace(fix=(Edit(survey.extent, text),))
         return True
 
     def _stands_alone(self, unit: int) -> bool:
         """Printing a script that uses the Python around it would put today's values in place of its names."""
-        if self.is_whole or self.before[unit].diagnostics:
-            return not self.before[unit].diagnostics
+        if self.is_whole or not _is_whole(self.before[unit]):
+            return _is_whole(self.before[unit])
         script = editable_scripts(self.baseline)[unit]
-        return not parser.read(Context(script.source, script.aliases.namespaces)).diagnostics
+        return _is_whole(parser.read(Context(script.source, script.aliases.namespaces)))
 
     def problems(self) -> Iterator[Diagnostic]:
         """The errors of the new scripts, and what TVM 0.27 has no way to say."""
         for unit, analysis in enumerate(self.after):
-            if not analysis.diagnostics:
+            if unit in self.held_back:
+                place = Span(analysis.source, analysis.source.start, analysis.source.start)
+                yield Diagnostic("round-trip", _UNPROVED.format(self.held_back[unit]), place)
+            elif _is_whole(analysis):
                 yield from (found._replace(help=None) for found in inexpressible(analysis.module))
             elif self.is_whole or not self.findings.scripts[unit].meant_to_fail:
                 yield from (found for found in analysis.diagnostics if found.severity == "error")
 
     def counts(self) -> tuple[int, int]:
         """The numbers of changed units that were proved, and that were not."""
-        pairs = zip(self.before, self.surveys, strict=True)
         read = [
-            not old.diagnostics
-            for old, surveys in pairs
-            if any(s.edits or s in self.reprints for s in surveys)
+            _is_whole(self.before[unit])
+            for unit, surveys in enumerate(self.surveys)
+            if unit not in self.held_back and any(each.edits or each in self.reprints for each in surveys)
         ]
         return sum(read), len(read) - sum(read)
 
@@ -147,8 +155,17 @@ def _differs(survey: Survey, old: Module, new: Module) -> bool:
     return name not in new.functions or difference(old.functions[name], new.functions[name]) is not None
 
 
-def _unproved(problem: str, near: Diagnostic) -> Error:
-    message = f"the upgraded text is not the same program, so the file was left alone: {problem}"
-    return fault(
-        "round-trip", message, near.span, help="upgrade this function by hand, and run `upgrade` again"
-    )
+def _problem(old: Analysis, new: Analysis) -> str | None:
+    """What the new text has that makes it another script, as far as the old one can be read."""
+    if lost := lost_comment(old.source, new.source):
+        return f"no comment `{lost.text}`"
+    if not _is_whole(old):
+        return None
+    if not _is_whole(new):
+        return f"an error: {new.diagnostics[0].message}" if new.diagnostics else "a name that is unknown"
+    found = difference(old.module, new.module)
+    return found and f"{found.right} in place of {found.left}"
+
+
+def _is_whole(analysis: Analysis) -> bool:
+    return not analysis.diagnostics and not analysis.missing

@@ -92,7 +92,7 @@ def test_text_that_does_not_come_back_is_not_written(monkeypatch, printed, messa
 
 def test_an_edit_made_meanwhile_is_kept(monkeypatch):
     monkeypatch.setattr(formatter, "laid_out", lambda _: write("a.rx", "edited") and CLEAN)
-    assert "changed while it was being formatted" in invoke("fmt", "--write", write("a.rx", UNTIDY)).stderr
+    assert "changed while it was being rewritten" in invoke("fmt", "--write", write("a.rx", UNTIDY)).stderr
     assert Path("a.rx").read_text() == "edited"
 
 

@@ -15,6 +15,7 @@ from relaxscript.diagnostics import Error
 COMMANDS = {
     "check": "Find every error in scripts, and prove their round trip.",
     "fmt": "Tidy the layout and the spelling of scripts.",
+    "upgrade": "Make the smallest edits that TVM 0.27 needs.",
     "diff": "Compare two scripts by structure, or by their results.",
     "run": "Run a function on NumPy.",
     "test": "Replay recorded cases, or record one.",

@@ -106,6 +106,8 @@ KEYWORDS = {
     "dev_type": "device_type", "dev_id": "index",
 }  # fmt: skip
 DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}
+# Dumps have these keywords, which the ops do not take.
+PRINTED_ONLY = {"R.builtin.alloc_tensor": ("sinfo_args", "ty_args"), "R.grad.take_backward": ("mode",)}
 DROPPED_DEFAULTS = {("buffer_type", ""), ("buffer_type", "default")}
 
 

@@ -20,7 +20,17 @@ _NAMED = re.compile(
 _MESSAGE = "a name that is bound once now needs `T.let`"
 
 
-def check(survey: Survey) -> None:
+def check_annotated(survey: Survey, binds_names: bool) -> None:
+    """A pointer cannot be assigned again, so it needs `T.let` in a kernel of any age."""
+    for node in survey.all(s.Assign):
+        if (annotation := node.annotation) is not None:
+            kind = survey.builtin(annotation.base if type(annotation) is s.Subscript else annotation)
+            if kind == "T.handle" or (binds_names and kind not in ("T.let", "T.Buffer")):
+                edits = survey.insert(annotation.start, "T.let["), survey.insert(annotation.end, "]")
+                survey.report(node.target, _MESSAGE, *edits)
+
+
+def check_plain(survey: Survey) -> None:
     containers, operands = _containers(survey), _operands(survey)
 
     def is_scalar(target: Any, value: Any) -> bool:
@@ -37,12 +47,8 @@ def check(survey: Survey) -> None:
         return type(value) not in (s.Display, s.String, s.Lambda)
 
     for node in survey.all(s.Assign):
-        target, value, annotation = node.target, node.value, node.annotation
-        if annotation is not None:
-            if not survey.text(annotation).startswith("T.let") and survey.builtin(annotation) != "T.Buffer":
-                edits = survey.insert(annotation.start, "T.let["), survey.insert(annotation.end, "]")
-                survey.report(target, _MESSAGE, *edits)
-        elif is_scalar(target, value):
+        target, value = node.target, node.value
+        if node.annotation is None and is_scalar(target, value):
             survey.report(target, _MESSAGE, survey.insert(target.end, ": T.let"))
         elif type(target) is type(value) is s.Display and len(target.items) == len(value.items):
             scalars = list(map(is_scalar, target.items, value.items))

@@ -28,6 +28,7 @@ def check(surveys: list[Survey]) -> None:
     for survey, era in _eras(surveys).items():
         if era.binds_names:
             _old_meanings(survey, era)
+        bindings.check_annotated(survey, era.binds_names)
         _allocations(survey)
         _calls(survey)
         _vector_slices(survey)
@@ -78,7 +79,7 @@ def _old_meanings(survey: Survey, era: spellings.KernelEra) -> None:
         for item in value.items if type(value) is s.Display else [value]:
             if type(item) is s.Call and (literal := _TYPED_LITERAL.fullmatch(survey.text(item))):
                 survey.respell(item, literal[1])
-    bindings.check(survey)
+    bindings.check_plain(survey)
 
 
 def _allocations(survey: Survey) -> None:
@@ -198,7 +199,7 @@ def _quoted_dimensions(survey: Survey) -> None:
     edits, lines = [], []
     for param in params:
         call: Any = param.annotation
-        if type(call) is not s.Call or declared.keys().isdisjoint(_NAME.findall(survey.text(call))):
+        if type(call) is not s.Call or quoted.isdisjoint(_NAME.findall(survey.text(call))):
             continue
         text = survey.rewritten(call.callee.end + 1, call.end)
         for node in strings[param.name]:

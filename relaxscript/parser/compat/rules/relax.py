@@ -6,7 +6,15 @@ from typing import Any
 
 from relaxscript.ops.spellings import FORMER_OPERANDS, INSPECTIONS
 from relaxscript.parser.compat import spellings
-from relaxscript.parser.compat.rules.survey import OBSOLETE, Survey, argument, keyword, string, walk
+from relaxscript.parser.compat.rules.survey import (
+    OBSOLETE,
+    Survey,
+    argument,
+    keyword,
+    positional,
+    string,
+    walk,
+)
 from relaxscript.parser.syntax import tree as s
 
 
@@ -14,11 +22,25 @@ def check(survey: Survey) -> None:
     for call in survey.calls("R.Prim"):
         if argument(call, 1, "value") is not None:
             survey.report(call, "a type no longer names a value: the scalar itself is now the variable")
-    for call in survey.calls("R.builtin.alloc_tensor"):
-        if item := keyword(call, "sinfo_args", "ty_args"):
-            survey.report(item, f"`{item.name.text}=` is gone from this op")
     _former_operands(survey)
     _inspections(survey)
+    _misprinted(survey)
+
+
+def _misprinted(survey: Survey) -> None:
+    """What older releases printed, and no release reads as it was meant."""
+    for name, words in spellings.PRINTED_ONLY.items():
+        for call in survey.calls(name):
+            if item := keyword(call, *words):
+                survey.report(item, f"`{name}` takes no `{item.name.text}=`")
+    for call in survey.calls("R.Shape"):
+        if len(call.items) == 1 and survey.text(call.items[0]) == "[]":
+            edit = survey.insert(call.items[0].end, ", ndim=0")
+            survey.report(call, "without `ndim=0`, TVM reads this as a shape of any rank", edit)
+    for call in survey.calls("R.assert_op"):
+        if len(values := positional(call)[1:]) > 1 and keyword(call, "format"):
+            edits = survey.insert(values[0].start, "["), survey.insert(values[-1].end, "]")
+            survey.report(call, "the values of a format are one list", *edits)
 
 
 def _former_operands(survey: Survey) -> None:

@@ -29,8 +29,8 @@ def check(survey: Survey) -> None:
     for node in survey.all(s.Subscript):
         if s.dotted_name(node.base) == "meta" and _CONSTANT.fullmatch(survey.text(node)):
             survey.respell(node, f'metadata["{CONSTANTS_KEY}"]', OBSOLETE)
-    for _, call in survey.builtin_calls():
-        if item := keyword(call, "attrs_type_key"):
+    for name, call in survey.builtin_calls():
+        if name != "R.call_packed" and (item := keyword(call, "attrs_type_key")):
             survey.report(item, "`attrs_type_key=` is gone", survey.remove(call, item), code=OBSOLETE)
 
 
