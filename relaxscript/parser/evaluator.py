@@ -53,9 +53,9 @@ class Evaluator(CachingResolver):
         # The macros and helper functions whose bodies are being read, from the outermost.
         self.expanding: list[Macro] = []
 
-    def constant(self, name: str) -> Any:
+    def constant(self, text: str, span: Span, is_called: bool) -> tuple[str, Any]:
         assert self.constants and self.python
-        return self.constants.lookup(name, self.python)
+        return self.constants.dotted(text, span, self.python, is_called)
 
     @contextmanager
     def elsewhere(

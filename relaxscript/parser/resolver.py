@@ -137,11 +137,26 @@ class Resolver(Doubting):
                 self.known[node.text] = found
                 return self.name(node)
             return found
-        if self.is_defined(root) or self._take_constant(root, node, is_builtin=bool(name)):
-            found = self.name(Token("NAME", root, node.start, node.start + len(node.text.partition(".")[0])))
-            return self._members(found, members, node) if members else found
+        if self.is_defined(root) and text not in self.names:
+            return self._members(self._named(root, node), members, node)
         is_called = self.source.text.startswith("(", node.end)
-        if is_called and text in library.BUILTINS and (text not in self.builtins or self._is_list(text)):
+        is_taken = (
+            name or text in self.names or text == "typing.TypeVar" or root in self.context.module.functions
+        )
+        if self.python and not is_taken and not self._is_quoted_name(node):
+            start, value = self.constant(text, self.span(node), is_called)
+            if value is not MISSING:
+                self.names[start] = value
+                found = self._named(start, node)
+                return found if start == text else self._members(found, text[len(start) + 1 :], node)
+        if text in self.names:
+            return self._named(text, node)
+        # In a kernel `range` is a loop, and in Python a list.
+        if (
+            is_called
+            and text in library.BUILTINS
+            and (text not in self.builtins or (self.is_python and text == "range"))
+        ):
             return library.BUILTINS[text]
         if text in self.builtins:
             return self.builtins[text]
@@ -159,32 +174,24 @@ class Resolver(Doubting):
             raise fault("unknown-op", f"unknown name `{text[:80]}`", help=self._suggest_builtin(name))
         return self.undefined(root, node)
 
-    def _is_list(self, builtin: str) -> bool:
-        return self.is_python and builtin == "range"
+    def _named(self, start: str, node: Token) -> Any:
+        """The value of the start of a dotted name, which is in scope."""
+        if "." not in start:
+            return self.name(Token("NAME", start, node.start, node.start + len(node.text.partition(".")[0])))
+        if self._looked_up is not None:
+            self._looked_up.append((start, self.names[start]))
+        self.note(self.names[start])
+        return self.names[start]
 
-    def constant(self, name: str) -> Any:
-        """The value that the Python around the script gives a name, or MISSING."""
+    def constant(self, text: str, span: Span, is_called: bool) -> tuple[str, Any]:
+        """The start of a dotted name that the Python around the script defines, and its value or MISSING."""
         raise NotImplementedError
 
-    def _take_constant(self, name: str, node: Token, is_builtin: bool) -> bool:
-        # A dimension in quotes that is just a name declares a variable, whatever Python calls so.
-        if (
-            not self.python
-            or is_builtin
-            or name in self.context.module.functions
-            or node.text in self.builtins
-            and "." in node.text
-        ):
-            return False
-        if (
-            self._in_string
-            and self.source.text[node.start : node.end] != node.text
-            or self.source.text == name
-        ):
-            return False
-        if (value := self.constant(name)) is not MISSING:
-            self.names[name] = value
-        return value is not MISSING
+    def _is_quoted_name(self, node: Token) -> bool:
+        """A dimension in quotes that is just a name declares a variable, whatever Python calls so."""
+        return self._in_string is not None and (
+            self.source is self._in_string.source or self.source.text == node.text
+        )
 
     def _is_python_api(self, builtin: str | None, root: str, is_called: bool) -> bool:
         """Whether a name that we do not know belongs to Python or TVM's library, and not to a dialect."""

@@ -12,7 +12,7 @@ from relaxscript.parser.python.unknowns import PLAIN
 def checked_values(values: Mapping[str, Any] | None) -> dict[str, Any]:
     """A copy that holds only what a script's own constants could be."""
     for name, value in (values or {}).items():
-        if not (isinstance(name, str) and name.isidentifier()):
+        if not (isinstance(name, str) and all(part.isidentifier() for part in name.split("."))):
             raise fault("bad-argument", f"expected a name to give a value to, found {name!r}")
         require_bounded(value)
     return {name: _constant(name, value) for name, value in (values or {}).items()}

@@ -27,7 +27,7 @@ def check_file(file: SourceFile, name: str | None = None, **options: Any) -> Che
         return check_script(file.pick(name), file.values, **options)
     may_skip = file.kind == "python" and any(script.meant_to_fail for script in file.scripts)
     if not may_skip and file.whole:
-        return Checked(_check(file.whole, options), Counter(checked=1))
+        return Checked(_check(file.whole, options, round_trip=True), Counter(checked=1))
     found, counts = list(file.diagnostics), Counter[str]()
     for script in file.scripts:
         if script.meant_to_fail:
@@ -48,19 +48,21 @@ def check_script(script: Script, values: Mapping[str, Any] | None = None, **opti
     try:
         analysis = script.analyse(values=values)
         counts = Counter({"checked": 1, "in part": int(bool(analysis.missing))})
-        return Checked(_check(analysis, options), counts)
+        return Checked(_check(analysis, options, round_trip=False), counts)
     except Exception as error:  # Our own bug must not hide the script's neighbours.
         return Checked([unexpected(error)._replace(span=script.span)], Counter(checked=1))
 
 
-def _check(analysis: Analysis, options: dict[str, Any]) -> list[Diagnostic]:
+def _check(analysis: Analysis, options: dict[str, Any], round_trip: bool) -> list[Diagnostic]:
+    """The round trip matters only to a file that its canonical text may replace."""
     if analysis.diagnostics:
         return analysis.diagnostics
     # A stand-in has no text to print, and a proof's witness would rest on it.
     if analysis.missing:
         return [analysis.known_in_part()._replace(severity="note")] if options.get("verbose") else []
     try:
-        proven_text(analysis.module, analysis.source)
+        if round_trip:
+            proven_text(analysis.module, analysis.source)
     except Error as error:
         return error.diagnostics
     return proofs.check(analysis.module, **options)

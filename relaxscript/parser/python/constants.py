@@ -31,6 +31,28 @@ class Constants:
         self._values: dict[tuple[str, object, int], tuple[Any, dict[str, Missing]]] = {}
         self._depth = 0
 
+    def dotted(self, text: str, span: Span, place: Place, is_called: bool) -> tuple[str, Any]:
+        """The longest start of a dotted name that has a value, and that value or MISSING.
+
+        Nobody can give an object or a function, so `config.size` and `f(...)` are missing as a whole.
+        """
+        context, parts = self.context, text.split(".")
+        for start in (".".join(parts[:length]) for length in range(len(parts), 1, -1)):
+            if start in context.values:
+                return start, context.values[start]
+        before = dict(context.missing)
+        value = self.lookup(parts[0], place)
+        if type(value) is not Unknown or not (is_called or parts[1:]):
+            return parts[0], value
+        causes = [each for name, each in context.missing.items() if name not in before]
+        is_input = not is_called and isinstance(place.origin(parts[0]), origins.Parameter)
+        reason = f"belongs to `{parts[0]}`, which is not known" if parts[1:] else "would have to be run"
+        if not parts[1:] and causes and causes[-1].name == text:
+            reason = causes[-1].reason
+        context.missing = before
+        context.missing.setdefault(text, Missing(text, span, reason, not is_called, is_input))
+        return text, Unknown(parts[-1])
+
     def lookup(self, name: str, place: Place) -> Any:
         """The value that a name has at a place, or MISSING if nothing defines it."""
         origin = place.origin(name)
@@ -85,7 +107,13 @@ class Constants:
                 self.context.missing[name] = Missing(name, span, reason, is_parameter=True)
                 return Unknown(name)
             case origins.Imported(span, path):
-                return MATH.get(path) or self.reader.lack(name, span, "is imported", settable=True)
+                reader = self.reader
+                known = (
+                    MATH.get(path)
+                    or reader.builtins.get(path)
+                    or reader.builtin(reader.builtin_name(path) or "")
+                )
+                return known or reader.lack(name, span, "is imported", settable=True)
             case origins.Uncertain(span, reason):
                 return self.reader.lack(name, span, reason, settable=True)
             case origins.Assigned():

@@ -67,12 +67,7 @@ def _field(reader: Evaluator, text: Span, spec: str, conversion: str | None) -> 
 
 
 def comprehension(reader: Evaluator, node: s.Comprehension) -> list[Any]:
-    with reader.as_python():
-        values = reader.value(node.values)
-    if not isinstance(values, tuple | list):
-        message = f"expected a list to go through, found {describe(values)}"
-        raise fault("type-mismatch", message, reader.span(node.values))
-    macros.spend(reader, len(values) * (node.end - node.start), reader.span(node))
+    values = macros.iterated(reader, node.values, node.end - node.start)
     results = []
     with reader.scope.nested():
         for value in values:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 DECORATORS = ("T.macro", "T.inline", "R.macro")
 _Parameter = inspect.Parameter
 _NOT_RETURNED = object()
+_ADD_A_STATEMENT = ("T.buffer_store", "T.evaluate")
 _MISTAKES = ("index-count", "limit", "rank-mismatch", "shape-mismatch", "undefined-variable", "unknown-op")
 
 
@@ -158,7 +159,7 @@ def _helper_result(reader: Evaluator, macro: Macro, call: Span) -> Any:
 
 
 def _run(reader: Evaluator, body: list[s.Statement]) -> Any:
-    """Follow a helper's assignments and the branches that known values choose, up to its `return`."""
+    """Follow a helper's statements along the path that known values choose, up to its `return`."""
     for node in body:
         if type(node) is s.Simple and node.keyword == "return":
             return node.value and reader.value(node.value)
@@ -170,10 +171,32 @@ def _run(reader: Evaluator, body: list[s.Statement]) -> Any:
             chosen = node if truth(reader.value(node.condition)) else node.otherwise
             if chosen and (result := _run(reader, chosen.body)) is not _NOT_RETURNED:
                 return result
+        elif type(node) is s.Loop and node.target:
+            for value in iterated(reader, node.value, s.block_end(node) - node.start):
+                assign(reader, node.target, value)
+                if (result := _run(reader, node.body)) is not _NOT_RETURNED:
+                    return result
+        elif type(node) is s.AugmentedAssign and not isinstance(reader.value(node.target), list):
+            reader.define(
+                node.target, reader.value(s.Binary(node.op, node.target, node.value, node.start, node.end))
+            )
+        elif type(node) is s.Simple and node.value and callee_name(reader, node.value) in _ADD_A_STATEMENT:
+            reader.value(node.value)
         elif not _does_nothing(node):
-            message = "a helper function may only assign names, choose with `if` and return a value"
+            message = "a helper function may only assign names, use `if` and `for` on constants, and return"
             raise fault("unsupported", message, reader.span(node), help="for statements, write a macro")
     return _NOT_RETURNED
+
+
+def iterated(reader: Evaluator, node: s.Expression, length: int) -> Sequence[Any]:
+    """The values that a loop goes through, whose body has so many characters."""
+    with reader.as_python():
+        values = reader.value(node)
+    if not isinstance(values, tuple | list):
+        message = f"expected a list to go through, found {describe(values)}"
+        raise fault("type-mismatch", message, reader.span(node))
+    spend(reader, len(values) * length, reader.span(node))
+    return values
 
 
 def _does_nothing(node: s.Statement) -> bool:
