@@ -85,9 +85,7 @@ class Analyses:
         found: list[Diagnostic] = []
         for snapshot in _checked(document):
             try:
-                for step in (
-                    () if snapshot.diagnostics or snapshot.missing else check_each_function(snapshot.module)
-                ):
+                for step in () if snapshot.diagnostics else check_each_function(snapshot.analysis.provable):
                     found += step
                     await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
             except Exception as error:

@@ -29,9 +29,8 @@ class Snapshot:
         self.uri = uri
         self.text = text
         index = Index()
-        self.module, self.diagnostics, self.source, self.missing = (
-            script.analyse(index) if script else analyse(text, uri, index)
-        )
+        self.analysis = script.analyse(index) if script else analyse(text, uri, index)
+        self.module, self.diagnostics, self.source, _ = self.analysis
         self.namespaces = script.aliases.namespaces if script else spellings.NAMESPACES
         self.symbols = Symbols(self.source.text, index.mentions)
         self.root = blocks.file_block(self.source, index.statements)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from relaxscript import limits, line_ends
 from relaxscript.diagnostics import Cell, Diagnostic, Error, Source, Span, fault, whole_file
-from relaxscript.ir import Module
+from relaxscript.ir import GlobalVar, Module, SymVar, tir
+from relaxscript.ir.traversal import walk
 from relaxscript.parser.context import Context
 from relaxscript.parser.mentions import Index
 from relaxscript.parser.module import ModuleReader
@@ -35,6 +36,26 @@ class Analysis(NamedTuple):
         if self.missing:
             raise Error([self.known_in_part()])
         return self
+
+    @property
+    def provable(self) -> Module:
+        """What proofs may be run on: the module, or if it is known only in part, the kernels that are whole.
+
+        A witness must not rest on a stand-in. Nor may it rest on a size, a scalar or a callee that the
+        missing code might rule out, so kernels that have any of those are left out too.
+        """
+        if not self.missing:
+            return self.module
+        in_part = {each.kernel for each in self.missing}
+        kernels = {
+            name: function
+            for name, function in self.module.functions.items()
+            if isinstance(function, tir.PrimFunc)
+            and name not in in_part
+            and not any(isinstance(node, SymVar) for node in walk(function.params))
+            and not any(isinstance(node, GlobalVar) for node in walk(function.body))
+        }
+        return Module(kernels)
 
     def known_in_part(self) -> Diagnostic:
         """Says what is missing, at the script's first line."""

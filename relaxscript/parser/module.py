@@ -33,7 +33,7 @@ from relaxscript.parser.context import Context
 from relaxscript.parser.python import macros
 from relaxscript.parser.python.doubt import DTYPE_IN_DOUBT
 from relaxscript.parser.python.library import MATH
-from relaxscript.parser.python.unknowns import Unknown, known_entries
+from relaxscript.parser.python.unknowns import Missing, Unknown, known_entries
 from relaxscript.parser.relax.expressions import RelaxEvaluator
 from relaxscript.parser.relax.functions import (
     FunctionReader,
@@ -264,10 +264,9 @@ class ModuleReader(RelaxEvaluator):
         functions = ModuleReader(context, comments).module(statements).functions
         if context.errors or not functions:
             return False  # Its errors are reported where it is checked itself.
-        self.context.missing |= context.missing
-        self.context.doubted |= context.doubted
-        self.context.leans_on_python |= context.leans_on_python
         name = self._claim(node.target)
+        self.context.missing |= _of_kernel(name, context.missing)
+        self.context.leans_on_python |= context.leans_on_python
         own_name = next(iter(functions))
         function: Any = functions[own_name]
         if name != own_name:
@@ -366,10 +365,14 @@ class ModuleReader(RelaxEvaluator):
         from relaxscript.parser.tir import read_kernel
 
         name = self.target_name(node.name)
-        self.functions[name] = kernel = read_kernel(node, self.context, self.definitions[name][1])
-        self._announce(
-            name, self._without_stand_ins(kernel) if self.context.missing else kernel.ty, kernel.params
-        )
+        # Each kernel starts with nothing missing, so that one which is whole is read as strictly as ever.
+        outer, self.context.missing = self.context.missing, {}
+        try:
+            self.functions[name] = kernel = read_kernel(node, self.context, self.definitions[name][1])
+            ty = self._without_stand_ins(kernel) if self.context.missing else kernel.ty
+        finally:
+            self.context.missing = outer | _of_kernel(name, self.context.missing)
+        self._announce(name, ty, kernel.params)
 
     def _without_stand_ins(self, kernel: tir.PrimFunc) -> FuncType:
         """A kernel's type, left open where a dtype is unknown or unknown code may have matched a handle."""
@@ -397,3 +400,7 @@ class ModuleReader(RelaxEvaluator):
         self.functions[name] = function = reader.function(node, signature)
         if not reader.failed:
             self._announce(name, function.ty)
+
+
+def _of_kernel(kernel: str, missing: dict[str, Missing]) -> dict[str, Missing]:
+    return {f"{kernel}: {name}": each._replace(kernel=kernel) for name, each in missing.items()}

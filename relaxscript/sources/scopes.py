@@ -194,7 +194,7 @@ class _Flow:
                 where = (
                     "a loop"
                     if _LOOP.match(first.code)
-                    else f"a `{_WORD.findall(holder.code + ' block')[0]}` statement"
+                    else f"a block of `{_WORD.findall(holder.code + ' Python')[0]}`"
                 )
                 origin = self._uncertain(holder, f"is assigned in {where}")
         return origin

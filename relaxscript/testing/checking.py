@@ -57,12 +57,11 @@ def _check(analysis: Analysis, options: dict[str, Any], round_trip: bool) -> lis
     """The round trip matters only to a file that its canonical text may replace."""
     if analysis.diagnostics:
         return analysis.diagnostics
-    # A stand-in has no text to print, and a proof's witness would rest on it.
-    if analysis.missing:
-        return [analysis.known_in_part()._replace(severity="note")] if options.get("verbose") else []
+    explains = analysis.missing and options.get("verbose")
+    notes = [analysis.known_in_part()._replace(severity="note")] if explains else []
     try:
         if round_trip:
             proven_text(analysis.module, analysis.source)
     except Error as error:
         return error.diagnostics
-    return proofs.check(analysis.module, **options)
+    return notes + proofs.check(analysis.provable, **options)

@@ -37,6 +37,8 @@ class Missing(NamedTuple):
     settable: bool = True
     # Whether it is an input of the code around the script, rather than something computed there.
     is_parameter: bool = False
+    # The kernel that needs it, if one does.
+    kernel: str | None = None
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -63,7 +65,7 @@ def known_entries(value: Any) -> Any:
 
 def known_in_part(missing: Iterable[Missing], script: Span) -> Error:
     """The error of using a script as if it were whole."""
-    listed = list(missing)
+    listed = list({each.name: each for each in missing}.values())
     names = ", ".join(f"`{each.name}`" for each in listed[:_NAMES_LISTED])
     names += f" and {len(listed) - _NAMES_LISTED} more" * (len(listed) > _NAMES_LISTED)
     settings = " ".join(f"--set {each.name}=VALUE" for each in listed[:_NAMES_LISTED] if each.settable)

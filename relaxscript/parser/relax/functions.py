@@ -195,7 +195,15 @@ class FunctionReader(RelaxEvaluator):
             if getattr(statement, "keyword", "") == "return":
                 raise fault("misplaced", "`return` must be a macro's last statement", self.span(statement))
         self._statements(body)
-        return self.value(last.value)
+        return self.builder.leaf(to_expr(self.value(last.value)))
+
+    def call_python(self, callee: macros.Macro | Unknown, node: s.Call) -> Any:
+        """As in TVM, a macro's result is bound to a variable, even where it is an operand."""
+        result = super().call_python(callee, node)
+        is_assigned = type(self.statement) is s.Assign and self.statement.value is node
+        if is_assigned or getattr(callee, "decorator", None) != "R.macro" or type(result) is Unknown:
+            return result
+        return self.builder.emit(result, "lv" if self.builder.in_dataflow else "gv", None, self.span(node))
 
     def skipped(self, statement: Any) -> None:
         if type(statement) is s.Assign:

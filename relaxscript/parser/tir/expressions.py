@@ -114,6 +114,8 @@ class KernelEvaluator(Evaluator):
             return base.dtype
         elif isinstance(base, PrimExpr) and name in _SCALAR_METHODS:
             return _bound(_SCALAR_METHODS[name], base)
+        elif isinstance(base, ModuleReference) and type(base.functions.get(name)) is Unknown:
+            return self.lack(name, self.span(self.statement), "is a function that is not known")
         elif isinstance(base, ModuleReference) and name in self.context.definitions:
             # Kernels may call those below them, which have not been read yet.
             return GlobalVar(name, FuncType(), self.span(self.context.definitions[name].name))
