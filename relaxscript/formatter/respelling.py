@@ -6,6 +6,7 @@ from contextlib import suppress
 from relaxscript.diagnostics import Diagnostic, Edit, Error
 from relaxscript.formatter.lines import overlaps, protected
 from relaxscript.parser import Analysis
+from relaxscript.parser.compat.rules.survey import OUTDATED
 from relaxscript.sources import SourceFile
 from relaxscript.testing.round_trip import prove
 from relaxscript.upgrader.findings import Findings
@@ -31,15 +32,21 @@ def respelled(file: SourceFile, analysis: Analysis) -> tuple[Analysis, list[Diag
     for reprint in proof.reprints.values():
         if _loses_work(reprint.fix[0], text):
             reasons[id(reprint)] = "`relaxscript upgrade` mends it by printing the whole function again"
+    reprinted = {id(found) for survey in proof.reprints for found in survey.found}
+    by_hand = [
+        found._replace(severity="warning")
+        for found in findings.diagnostics
+        if found.code == OUTDATED and not found.fix and id(found) not in reprinted
+    ]
     if not reasons:
-        return new.load(), []
+        return new.load(), by_hand
     allowed = findings.edited(change for change in changes if id(change) not in reasons)
     with suppress(Error):
         analysis = prove(allowed.source.text, "respelled text", analysis.module, analysis.source)
         changes = [change for change in changes if id(change) in reasons]
     # If the proof failed, the other changes depend on those that were held back, and none is made.
     otherwise = "it can change only together with the spellings that were left alone"
-    return analysis, [
+    return analysis, by_hand + [
         change._replace(severity="warning", help=reasons.get(id(change), otherwise), fix=())
         for change in changes
     ]

@@ -59,6 +59,12 @@ def test_a_protected_line_keeps_its_spelling_and_gets_a_warning():
     assert warnings == [("warning", 3, "it was left alone because of a `# fmt:` comment")]
 
 
+def test_a_spelling_that_nothing_mends_gets_a_warning():
+    text = "from tvm.tir import IndexMap\n\n" + OLD.replace("sinfo_args", "ty_args")
+    new, [warning] = tidied(SourceFile(text, "a.rx"))
+    assert (new, warning.code, warning.severity, warning.line) == (text, "outdated", "warning", 1)
+
+
 def test_changes_that_belong_together_are_held_back_together():
     text = """\
 @T.prim_func
