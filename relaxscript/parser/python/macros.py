@@ -124,10 +124,10 @@ def _from_call(found: Any, macro: Macro, call: Span) -> Any:
 
 @contextmanager
 def _counted(reader: Evaluator, macro: Macro, call: Span) -> Iterator[None]:
+    spend(reader, s.block_end(macro.definition) - macro.definition.start, call)
     if len(reader.expanding) >= limits.MACRO_DEPTH:
         reader.context.expanded = limits.EXPANDED_CHARACTERS + 1
         raise limits.exceeded("the depth of calls of macros and helper functions", limits.MACRO_DEPTH, call)
-    spend(reader, s.block_end(macro.definition) - macro.definition.start, call)
     reader.expanding.append(macro)
     try:
         yield
