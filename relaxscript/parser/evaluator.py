@@ -40,6 +40,7 @@ _OF_A_PLACE = (
 
 
 class Evaluator(CachingResolver):
+    __slots__ = ("comments", "constants", "current", "expanding", "failed")
     builtins: Mapping[str, Builtin]
 
     def __init__(self, context: Context, comments: CommentQueue) -> None:
@@ -310,8 +311,9 @@ class Evaluator(CachingResolver):
         return "".join([literals.string(piece.text) for piece in node.pieces])
 
     def text(self, node: s.String) -> Any:
-        is_plain = all(piece.text[0] in "\"'" for piece in node.pieces)
-        return self.string(node) if is_plain else expressions.joined(self, node)
+        if len(node.pieces) == 1 and (text := node.pieces[0].text)[0] in "\"'":
+            return literals.string(text)
+        return expressions.joined(self, node)
 
     def comprehension(self, node: s.Comprehension) -> Any:
         return expressions.comprehension(self, node)
@@ -358,14 +360,16 @@ class Evaluator(CachingResolver):
         if self.is_python and node.op in ("and", "or") and isinstance(left, PLAIN):
             return self.value(node.right) if bool(left) == (node.op == "and") else left
         right, inner = self.value(node.right), node.left
-        infix = self.combine if self.doubt or self.is_python else self.infix
         if (
             type(inner) is s.Binary
             and arithmetic.is_comparison(node.op)
             and arithmetic.is_comparison(inner.op)
         ):
-            return infix("and", left, infix(node.op, self.value(inner.right), right, node), node)
-        return infix(node.op, left, right, node)
+            second = self.combine(node.op, self.value(inner.right), right, node)
+            return self.combine("and", left, second, node)
+        if self.doubt:
+            return self.combine(node.op, left, right, node)
+        return self.infix(node.op, left, right, node)
 
     def combine(self, op: str, left: Any, right: Any, node: Any) -> Any:
         """`infix`, for operands that may be unknown."""

@@ -33,7 +33,7 @@ class CachingResolver(Resolver):
         if found is not None:
             return found
         entry = self._phrases.get(phrase.text)
-        if entry is None or any(self.names.get(name) is not value for name, value in entry.names):
+        if entry is None or not self._holds(entry):
             entry = self._evaluate_and_store(phrase, evaluate)
         elif self.context.mentions is not None:
             if self._in_string:
@@ -43,6 +43,12 @@ class CachingResolver(Resolver):
         if self._looked_up is not None:
             self._looked_up += entry.names
         return entry.value
+
+    def _holds(self, entry: _Entry) -> bool:
+        for name, value in entry.names:  # noqa: SIM110, since a generator would take three times as long
+            if self.names.get(name) is not value:
+                return False
+        return True
 
     def _evaluate_and_store(self, phrase: Token, evaluate: Callable[[Token], Any]) -> _Entry:
         recorded = self.context.mentions if self.context.mentions is not None else []

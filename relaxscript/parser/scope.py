@@ -1,7 +1,6 @@
 """The names that are in scope, and the values that only exist while a file is read."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from relaxscript.ir import GlobalVar
@@ -95,17 +94,19 @@ class Scope:
             self._undo[name] = self.names.get(name, MISSING)
         self.names[name] = value
 
-    @contextmanager
-    def nested(self) -> Iterator[dict[str, Any]]:
-        """Open a block. When it ends, the yielded dictionary receives the names that it defined."""
+    def nested(self) -> "Scope":
+        """For `with`: opens a block, and gives a dictionary that receives its names when it ends."""
+        return self
+
+    def __enter__(self) -> dict[str, Any]:
         self._outer_undos.append(self._undo)
         self._undo = {}
-        defined: dict[str, Any] = {}
-        try:
-            yield defined
-        finally:
-            for name, previous in self._undo.items():
-                defined[name] = self.names.pop(name)
-                if previous is not MISSING:
-                    self.names[name] = previous
-            self._undo = self._outer_undos.pop()
+        return self._undo
+
+    def __exit__(self, *error: object) -> None:
+        names, defined = self.names, self._undo
+        for name, previous in defined.items():
+            defined[name] = names.pop(name)
+            if previous is not MISSING:
+                names[name] = previous
+        self._undo = self._outer_undos.pop()

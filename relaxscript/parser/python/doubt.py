@@ -37,6 +37,8 @@ _DEPEND_ON_THE_PATH = frozenset(
 class Doubting:
     """The part of an evaluator that tracks doubt."""
 
+    # Python reads an object's attributes more slowly once its dictionary has thirty, as a reader's would.
+    __slots__ = ("certain", "context", "doubt", "on_unknown_path", "sizes")
     size_dtype = "int64"
 
     def __init__(self, context: Context) -> None:
