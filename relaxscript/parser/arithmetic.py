@@ -1,7 +1,9 @@
 """Python's operators on numbers, lists and scalar expressions."""
 
 import operator
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from relaxscript import limits
@@ -18,14 +20,16 @@ _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
     "&": operator.and_, "|": operator.or_, "^": operator.xor,
 }  # fmt: skip
 BITWISE = {"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "shift_left", ">>": "shift_right"}
-IDENTITY = ("is", "is not")
+PYTHON_TESTS = frozenset(("is", "is not", "in", "not in"))
+# A field of `%` whose width could fill the memory.
+_WIDE_FIELD = re.compile(r"%[^a-zA-Z%]{0,9}(\d{4}|\*)|%[^a-zA-Z%]{10}|%\(")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 is_comparison = scalar.COMPARISONS.__contains__
 
 
 def binary(op: str, a: Any, b: Any) -> Any:
-    if op in IDENTITY:
-        return (a is b) == (op == "is")
+    if op in PYTHON_TESTS:
+        return _python_test(op, a, b)
     if isinstance(a, int | float) and isinstance(b, int | float):
         return _on_numbers(op, a, b)
     if isinstance(a, PrimExpr | int | float) and isinstance(b, PrimExpr | int | float):
@@ -40,9 +44,28 @@ def binary(op: str, a: Any, b: Any) -> Any:
     ):
         require_bounded((a, b) if op == "+" else a, copies=1 if op == "+" else b)
         return a + b if op == "+" else a * max(b, 0) if a else a
-    if op in ("==", "!=", "and", "or") and all(isinstance(leaf, PLAIN) for leaf in leaves((a, b))):
-        return scalar.BINARY[op](a, b)
-    raise fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
+    is_format = op == "%" and isinstance(a, str) and not _WIDE_FIELD.search(a)
+    if (is_format or op in ("==", "!=", "and", "or")) and _are_constants(a, b):
+        with suppress(TypeError, ValueError, OverflowError):
+            return scalar.BINARY[op](a, b)
+    raise _cannot_combine(op, a, b)
+
+
+def _are_constants(*values: Any) -> bool:
+    return all(isinstance(leaf, PLAIN) for leaf in leaves(values))
+
+
+def _python_test(op: str, a: Any, b: Any) -> bool:
+    if op.startswith("is"):
+        return (a is b) == (op == "is")
+    if _are_constants(a, list(b) if isinstance(b, dict) else b):
+        with suppress(TypeError):
+            return (a in b) == (op == "in")
+    raise _cannot_combine(op, a, b)
+
+
+def _cannot_combine(op: str, a: Any, b: Any) -> Error:
+    return fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
 
 
 def bitwise(name: str, a: Any, b: Any) -> PrimExpr:
@@ -69,7 +92,7 @@ def _on_numbers(op: str, a: float, b: float) -> Any:
     except (KeyError, TypeError, ValueError):
         result = None
     if not isinstance(result, int | float):
-        raise fault("type-mismatch", f"`{op}` cannot combine {describe(a)} with {describe(b)}")
+        raise _cannot_combine(op, a, b)
     if isinstance(result, int) and result.bit_length() > _MAX_BITS:
         raise _too_large()
     return result

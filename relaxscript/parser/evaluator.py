@@ -376,7 +376,7 @@ class Evaluator(CachingResolver):
         operands = left, right
         if Unknown not in map(type, operands):
             return self.infix(op, left, right, node)
-        if op not in arithmetic.IDENTITY and any(isinstance(operand, PrimExpr) for operand in operands):
+        if op not in arithmetic.PYTHON_TESTS and any(isinstance(operand, PrimExpr) for operand in operands):
             return self.infix(op, self.size(left), self.size(right), node)
         if op in ("+", "-", "*", "//", "%") and all(type(operand) in (int, Unknown) for operand in operands):
             return Unknown(operation=(op, left, right))

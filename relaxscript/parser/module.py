@@ -63,6 +63,20 @@ class ModuleReader(RelaxEvaluator):
         self.pending: dict[str, tuple[FunctionReader, Signature]] = {}
         self.helpers: list[macros.Macro] = []
 
+    def name(self, node: s.Token) -> Any:
+        """The names here are shared with the functions, which must each ask for a constant themselves."""
+        if not self.python or self.names is not self.context.names:
+            return super().name(node)
+        before = set(self.names)
+        try:
+            return super().name(node)
+        finally:
+            for name in self.names.keys() - before:
+                del self.names[name]
+
+    def skipped(self, statement: Any) -> None:
+        """A module's statement defines no name."""
+
     def module(self, statements: list[s.Statement]) -> Module:
         """The module; if there are errors, as much of it as could be read."""
         module = self._read(statements)

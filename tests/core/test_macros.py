@@ -69,6 +69,7 @@ def errors(text):
         ),
         ("bits = 8", "A[0] = T.Cast(f'int{bits * 2:d}', A[1])", "A[0] = T.Cast('int16', A[1])"),
         ("import math", "A[0] = math.ceil(7 / 2) + sum([i * i for i in range(4) if i != 2])", "A[0] = 14"),
+        ("t = 'i%d' % 8", "A[0] = 1 if t in ('i8', 'u8') and 'u' not  in t else 2", "A[0] = 1"),
         ("", "first, *rest = T.meta_var((1, 2, 3))\nA[first] = len(rest)", "A[1] = 2"),
     ],
 )

@@ -36,6 +36,7 @@ def with_body(header, body):
         "        v = T.axis.remap('S', [i])\n        break",
         "m = T.int32()\nD = f(h, m)\nB[m] = D[0]",
         "if flag:\n    D = T.match_buffer(h, (3, n))\nelse:\n    D = T.match_buffer(h, (n,))\nD[0] = 1.0",
+        "if dtype in ('int8', 'uint8'):\n    B[0] = A[0, 0] >> 1",
         "with f():\n    T.reads(A[0, 0])",
         "x: T.int64 = n\nB[x] = T.cast(T.min_value(dtype), 'float32')",
         "T.evaluate(T.ptx.some_instruction(A.data))",
@@ -74,6 +75,7 @@ def test_the_rest_of_a_kernel_is_checked(body, code):
         "if flag:\n    y = f(x)\nelse:\n    y = R.const(n, dtype)",
         "y = R.zeros(shape, dtype)[0]",
         "y = relax.some.Function(x)",
+        "R.func_attr({'relax.force_pure': flag})\ny = R.call_packed('f', x)",
     ],
 )
 def test_a_function_is_quiet(body):
@@ -123,3 +125,10 @@ def test_only_whole_kernels_are_proved():
 def test_a_recursion_on_an_unknown_value_ends():
     macro = "@T.macro(hygienic=False)\ndef m(B, k):\n    if k > 0:\n        m(B, k - 1)\n"
     assert found(macro + with_body(KERNEL, "m(B, n)")) == []
+
+
+def test_a_kernel_lacks_what_its_module_has_asked_for_before():
+    module = MODULE.format(index="n + 4", columns=4).replace(
+        "class M:", "class M:\n    I.module_attrs({'n': n})"
+    )
+    assert found(module) == []

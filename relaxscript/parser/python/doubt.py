@@ -38,7 +38,7 @@ class Doubting:
     """The part of an evaluator that tracks doubt."""
 
     # Python reads an object's attributes more slowly once its dictionary has thirty, as a reader's would.
-    __slots__ = ("certain", "context", "doubt", "on_unknown_path", "sizes")
+    __slots__ = ("certain", "context", "doubt", "on_unknown_path", "purity_is_unknown", "sizes")
     size_dtype = "int64"
 
     def __init__(self, context: Context) -> None:
@@ -49,6 +49,7 @@ class Doubting:
         self.on_unknown_path = False
         # The error that no doubt excuses any more, while it passes through the expressions around its own.
         self.certain: Error | None = None
+        self.purity_is_unknown = False
         self.sizes: dict[Unknown, Any] = {}
 
     def lack(self, name: str, span: Span, reason: str, settable: bool = False) -> Unknown:
@@ -83,6 +84,8 @@ class Doubting:
 
     def may_be_false(self, found: Diagnostic) -> bool:
         """Whether a finding about a whole function may be due to what is unknown."""
+        if found.code == "impure-call":
+            return self.purity_is_unknown
         return bool(self.context.missing) and found.code in _DEPEND_ON_THE_SCRIPT
 
     def spread_doubt(self, value: Any) -> None:

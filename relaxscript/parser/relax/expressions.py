@@ -34,7 +34,7 @@ from relaxscript.ir.text import describe
 from relaxscript.ops import Helper, Op, operators
 from relaxscript.ops.kinds import VIRTUAL_DEVICE, expected, to_expr
 from relaxscript.ops.spellings import INSPECTIONS, modernise
-from relaxscript.parser.arithmetic import IDENTITY
+from relaxscript.parser.arithmetic import PYTHON_TESTS
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.evaluator import Builtin, Evaluator
@@ -222,7 +222,7 @@ class RelaxEvaluator(Evaluator):
         return found._replace(span=span, labels=(*found.labels, *labels), blame=())
 
     def infix(self, op: str, left: Any, right: Any, node: Any) -> Any:
-        if (_is_value(left) or _is_value(right)) and op not in IDENTITY:
+        if (_is_value(left) or _is_value(right)) and op not in PYTHON_TESTS:
             record, operands = operators.binary(op, left, right)
             return self.invoke(record, list(operands), {}, node)
         return super().infix(op, left, right, node)

@@ -33,7 +33,7 @@ from relaxscript.ops.kinds import to_expr
 from relaxscript.parser.compat import spellings, tir_vars
 from relaxscript.parser.evaluator import Evaluator
 from relaxscript.parser.python import macros
-from relaxscript.parser.python.unknowns import Unknown, known_entries
+from relaxscript.parser.python.unknowns import Unknown, holds_unknown, known_entries
 from relaxscript.parser.relax.builtins import ValuedScalar, as_type
 from relaxscript.parser.relax.expressions import RelaxEvaluator
 from relaxscript.parser.resolver import callee_name
@@ -59,7 +59,9 @@ def decorator_options(reader: Evaluator, node: s.Definition | s.Class, **default
     args, given = reader.arguments(call.items) if type(call) is s.Call else ([], {})
     defaults["check_well_formed"] = True
     # What is unknown takes the value that refuses least.
-    given |= {name: name in ("s_tir",) for name, value in given.items() if type(value) is Unknown}
+    unknown = [name for name, value in given.items() if type(value) is Unknown]
+    given |= {name: name in ("pure", "s_tir") for name in unknown}
+    reader.purity_is_unknown |= "pure" in unknown
     for name, value in [*given.items(), *(("", arg) for arg in args)]:
         if name not in defaults or not isinstance(value, bool):
             message = f"expected True or False for one of {', '.join(defaults)}, found {name and name + '='}"
@@ -381,7 +383,13 @@ class FunctionReader(RelaxEvaluator):
             return self._output(node, expression)
         if type(expression) is s.Call and name == "R.func_attr":
             args, keywords = self.arguments(expression.items)
-            given = attributes(known_entries(args[0] if len(args) == 1 else keywords.get("attrs")))
+            written = args[0] if len(args) == 1 else keywords.get("attrs")
+            # An unknown key, which is stored as "", may be relax.force_pure too.
+            flags = (
+                [written.get("relax.force_pure"), written.get("")] if isinstance(written, dict) else written
+            )
+            self.purity_is_unknown |= holds_unknown(flags)
+            given = attributes(known_entries(written))
             self._attrs |= {spellings.attribute_key(key): value for key, value in given.items()}
             if self._attrs and (
                 merged := merge_comments(self._header.get("attrs"), self.comments.take(node.end))

@@ -11,7 +11,7 @@ from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.tree import Token
 
 Parts = list[Any]
-_PRECEDENCE = PRECEDENCE | dict.fromkeys(("is", "is not"), PRECEDENCE["=="])
+_PRECEDENCE = PRECEDENCE | dict.fromkeys(("is", "is not", "in", "not in"), PRECEDENCE["=="])
 
 first = itemgetter(0)
 second = itemgetter(1)
@@ -209,6 +209,7 @@ def group(parts: Parts) -> Any:
         if index % 2:
             if item.text == "is" and type(after := chain[index + 1]) is list and after[0].text == "not":
                 item, chain[index + 1] = Token(item.type, "is not", item.start, after[0].end), after[1]
+            item.text = " ".join(item.text.split()) if item.text[0] == "n" else item.text
             level = _PRECEDENCE[item.text]
             reduce_above(level if item.text == "**" else level - 1)
             pending.append((level, item, False))
