@@ -8,12 +8,14 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from relaxscript.bug_reports import unexpected
-from relaxscript.diagnostics import Diagnostic
+from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.lsp.blocks import indent_at
 from relaxscript.lsp.positions import Positions
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.sources import Script, SourceFile
 from relaxscript.sources.files import kind_of
+from relaxscript.upgrader import upgrade_file
+from relaxscript.upgrader.findings import Findings
 
 _SUFFIXES = {"python": ".py", "markdown": ".md"}
 
@@ -47,6 +49,19 @@ class Document:
         """Those that belong to no script. Another language is no error, since nobody asked for a check."""
         found = self.file.diagnostics if self.is_host else []
         return [each._replace(severity="note") for each in found if each.code == "other-language"]
+
+    @cached_property
+    def outdated(self) -> list[Diagnostic]:
+        """The old forms. Finding them takes much less time than `upgrade`, which also proves its edits."""
+        return Findings(self.file).diagnostics
+
+    @cached_property
+    def upgrade(self) -> list[Diagnostic]:
+        """The changes that `relaxscript upgrade` would make."""
+        try:
+            return upgrade_file(self.file).changes
+        except Error:
+            return []
 
     def snapshot(self, script: Script | None) -> Snapshot:
         if script not in self._snapshots:

@@ -14,7 +14,7 @@ from pygls.lsp.server import LanguageServer
 
 from relaxscript.bug_reports import version
 from relaxscript.diagnostics import Error, Span
-from relaxscript.lsp import calls, completion, formatting, hover, outline, rename
+from relaxscript.lsp import calls, completion, fixes, formatting, hover, outline, rename
 from relaxscript.lsp.analyses import Analyses
 from relaxscript.lsp.capabilities import Client
 from relaxscript.lsp.document import Document
@@ -29,7 +29,12 @@ _handlers: dict[str, tuple[Any, Callable[[Any], Any]]] = {}
 # These are answered at once, from the text that they were asked about, although the user may have typed on.
 _WHILE_TYPING = {types.TEXT_DOCUMENT_COMPLETION, types.TEXT_DOCUMENT_SIGNATURE_HELP}
 # In a Python file, navigation, renaming and formatting belong to the user's Python tools.
-_IN_HOSTS = {*_WHILE_TYPING, types.TEXT_DOCUMENT_HOVER, types.TEXT_DOCUMENT_INLAY_HINT}
+_IN_HOSTS = {
+    *_WHILE_TYPING,
+    types.TEXT_DOCUMENT_HOVER,
+    types.TEXT_DOCUMENT_INLAY_HINT,
+    types.TEXT_DOCUMENT_CODE_ACTION,
+}
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
@@ -142,6 +147,21 @@ def _outline(snapshot: Snapshot, params: types.DocumentSymbolParams) -> list[Any
 @_answers(types.TEXT_DOCUMENT_FORMATTING)
 def _formatting(snapshot: Snapshot, params: types.DocumentFormattingParams) -> list[types.TextEdit] | None:
     return formatting.edits(snapshot)
+
+
+async def _code_actions(params: types.CodeActionParams) -> list[types.CodeAction] | None:
+    """These concern the whole document, since an upgrade also edits its imports and macros."""
+    document, only = analyses.documents.get(params.text_document.uri), params.context.only
+    if document is None or (only and types.CodeActionKind.QuickFix not in only):
+        return None
+    await analyses.settled(document)
+    return fixes.actions(document, params.range)
+
+
+_handlers[types.TEXT_DOCUMENT_CODE_ACTION] = (
+    types.CodeActionOptions([types.CodeActionKind.QuickFix]),
+    _code_actions,
+)
 
 
 def _location(snapshot: Snapshot, span: Span) -> types.Location:

@@ -113,13 +113,8 @@ class Resolver(Doubting):
 
     def builtin_name(self, text: str) -> str | None:
         """The current spelling of a dotted name, or None if it is not in a namespace such as `R` or `T`."""
-        parts = text.split(".", 3)
-        for length in range(len(parts) - 1, 0, -1):
-            if namespace := self.context.namespaces.get(".".join(parts[:length])):
-                name = ".".join((namespace, *parts[length:]))
-                return spellings.NAMES.get(name, name)
-        imported = self.context.namespaces.get(text, "")
-        return spellings.NAMES.get(imported, imported) if "." in imported else None
+        name = spellings.qualified(text, self.context.namespaces)
+        return name and spellings.NAMES.get(name, name)
 
     def builtin(self, name: str) -> Any:
         return self.builtins.get(name)

@@ -56,7 +56,9 @@ def check_script(script: Script, values: Mapping[str, Any] | None = None, **opti
 def _check(analysis: Analysis, options: dict[str, Any], round_trip: bool) -> list[Diagnostic]:
     """The round trip matters only to a file that its canonical text may replace."""
     if analysis.diagnostics:
-        return analysis.diagnostics
+        from relaxscript.parser.compat.rules import Surroundings, with_todays_spelling
+
+        return with_todays_spelling(analysis.diagnostics, analysis.source, Surroundings())
     explains = analysis.missing and options.get("verbose")
     notes = [analysis.known_in_part()._replace(severity="note")] if explains else []
     try:

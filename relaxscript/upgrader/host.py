@@ -71,14 +71,16 @@ def _name_advice(text: str, aliases: Aliases) -> str | None:
     return python_api.advice(path) or (old and f"`.{old}` is now `.{spellings.MEMBERS[old]}`")
 
 
-def missing_imports(changes: list[Diagnostic], imports: list[Statement]) -> Iterator[Diagnostic]:
+def missing_imports(
+    changes: list[Diagnostic], imports: list[Statement], used: set[str]
+) -> Iterator[Diagnostic]:
     """Import a dialect that the edits are the first to name. A fragment without TVM's imports gets none."""
     first = next(
         (each for each in imports if "tvm" in each.code and each.parent and not each.parent.parent), None
     )
     if first is None:
         return
-    bound = {word for each in imports for word in re.findall(r"\w+|\*", each.code)}
+    bound = used | {word for each in imports for word in re.findall(r"\w+|\*", each.code)}
     written = {root for c in changes for edit in c.fix for root in re.findall(r"\b([RTI])\.\w", edit.text)}
     for root in sorted(written - bound if "*" not in bound else ()):
         line = f"from tvm.script import {_DIALECT_IMPORTS[root]} as {root}"

@@ -81,7 +81,10 @@ class Proof:
                 own = [self.reprints[survey]] if survey in self.reprints else survey.found
                 changes += [found for found in own if found.fix]
         if self.findings.file.kind != "script":
-            changes += host.missing_imports(changes, self.findings.imports)
+            used = {
+                token.text.partition(".")[0] for survey in self.findings.surveys for token in survey.names
+            }
+            changes += host.missing_imports(changes, self.findings.imports, used)
         return changes
 
     def _holds(self, unit: int) -> bool:

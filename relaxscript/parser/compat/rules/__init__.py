@@ -6,14 +6,17 @@ They take the old spellings from the tables that the readers use.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from relaxscript.diagnostics import Source
+from relaxscript.diagnostics import Diagnostic, Source
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.compat.rules import kernels, metadata, names, relax, scalar_arguments, year_2022
-from relaxscript.parser.compat.rules.survey import Dialect, Surroundings, Survey
+from relaxscript.parser.compat.rules.survey import OBSOLETE, Dialect, Surroundings, Survey
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.lalr import parse_file
+
+__all__ = ["DIALECTS", "Surroundings", "surveyed", "with_todays_spelling"]
 
 DIALECTS: dict[str, Dialect] = {
     "R.function": "relax", "R.macro": "relax",
@@ -43,6 +46,32 @@ def surveyed(pieces: Iterable[tuple[Source, Surroundings]]) -> list[Survey]:
                 year_2022.check_function_names(node.name.text, functions)
     metadata.check(surveys)
     return surveys
+
+
+def with_todays_spelling(errors: list[Diagnostic], source: Source, around: Surroundings) -> list[Diagnostic]:
+    """The readers' errors. One that is due to an obsolete form says how that is written today."""
+    if errors[0].code in ("encoding", "limit", "merge-conflict"):
+        return errors
+    obsolete: dict[int, list[Diagnostic]] = defaultdict(list)
+    for survey in surveyed([(source, around)]):
+        for found in survey.found:
+            if found.code == OBSOLETE:
+                obsolete[found.line].append(found)
+
+    def explained(error: Diagnostic) -> Diagnostic:
+        lines = range(error.line, error.end_line + 1)
+        causes = [found for line in lines for found in obsolete.get(line, ()) if _overlap(found, error)]
+        if not causes:
+            return error
+        advice = [*dict.fromkeys(found.message for found in causes)]
+        advice += ["`relaxscript upgrade` mends this"] * all(found.fix for found in causes)
+        return error._replace(help="; ".join(advice))
+
+    return list(map(explained, errors))
+
+
+def _overlap(a: Diagnostic, b: Diagnostic) -> bool:
+    return bool(a.span and b.span and a.span.start < b.span.end and b.span.start < a.span.end)
 
 
 def _split(source: Source, around: Surroundings, statements: list[s.Statement]) -> Iterator[Survey]:

@@ -69,10 +69,13 @@ def _split(survey: Survey, node: Any, scalars: list[bool]) -> list[Any]:
 
 
 def _containers(survey: Survey) -> set[str | None]:
-    """The names that are used as a buffer, a list or a module."""
+    """The names of buffers, and those that are used as a buffer, a list or a module."""
     found = {s.dotted_name(node.base) for node in survey.all(s.Subscript)}
     found |= {s.dotted_name(node.value) for node in survey.all(s.Starred)}
     found |= {s.dotted_name(node.callee) for node in survey.all(s.Call)}
+    made = [(node.name, node.annotation) for node in survey.all(s.Parameter)]
+    made += [(node.target, node.value) for node in survey.all(s.Assign)]
+    found |= {s.dotted_name(name) for name, value in made if survey.builtin(value).endswith("uffer")}
     members = (token.text.partition(".") for token in survey.names)
     return found | {root for root, _, member in members if member not in ("", "astype", "dtype")}
 

@@ -77,11 +77,17 @@ def _tensor(survey: Survey, node: s.Call | s.Subscript) -> list[str]:
         return []
     found = []
     for size in sizes:
-        names = [name for part in walk(size) if (name := s.dotted_name(part)) and "." not in name]
+        names = [name for part in walk(size) if (name := s.dotted_name(part)) and _is_free(survey, name)]
         if names and node.start < survey.definition.end:
             survey.respell(size, f'"{survey.text(size)}"', OBSOLETE)
         found += names
     return found
+
+
+def _is_free(survey: Survey, name: str) -> bool:
+    """Whether a name is a dimension variable, and not a constant that the file defines above the function."""
+    assignment = re.compile(rf"^(?:\w+, *)*{re.escape(name)}(?:, *\w+)* *=", re.MULTILINE)
+    return "." not in name and not assignment.search(survey.source.text, 0, survey.definition.start)
 
 
 def _kernel_calls(survey: Survey) -> None:
