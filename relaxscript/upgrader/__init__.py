@@ -57,7 +57,7 @@ def upgrade_file(file: SourceFile) -> Upgrade:
         lines = range(found.line, found.end_line + 1)
         if found.code == "round-trip" or listed.isdisjoint((found.cell, line) for line in lines):
             left.append(found)
-    left = [found._replace(severity="error", fix=()) for found in left] + file.diagnostics
+    left += file.diagnostics
     return Upgrade(new, changes, sorted(left, key=_place), *proof.counts())
 
 

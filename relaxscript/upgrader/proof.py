@@ -135,12 +135,14 @@ class Proof:
         """The errors of the new scripts, and what TVM 0.27 has no way to say."""
         for unit, analysis in enumerate(self.after):
             if unit in self.held_back:
-                place = Span(analysis.source, analysis.source.start, analysis.source.start)
-                yield Diagnostic("round-trip", _UNPROVED.format(self.held_back[unit]), place)
+                yield Diagnostic("round-trip", _UNPROVED.format(self.held_back[unit]), _start(analysis))
             elif _is_whole(analysis):
-                yield from (found._replace(help=None) for found in inexpressible(analysis.module))
+                yield from (
+                    found._replace(help=None, severity="error") for found in inexpressible(analysis.module)
+                )
             elif self.is_whole or not self.findings.scripts[unit].meant_to_fail:
                 yield from (found for found in analysis.diagnostics if found.severity == "error")
+                yield from _doubts(self.before[unit], analysis)
 
     def counts(self) -> tuple[int, int]:
         """The numbers of changed units that were proved, and that were not."""
@@ -168,6 +170,18 @@ def _problem(old: Analysis, new: Analysis) -> str | None:
         return f"an error: {new.diagnostics[0].message}" if new.diagnostics else "a name that is unknown"
     found = difference(old.module, new.module)
     return found and f"{found.right} in place of {found.left}"
+
+
+def _doubts(old: Analysis, new: Analysis) -> Iterator[Diagnostic]:
+    """Stand-ins for a template's unknown values prove nothing, but a difference deserves a look."""
+    changed = old.source.script != new.source.script and not (old.diagnostics or new.diagnostics)
+    if changed and (found := difference(old.module, new.module)):
+        message = "as far as this template can be read, its upgrade changed what this statement means"
+        yield Diagnostic("not-proved", message, found.right_span or _start(new), severity="warning")
+
+
+def _start(analysis: Analysis) -> Span:
+    return Span(analysis.source, analysis.source.start, analysis.source.start)
 
 
 def _is_whole(analysis: Analysis) -> bool:

@@ -129,3 +129,9 @@ def test_a_script_that_fails_its_proof_stays_while_the_others_change(monkeypatch
     assert upgrade.text.startswith(failing + "@T.prim_func(s_tir=True)\ndef g(")
     assert "j: T.let" in upgrade.text
     assert any(str(found).startswith("a.py:3:1: round-trip: this was left alone") for found in upgrade.left)
+
+
+def test_a_template_that_reads_differently_afterwards_gets_a_warning(monkeypatch):
+    monkeypatch.setattr(bindings, "check_plain", lambda survey: None)
+    [found] = rx.upgrade(OLD, "a.py").left
+    assert (found.code, found.severity, found.line) == ("not-proved", "warning", 8)

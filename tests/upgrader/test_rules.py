@@ -54,6 +54,10 @@ OUTDATED = [
     kernel(
         "A[«0:4¦T.Ramp(0, 1, 4)»] = A[«4:8¦T.Ramp(4, 1, 4)»]", 'A: T.Buffer«[8, "float32"]¦(8, "float32")»'
     ),
+    kernel(
+        OLD_ATTR + "n = T.int32(«is_size_var=True¦»)\nA = T.match_buffer(a, (n,))\nA[0] = 1.0", "a: T.handle"
+    ),
+    kernel(OLD_ATTR + 'v«¦: T.let» = A.vload([0], "float32x4")\nA.vstore([4], v)'),
     kernel("«T.evaluate(T.ret(0))¦return 0»"),
     kernel('T.func_attr({"t": T.target(«"c -mcpu=x"¦{"kind": "c", "mcpu": "x"}»)})\nA[0] = 1.0'),
     kernel(

@@ -38,10 +38,10 @@ def check_plain(survey: Survey) -> None:
         if name is None or "." in name or name in containers:
             return False
         if type(value) is s.Call and (builtin := survey.builtin(value)):
-            return not (_NAMED.fullmatch(builtin) or (dtypes.lookup(builtin[2:]) and not value.items))
+            return not (_NAMED.fullmatch(builtin) or (dtypes.lookup(builtin[2:]) and not positional(value)))
         if type(value) is s.Call:
             # What a helper returns shows only in how it is used.
-            return name in operands or survey.text(value.callee).endswith(".astype")
+            return name in operands or survey.text(value.callee).endswith((".astype", ".vload"))
         if word := s.dotted_name(value):
             return word not in containers and word != "None" and ("." not in word or name in operands)
         return type(value) not in (s.Display, s.String, s.Lambda)

@@ -69,17 +69,20 @@ def _inspections(survey: Survey) -> None:
 def check_purity(functions: dict[str, Survey]) -> None:
     """Until 2023, any function and any dataflow block could call the host.
 
-    Only calls with an old keyword are touched, since in a new script such a call is a mistake.
+    Only a function with other old forms is touched, since in a new script such a call is a mistake.
     """
     impure: set[str] = set()
     pure = {name: each for name, each in functions.items() if each.dialect == "relax" and _is_checked(each)}
     for name, survey in pure.items():
         blocks = [node for node in survey.all(s.With) if survey.builtin(node.items[0].value) == "R.dataflow"]
         for call in survey.calls("R.call_packed"):
-            if not keyword(call, *spellings.KEYWORDS):
+            if keyword(call, "ty_args") or not survey.found:
                 continue
             if any(block.start < call.start < s.block_end(block) for block in blocks):
                 survey.respell(call.callee, "R.call_pure_packed", OBSOLETE)
+                if call.items and not keyword(call, *spellings.KEYWORDS):
+                    edit = survey.insert(call.items[-1].end, ", ty_args=R.Any")
+                    survey.report(call, "a pure call now states its type", edit, code=OBSOLETE)
             elif _claims_purity(survey):
                 impure.add(name)
     waiting = sorted(impure)
