@@ -135,3 +135,12 @@ def test_a_template_that_reads_differently_afterwards_gets_a_warning(monkeypatch
     monkeypatch.setattr(bindings, "check_plain", lambda survey: None)
     [found] = rx.upgrade(OLD, "a.py").left
     assert (found.code, found.severity, found.line) == ("not-proved", "warning", 8)
+
+
+def test_python_beyond_the_grammar_is_respelled_with_a_warning():
+    text = KERNEL.replace("A[i] = j", "T.block_attr({k: i for k in (j := 1, 2)})")
+    upgrade = rx.upgrade(text, "a.py")
+    assert "T.sblock_attr({k:" in upgrade.text
+    assert [(found.code, found.severity, found.line) for found in upgrade.left] == [
+        ("not-upgraded", "warning", 6)
+    ]

@@ -125,7 +125,8 @@ class Survey:
         new = "".join(edit.text for edit in edits)
         if any(comment not in new for edit in edits for comment in _comments(edit.span)):
             edits = ()
-        self.found.append(Diagnostic(code, message, self.span(node), fix=edits))
+        found = Diagnostic(code, message, self.span(node), fix=edits)
+        self.found.append(found._replace(severity="warning") if code == UNREAD else found)
 
     def respell(self, node: Any, text: str, code: str = OUTDATED) -> None:
         self.report(node, f"`{self.text(node)}` is now `{text}`", self.replace(node, text), code=code)
