@@ -152,10 +152,8 @@ class RelaxEvaluator(Evaluator):
         if type(callee) is not Builtin and holds_unknown((args, keywords)):
             if type(callee) is Op:
                 given = callee.assign(args, keywords)
-                args, keywords = (
-                    [],
-                    given | {"shape": self.shape(given["shape"])} if "shape" in given else given,
-                )
+                if "shape" in given:
+                    args, keywords = [], given | {"shape": self.shape(given["shape"])}
             if holds_unknown((args, keywords)):
                 return self.unknown()
         result = self._invoke(callee, args, keywords, node)

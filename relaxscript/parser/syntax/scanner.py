@@ -54,20 +54,24 @@ class Scanner:
 
     def tokens(self, start: int, end: int, with_phrases: bool = True) -> Iterator[Token]:
         """The tokens of `start:end` for the parser. Line ends and indentation count only outside brackets."""
-        brackets, source = self.brackets, self.source.text
+        brackets, source, new = self.brackets, self.source.text, object.__new__
         match: Any
         for match in _token_pattern(with_phrases).finditer(source, start, end):
-            kind, begin, stop = match.lastgroup, match.end(1), match.end()
-            text = source[begin:stop]
+            # Filling the token here takes half the time of calling `Token`.
+            token = new(Token)
+            token.type = kind = match.lastgroup
+            token.start = begin = match.end(1)
+            token.end = stop = match.end()
+            token.text = text = source[begin:stop]
             if kind not in _STRUCTURE:
-                yield Token(kind, text, begin, stop)
+                yield token
             elif kind in OPENERS:
-                brackets.append(token := Token(kind, text, begin, stop))
+                brackets.append(token)
                 if len(brackets) > limits.BRACKET_DEPTH:
                     raise limits.exceeded("the nesting of brackets", limits.BRACKET_DEPTH, self.span(token))
                 yield token
             elif kind in CLOSERS:
-                yield Token(kind, text, begin, stop)
+                yield token
                 brackets.pop()
             elif kind == "_NEWLINE":
                 line_end = match.start()
