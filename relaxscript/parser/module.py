@@ -35,12 +35,8 @@ from relaxscript.parser.python.doubt import DTYPE_IN_DOUBT
 from relaxscript.parser.python.library import MATH
 from relaxscript.parser.python.unknowns import Missing, Unknown, known_entries
 from relaxscript.parser.relax.expressions import RelaxEvaluator
-from relaxscript.parser.relax.functions import (
-    FunctionReader,
-    Signature,
-    decorator_options,
-    docstring,
-)
+from relaxscript.parser.relax.functions import FunctionReader
+from relaxscript.parser.relax.signature import Signature, decorator_options, docstring
 from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s

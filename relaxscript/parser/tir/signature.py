@@ -14,7 +14,7 @@ from relaxscript.ir.arith.indices import is_constant
 from relaxscript.ir.buffers import index_dtype
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
-from relaxscript.parser.relax.functions import decorator_options, require_plain
+from relaxscript.parser.relax.signature import decorator_options, require_plain
 from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scalar_builtins import dtype_word
 from relaxscript.parser.scope import POISON, Poisoned, TypeVariable

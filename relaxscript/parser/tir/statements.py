@@ -18,7 +18,7 @@ from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.python import macros
 from relaxscript.parser.python.unknowns import Unknown
-from relaxscript.parser.relax.functions import docstring, header_comments
+from relaxscript.parser.relax.signature import docstring, header_comments
 from relaxscript.parser.resolver import callee_name
 from relaxscript.parser.scalar_builtins import as_dtype
 from relaxscript.parser.scope import MetaValue, Poisoned
