@@ -49,12 +49,16 @@ class Resolver(Doubting):
     """The names of one function, or of the top of a file."""
 
     builtins: Mapping[str, Any]
-    # The syntax of the statement that is being read.
-    statement: Any = None
+    __slots__ = (
+        "_in_string", "_looked_up", "is_python", "known", "names", "python", "scope", "source", "statement",
+        "symbols",
+    )  # fmt: skip
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.source = context.source
+        # The syntax of the statement that is being read.
+        self.statement: Any = None
         # Where the names that the script does not define are looked up.
         self.python = context.python
         # Whether Python's own rules hold, as in a constant or a helper function, rather than a script's.
@@ -233,7 +237,8 @@ class Resolver(Doubting):
                 if self.context.errors:
                     raise Poisoned
                 raise fault("misplaced", f"the function `{name}` can only be used in a function's body")
-            self.note(base.functions[name])
+            if self.context.missing:
+                self.note(base.functions[name])
             base.used_early |= base.functions[name] in base.provisional
             return base.functions[name]
         if type(base) is Unknown:

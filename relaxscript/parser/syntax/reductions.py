@@ -171,7 +171,8 @@ def closed_parameters(parts: Parts) -> Any:
     """Extend the last parameter over its comma, so that a comment after the comma belongs to it."""
     listed = parts[0]
     if len(parts) > 1:
-        listed[-1] = listed[-1]._replace(end=parts[1].end)
+        name, annotation, _, default, stars = listed[-1]
+        listed[-1] = s.Parameter(name, annotation, parts[1].end, default, stars)
     return listed
 
 
