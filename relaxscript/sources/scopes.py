@@ -15,6 +15,7 @@ from relaxscript.sources.outline import Statement
 
 _LOOP = re.compile(r"(?:async\s+)?(?:for|while)\b")
 _BRANCH = re.compile(r"(if|elif|else)\b(.*):", re.DOTALL)
+_CONTINUATION = re.compile(r"(?:elif|else|except|finally)\b")
 _SHARED = re.compile(r"(?:global|nonlocal)\s")
 _READ_BY_TVM = re.compile(r"@\s*[\w.]*\b(?:ir_module|prim_func|function|macro|inline)\b")
 _WORD = re.compile(r"\w+")
@@ -175,6 +176,17 @@ class _Flow:
         return origins.Uncertain(_span(later[0]), "is assigned again, perhaps before it is used")
 
     def _after(self, block: Sequence[Statement], origin: Origin | None) -> Origin | None:
+        # A plain assignment hides all that stands before it.
+        for index in reversed(range(len(block))):
+            if (
+                (last := block[index]) in self.holders
+                and last.tree
+                and not last.body
+                and not last.code.endswith(":")
+            ):
+                self.passed.update(self.binders[: self.binders.index(last) + 1])
+                block, origin = block[index + 1 :], self._simple(last)
+                break
         for group in _groups(block):
             if not any(statement in self.holders for statement in group):
                 continue
@@ -247,7 +259,7 @@ def _groups(block: Sequence[Statement]) -> Iterator[list[Statement]]:
     """A block's statements, with each `elif`, `else`, `except` and `finally` beside what it continues."""
     group: list[Statement] = []
     for statement in block:
-        if group and not re.match(r"(?:elif|else|except|finally)\b", statement.code):
+        if group and not _CONTINUATION.match(statement.code):
             yield group
             group = []
         group.append(statement)

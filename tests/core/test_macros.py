@@ -112,6 +112,7 @@ def test_a_mistake_in_a_macro_is_reported_once_and_names_the_call():
         ("def forgotten(B):\n    return B", "pass", 1, "expected `@R.function` or `@T.prim_func`"),
         ("@T.inline\ndef m():\n    m()\n    m()", "m()", 3, "the depth of calls"),
         ("def f(n):\n    return f(n - 1) + f(n - 1) if n else 1", "A[0] = f(30)", 2, "all that is expanded"),
+        ("def d(x):\n    return x, x", f"A[0] = len({'d(' * 30}1{')' * 30})", 5, "the number of parts"),
         ("", "A[0] = len([i for i in range(10**12)])", 4, "the length of this range"),
         ("", "T.func_attr({'a': f'{1:99999999999}'})", 4, "the width of this field"),
         ("", "T.func_attr({'a': f'{A}'})", 4, "formats only constants"),

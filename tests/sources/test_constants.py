@@ -108,6 +108,10 @@ def test_a_value_is_supplied(python, values):
     assert dims(analysed(python, **values)) == (4,)
 
 
+def test_a_tuple_that_doubles_is_cut_off():
+    assert analysed("t = 1,\n" + "t = t, t\n" * 30 + "n = len(t)\nSCRIPT").missing
+
+
 def test_a_list_that_is_appended_to_is_unknown():
     (missing,) = analysed("s = [4]\ns.append(1)\nSCRIPT", "s").missing
     assert (missing.name, missing.reason) == ("s", "may be changed by other code")

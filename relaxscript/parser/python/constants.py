@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from relaxscript import limits
 from relaxscript.diagnostics import Diagnostic, Error, Span, fault
 from relaxscript.ir import SymVar
+from relaxscript.parser.list_limits import require_bounded
 from relaxscript.parser.python import macros, origins
 from relaxscript.parser.python.library import MATH
 from relaxscript.parser.python.origins import Origin, Place
@@ -137,6 +138,7 @@ class Constants:
         if origin.op:
             before = self.lookup(name, origin.place)
             value = reader.combine(origin.op, before, value, origin.span)
+        require_bounded(value, written=origin.value.end - origin.value.start)
         for index in origin.path:
             if type(value) is Unknown:
                 return Unknown(name)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from relaxscript import limits
 from relaxscript.diagnostics import Error, Label, Source, Span, fault
 from relaxscript.ir.text import describe
+from relaxscript.parser.list_limits import require_bounded
 from relaxscript.parser.python.origins import Place
 from relaxscript.parser.python.unknowns import Unknown
 from relaxscript.parser.resolver import callee_name
@@ -97,6 +98,7 @@ def expand(reader: Evaluator, macro: Macro, args: list[Any], keywords: dict[str,
         reader.certain = fault("bad-argument", f"{macro.name}: {mismatch}", labels=labels)
         raise reader.certain from None
     bound.apply_defaults()
+    require_bounded(bound.arguments, written=call.end - call.start)
     if reader.on_unknown_path and macro in reader.expanding:
         return reader.unknown()  # Nothing tells when the recursion ends.
     names = (macro.closure() if macro.hygienic else reader.names) | CONSTANTS | bound.arguments
@@ -155,6 +157,7 @@ def _helper_result(reader: Evaluator, macro: Macro, call: Span) -> Any:
         if reader.is_excused(error):
             return reader.unknown()
         return reader.lack(f"{macro.name}(...)", call, "is Python that would have to be run")
+    require_bounded(result, written=s.block_end(macro.definition) - macro.definition.start)
     return None if result is _NOT_RETURNED else result
 
 
