@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from relaxscript.builder.tir import buffers, intrinsics
@@ -9,10 +10,11 @@ from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, PrimExpr, scalar, tir
 from relaxscript.ir.buffers import data_of, offset_of, strides_of
 from relaxscript.ops.kinds import expected
+from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import retired
-from relaxscript.parser.evaluator import Builtin
+from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
-from relaxscript.parser.tir import memory
+from relaxscript.parser.tir import memory, scalars
 
 if TYPE_CHECKING:
     from relaxscript.parser.tir.statements import KernelReader
@@ -79,6 +81,24 @@ def _prefetch(reader: KernelReader, target: Any, *args: Any, dtype: Any = None) 
     if isinstance(target, tir.Buffer):
         return intrinsics.call("prefetch", retired.INTRINSICS["prefetch"], (target, *args), {})
     return intrinsics.unexported("prefetch", target, *args, dtype=dtype)
+
+
+def _without_dtype(
+    builtin: Builtin, reader: Evaluator, /, *args: Any, dtype: Any = None, **keywords: Any
+) -> Any:
+    """Until 2023 every intrinsic was printed with `dtype=`. The operands decide it, so it is ignored."""
+    return reader.invoke(builtin, list(args), keywords, reader.current)
+
+
+for _name in (
+    "isinf",
+    "isfinite",
+    "bitwise_not",
+    "truncdiv",
+    "truncmod",
+    *arithmetic.BITWISE.values(),
+):
+    word(WORDS, f"T.{_name}")(partial(_without_dtype, scalars.WORDS[f"T.{_name}"]))
 
 
 def _retired_word(name: str) -> Builtin:

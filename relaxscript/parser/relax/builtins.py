@@ -17,7 +17,6 @@ from relaxscript.ir import (
     IndexMap,
     IntImm,
     Opaque,
-    PrimExpr,
     PrimType,
     ShapeExpr,
     ShapeType,
@@ -38,6 +37,7 @@ from relaxscript.ir.text import describe
 from relaxscript.ir.types import as_dims
 from relaxscript.ops.kinds import expected, to_expr
 from relaxscript.parser import scalar_builtins
+from relaxscript.parser.compat.valued_scalars import ValuedScalar
 from relaxscript.parser.evaluator import Builtin
 from relaxscript.parser.metadata import Metadata
 from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
@@ -56,13 +56,6 @@ _DEVICES = {
     "cpu": 1, "llvm": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "vpi": 9, "rocm": 10,
     "ext_dev": 12, "webgpu": 15, "hexagon": 16,
 }  # fmt: skip
-
-
-class ValuedScalar:
-    """`R.Prim(value=...)` of older releases: a scalar type that also named its value."""
-
-    def __init__(self, value: PrimExpr) -> None:
-        self.value = value
 
 
 def known_type(value: Any) -> Any:

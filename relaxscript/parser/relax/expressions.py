@@ -259,7 +259,7 @@ class RelaxEvaluator(Evaluator):
         if isinstance(base, Expr) and name == "astype":
             call = self.invoke
             return Builtin(name, lambda reader, dtype: call(ops.get(name), [base, dtype], {}, reader.current))
-        if isinstance(base, Expr) and name in ("ty", "struct_info"):
+        if isinstance(base, Expr) and spellings.MEMBERS.get(name, name) == "ty":
             return base.ty
         ty = base.ty if _is_value(base) else base
         if isinstance(ty, TensorType) and name in ("shape", "dtype", "ndim"):

@@ -17,9 +17,10 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.node import merge_comments
 from relaxscript.ir.text import describe
+from relaxscript.parser.compat.valued_scalars import ValuedScalar
 from relaxscript.parser.evaluator import Evaluator
 from relaxscript.parser.python.unknowns import Unknown
-from relaxscript.parser.relax.builtins import ValuedScalar, as_type
+from relaxscript.parser.relax.builtins import as_type
 from relaxscript.parser.relax.expressions import RelaxEvaluator
 from relaxscript.parser.scope import POISON, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s

@@ -78,13 +78,6 @@ def _extreme(which: str, reader: Evaluator, dtype: Any) -> PrimExpr:
     return intrinsics.extreme(as_dtype(dtype), which)
 
 
-def _without_dtype(
-    builtin: Builtin, reader: Evaluator, /, *args: Any, dtype: Any = None, **keywords: Any
-) -> Any:
-    """Until 2023 every intrinsic was printed with `dtype=`. The operands decide it, so it is ignored."""
-    return reader.invoke(builtin, list(args), keywords, reader.current)
-
-
 for _name in intrinsics.INTRINSICS:
     word(WORDS, f"T.{_name}")(partial(_intrinsic, _name))
 for _name in intrinsics.UNEXPORTED:
@@ -97,15 +90,6 @@ word(WORDS, "T.bitwise_not")(lambda reader, x: arithmetic.unary("~", scalar.conv
 word(WORDS, "T.Ramp")(lambda reader, base, stride, lanes: buffers.ramp(base, stride, lanes))
 word(WORDS, "T.Broadcast")(lambda reader, value, lanes: intrinsics.broadcast(value, lanes))
 word(WORDS, "T.Shuffle")(lambda reader, vectors, indices: intrinsics.shuffle(vectors, indices))
-for _name in (
-    "isinf",
-    "isfinite",
-    "bitwise_not",
-    "truncdiv",
-    "truncmod",
-    *arithmetic.BITWISE.values(),
-):
-    word(WORDS, f"T.{_name}")(partial(_without_dtype, WORDS[f"T.{_name}"]))
 
 
 @word(WORDS, "T.const")
