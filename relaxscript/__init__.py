@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from relaxscript.formatter import format_script as format_script
     from relaxscript.interpreter import Interpreter as Interpreter
     from relaxscript.interpreter import run as run
+    from relaxscript.interpreter.inputs.array_files import load_weights as load_weights
     from relaxscript.ir import AnyType as AnyType
     from relaxscript.ir import Function as Function
     from relaxscript.ir import FuncType as FuncType
@@ -41,6 +42,7 @@ _EXPORTS = {
     "diagnostics": "Diagnostic Error",
     "formatter": "format_script",
     "interpreter": "Interpreter run",
+    "interpreter.inputs.array_files": "load_weights",
     "builder.block_builder": "BlockBuilder",
     "ir": "AnyType Function FuncType Module PrimType ShapeType SymVar TensorType TupleType Var VDevice const",
     "parser": "parse",

@@ -4,6 +4,7 @@ The graph has had two layouts. Up to TVM 0.21 it has a "root", and since 0.22 a 
 """
 
 import base64
+import io
 import json
 import math
 import struct
@@ -11,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import dtypes
+from relaxscript.ir import dtypes, tensor_records
 from relaxscript.ir.relax import CONSTANTS_KEY, Constant
 from relaxscript.ir.types import TensorType
 
@@ -19,11 +20,6 @@ from relaxscript.ir.types import TensorType
 Entry = Constant | str | None
 Lists = dict[str, list[Entry]]
 
-_MAGIC = 0xDD5E40F096B4A13F
-# Magic, reserved, device type and id, rank, and the dtype's code, bits and lanes.
-_HEADER = struct.Struct("<QQiiiBBH")
-_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
-_SMALL_FLOAT_CODES = {name: code for code, name in enumerate(dtypes.SMALL_FLOATS, 7)}
 _VERSION = {"tvm_version": "0.27.0"}
 
 
@@ -109,15 +105,10 @@ def _renumbered_dtypes(text: str, older_layout: bool) -> dict[tuple[int, int], s
 
 def _read_tensor(encoded: str, renumbered: Mapping[tuple[int, int], str], unpacked: bool) -> Constant:
     # Missing padding is added so that a record that was cut short is reported by its size.
-    record = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-    magic, _, _, _, rank, code, bits, lanes = _HEADER.unpack_from(record)
-    *shape, size = struct.unpack_from(f"<{rank + 1}q", record, _HEADER.size)
-    kind = next((name for name, number in (_CODES | _SMALL_FLOAT_CODES).items() if number == code), None)
-    if magic != _MAGIC or kind is None or lanes != 1 or min(shape, default=0) < 0:
-        raise ValueError
-    dtype = renumbered.get((code, bits)) or (f"{kind}{bits}" if kind in _CODES and kind != "bool" else kind)
+    record = io.BytesIO(base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True))
+    dtype, shape, size = tensor_records.read_header(record.read, renumbered)
     ty, bits = TensorType(shape, dtype), dtypes.info(dtype).bits
-    data = record[_HEADER.size + 8 * (rank + 1) :]
+    data = record.read()
     needed = math.prod(shape) * ((bits + 7) // 8)
     if len(data) != size or size != needed:
         raise fault(
@@ -125,26 +116,8 @@ def _read_tensor(encoded: str, renumbered: Mapping[tuple[int, int], str], unpack
         )
     # The first release passed TVM's packed bytes through unchanged, and those have high bits set.
     if bits < 8 and not (unpacked and max(data, default=0) >> bits == 0):
-        data = _unpack(data, bits)
+        data = tensor_records.unpack(data, bits)
     return Constant(data, ty)
-
-
-def _unpack(data: bytes, bits: int) -> bytes:
-    """One element to a byte, from elements that are packed with the high bits first.
-
-    TVM saves a byte for each element all the same. Those after the packed ones are stray memory.
-    """
-    import numpy as np
-
-    elements = np.unpackbits(np.frombuffer(data, np.uint8), count=len(data) * bits).reshape(-1, bits)
-    return (np.packbits(elements, axis=1) >> (8 - bits)).tobytes()
-
-
-def _pack(data: bytes, bits: int) -> bytes:
-    import numpy as np
-
-    elements = np.unpackbits(np.frombuffer(data, np.uint8)).reshape(-1, 8)[:, -bits:]
-    return np.packbits(elements).tobytes().ljust(len(data), b"\0")
 
 
 def _bits(constant: Constant) -> int:
@@ -152,11 +125,10 @@ def _bits(constant: Constant) -> int:
 
 
 def _write_tensor(constant: Constant) -> str:
-    dtype, shape, bits = str(constant.ty.dtype), constant.ty.dims or (), _bits(constant)
-    code = _SMALL_FLOAT_CODES.get(dtype) or _CODES[dtype.rstrip("0123456789")]
-    header = _HEADER.pack(_MAGIC, 0, 1, 0, len(shape), code, bits, 1)
-    data = _pack(constant.data, bits) if bits < 8 else constant.data
-    return base64.b64encode(header + struct.pack(f"<{len(shape) + 1}q", *shape, len(data)) + data).decode()
+    shape: Any = constant.ty.dims
+    data = tensor_records.pack(constant.data, bits) if (bits := _bits(constant)) < 8 else constant.data
+    header = tensor_records.Header(str(constant.ty.dtype), shape, len(data))
+    return base64.b64encode(tensor_records.write_header(header) + data).decode()
 
 
 def encode(constants: Sequence[Constant]) -> str:

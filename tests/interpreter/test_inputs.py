@@ -10,7 +10,7 @@ import pytest
 import relaxscript as rx
 from relaxscript.interpreter import free_memory
 from relaxscript.interpreter.inputs import flatten, gather
-from relaxscript.interpreter.inputs.array_files import load_arrays, save_arrays
+from relaxscript.interpreter.inputs.array_files import load_weights, save_arrays
 
 MODEL = rx.parse("""
 @R.function
@@ -56,7 +56,7 @@ def test_refusals(options, message):
 def test_files_keep_values(tmp_path, suffix, dtype):
     array = np.arange(6).reshape(2, 3).astype(dtype).T
     save_arrays(tmp_path / f"file{suffix}", {"file": array})
-    loaded = load_arrays(tmp_path / f"file{suffix}")["file"]
+    loaded = load_weights(tmp_path / f"file{suffix}")["file"]
     assert (loaded.dtype, loaded.tolist()) == (array.dtype, array.tolist())
     assert len(list(tmp_path.iterdir())) == 1
 
@@ -64,14 +64,14 @@ def test_files_keep_values(tmp_path, suffix, dtype):
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"])
 def test_safetensors_files_keep_float8(tmp_path, dtype):
     save_arrays(tmp_path / "a.safetensors", {"a": np.array([1, 2, 4], getattr(ml_dtypes, dtype))})
-    loaded = load_arrays(tmp_path / "a.safetensors")["a"]
+    loaded = load_weights(tmp_path / "a.safetensors")["a"]
     assert (loaded.dtype.name, loaded.tolist()) == (dtype, [1, 2, 4])
 
 
 def test_pickles_are_refused(tmp_path):
     np.save(tmp_path / "x.npy", np.array([{}]))
     with pytest.raises(rx.Error, match="never loaded"):
-        load_arrays(tmp_path / "x.npy")
+        load_weights(tmp_path / "x.npy")
 
 
 def test_results_are_named_by_their_place():

@@ -1,8 +1,9 @@
-"""Arrays in npy, npz and safetensors files. Nothing is ever unpickled."""
+"""Reading and writing files of arrays, and folders of weights. Nothing is ever unpickled."""
 
+import fnmatch
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,67 +12,82 @@ from zipfile import ZipFile
 import numpy as np
 
 from relaxscript.atomic import replacing
-from relaxscript.diagnostics import Error, fault
+from relaxscript.diagnostics import fault
+from relaxscript.interpreter.inputs import weight_formats
+from relaxscript.interpreter.inputs.stored_arrays import MAPPED_BYTES, reading, size_of, unreadable
+from relaxscript.interpreter.inputs.weight_formats import Readers
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir.constants import numpy_dtype
 
 PathLike = str | os.PathLike[str]
 SUFFIXES = (".npz", ".safetensors", ".npy")
-_FLOAT8 = {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2", "F8_E8M0": "float8_e8m0fnu"}
+# What stands for a folder: the first of these patterns that anything in it matches.
+_FOLDER_PATTERNS = (
+    *("tensor-cache.json", "ndarray-cache.json", "model.safetensors.index.json", "model.safetensors"),
+    *("*.safetensors.index.json", "*.safetensors", "*.params", "*.npz"),
+)
+_PICKLE_HELP = "PyTorch's checkpoints are pickles, which are never loaded: save the weights as safetensors"
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:  # Each library has exceptions of its own for a damaged file.
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if "pickle" in reason:
-            reason = "expected plain arrays in an npz, npy or safetensors file; pickles are never loaded"
-        raise fault("unreadable-file", f"cannot read {path}: {reason}") from None
-
-
-def open_arrays(file: PathLike, opened: ExitStack) -> dict[str, Callable[[], Array]]:
-    """For each array in a file, a function that reads it until `opened` is closed.
+def open_arrays(file: PathLike, opened: ExitStack) -> Readers:
+    """For each array in a file or a folder, a function that reads it until `opened` is closed.
 
     The array of an npy file is named like the file.
     """
     path = Path(file)
-    with _reading(path):
-        if path.suffix == ".safetensors":
-            readers = _open_safetensors(path, opened)
-        elif isinstance(
-            loaded := np.load(opened.enter_context(path.open("rb")), allow_pickle=False), np.ndarray
-        ):
-            readers = {path.stem: lambda: loaded}
-        else:
-            readers = {key: partial(loaded.__getitem__, key) for key in loaded.files}
-
-    def read(reader: Callable[[], Any]) -> Array:
-        with _reading(path):
-            return np.asarray(reader())
-
-    return {key: partial(read, reader) for key, reader in readers.items()}
+    with reading(path):
+        return _open_file(_weights_in(path) if path.is_dir() else path, opened)
 
 
-def _open_safetensors(path: Path, opened: ExitStack) -> dict[str, Callable[[], Any]]:
-    import safetensors
+def _weights_in(folder: Path) -> Path:
+    for pattern in _FOLDER_PATTERNS:
+        # A name that starts with a dot is a system's or an editor's own, such as macOS's `._model`.
+        names = sorted(name for name in fnmatch.filter(os.listdir(folder), pattern) if name[0] != ".")
+        if len(names) > 1:
+            reason = f"it has {len(names):,} files like {names[0]}, and no index of them"
+            raise unreadable(folder, reason, "name the file that you mean")
+        if names:
+            return folder / names[0]
+    reason = "it has no tensor-cache.json, ndarray-cache.json, safetensors, params or npz file"
+    raise unreadable(folder, reason, _PICKLE_HELP if any(folder.glob("pytorch_model*")) else None)
 
-    tensors: Any = opened.enter_context(safetensors.safe_open(path, framework="numpy"))
 
-    def read(key: str) -> Any:
-        dtype = tensors.get_slice(key).get_dtype()
-        if dtype in _FLOAT8:
-            raw = dict(safetensors.deserialize(path.read_bytes()))[key]  # type: ignore[no-untyped-call]
-            return np.frombuffer(raw["data"], numpy_dtype(_FLOAT8[dtype])).reshape(raw["shape"])
-        if dtype == "BF16":
-            numpy_dtype("bfloat16")  # NumPy knows the name only once it is loaded.
-        return tensors.get_tensor(key)
+def _open_file(path: Path, opened: ExitStack) -> Readers:
+    with reading(path):
+        size = size_of(path)
+        with path.open("rb") as file:
+            start = file.read(64)
+        if start.startswith(b"version https://git-lfs"):
+            raise unreadable(path, "it is a Git LFS pointer, and not the data", "run `git lfs pull`")
+        if start.startswith(weight_formats.PARAM_DICT_MAGIC):
+            return weight_formats.open_param_dict(path)
+        if start.startswith(b"\x93NUMPY"):
+            array = np.load(path, mmap_mode="c" if size >= MAPPED_BYTES else None, allow_pickle=False)
+            return {path.stem: partial(np.asarray, array)}
+        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return _open_npz(path, opened)
+        if path.suffix == ".json":
+            return weight_formats.open_index(path)
+        if path.suffix == ".safetensors" or start[8:10] == b'{"':
+            return weight_formats.open_safetensors(path)
+    if not start:
+        raise unreadable(path, "it is empty")
+    reason = "expected safetensors, a JSON index of shards, a TVM parameter dict, npz or npy"
+    hint = _PICKLE_HELP if start.startswith(b"\x80") else None
+    raise unreadable(path, reason, "name the folder that holds it" if "_shard_" in path.name else hint)
 
-    keys: list[str] = tensors.keys()
-    return {key: partial(read, key) for key in keys}
+
+def _open_npz(path: Path, opened: ExitStack) -> Readers:
+    archive = opened.enter_context(ZipFile(path))
+    if any(member.endswith("/data.pkl") for member in archive.namelist()):
+        raise unreadable(path, "it is a PyTorch checkpoint", _PICKLE_HELP)
+
+    def read(name: str, member: str) -> Array:
+        with reading(path, name), archive.open(member) as stream:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+
+    members = {member.removesuffix(".npy"): member for member in archive.namelist()}
+    return {name: partial(read, name, member) for name, member in members.items()}
 
 
 def restore_dtype(array: Array, dtype: str | None = None) -> Array:
@@ -82,10 +98,13 @@ def restore_dtype(array: Array, dtype: str | None = None) -> Array:
     return array.view(wanted) if _is_extension(wanted) and wanted.itemsize == array.itemsize else array
 
 
-def load_arrays(file: PathLike) -> dict[str, Array]:
-    """Every array in a file, by name."""
+def load_weights(path: PathLike) -> dict[str, Array]:
+    """The arrays in a file or a folder of weights, by name and in the order stored.
+
+    Large files are mapped into memory. Writing to an array never changes its file.
+    """
     with ExitStack() as opened:
-        return {key: restore_dtype(read()) for key, read in open_arrays(file, opened).items()}
+        return {key: restore_dtype(read()) for key, read in open_arrays(path, opened).items()}
 
 
 def array_names(file: PathLike) -> list[str]:
