@@ -32,9 +32,6 @@ def check_call(kernel: GlobalVar, passed: Sequence[Passed]) -> None:
     for position, (param, each) in enumerate(zip(params, passed, strict=True)):
         if code := _mismatch(param, each.ty):
             raise _refusal(code, kernel, position, param, each)
-        if each.operand == "out_ty" and _lacks_dtype(param, each.ty):
-            hint = "an output is allocated before the kernel runs, so its type needs a dtype"
-            raise _refusal("dtype-mismatch", kernel, position, param, each, hint)
         for wanted, found in _dimension_pairs(param, each.ty):
             if isinstance(var := _without_cast(wanted), SymVar):
                 sizes.setdefault(var, found)
@@ -70,10 +67,6 @@ def _mismatch(param: Type, found: Type) -> str | None:
     if found.dtype and param.dtype and found.dtype != param.dtype:
         return "dtype-mismatch"
     return "rank-mismatch" if min(found.ndim, param.ndim) >= 0 and found.ndim != param.ndim else None
-
-
-def _lacks_dtype(param: Type, found: Type) -> bool:
-    return isinstance(param, TensorType) and isinstance(found, TensorType) and not found.dtype
 
 
 def _dimension_pairs(param: Type, found: Type) -> list[tuple[Dim, Dim]]:

@@ -119,7 +119,6 @@ class Module:
 @pytest.mark.parametrize(
     ("body", "place", "message"),
     [
-        ("return R.call_tir(k, (v,), out_ty=R.Tensor((8,)))", (3, 32), "its type needs a dtype"),
         ("a: R.Tensor; return v", (3, 5), "expected `=` and a value for `a`"),
         ("if c:;  a = v; else:;  R.print(v); return v", (6, 6), "found `a` and a statement"),
     ],
@@ -153,3 +152,17 @@ def test_a_difference_is_placed_at_the_use_that_differs():
     text = "@T.prim_func\ndef f(A: T.Buffer((4, 4))):\n  for i, j in T.grid(4, 4):\n    A[i, j] = A[%s]\n"
     found = difference(rx.parse(text % "i, j"), rx.parse(text % "j, i"))
     assert found.left_span.start == found.right_span.start == text.index("%")
+
+
+def test_an_output_without_a_dtype_is_read_and_is_a_finding_of_check():
+    module = rx.parse(function("return R.call_tir(k, (v,), out_ty=R.Tensor((8,)))", header=KERNEL))
+    (found,) = [each for each in rx.check(module) if each.code == "bad-type"]
+    assert (found.line, found.column) == (3, 12)
+    assert found.message == "R.call_tir can never run: its output R.Tensor((8,)) has no dtype"
+
+
+def test_a_type_variable_gives_each_local_function_a_dimension_of_its_own():
+    local = "@R.function; def {}(y: R.Tensor(({},))):;     return y; "
+    quoted = local.format("f", '"n"') + local.format("g", '"n"')
+    declared = 'n = TypeVar("n"); ' + local.format("f", "n") + local.format("g", "n")
+    assert_same(function(quoted + "return (f, g)"), function(declared + "return (f, g)"))

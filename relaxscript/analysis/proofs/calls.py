@@ -1,4 +1,4 @@
-"""Finds Relax calls that can never run: those with a constant index out of range, or a killed operand."""
+"""Finds Relax calls that can never run: an index out of range, a killed operand, an output with no dtype."""
 
 from __future__ import annotations
 
@@ -45,6 +45,7 @@ def _check_body(body: Body, constants: dict[Any, Any], killed: dict[Any, Call]) 
             used = [value.condition] if type(value) is If else operands(value)
             yield from _uses_after_kill(used, killed, getattr(value, "span", None) or binding.var.span)
         if type(value) is Call:
+            yield from _outputs_without_dtype(value)
             if rule := op_of(value).indexing:
                 for positions in rule(value):
                     yield from _out_of_range(
@@ -68,6 +69,18 @@ def _uses_after_kill(used: list[Any], killed: dict[Any, Call], span: Span | None
             labels = (Label(kill.span, "it is killed here"),) if kill.span else ()
             message = f"`{var.name}` is used after `{kill.op}` has released it"
             yield Diagnostic("use-after-kill", message, span or kill.span, labels)
+
+
+def _outputs_without_dtype(call: Call) -> Iterator[Diagnostic]:
+    convention = op_of(call).calls
+    if not (convention and convention.outputs and convention.callee == "kernel"):
+        return
+    reused = dict(enumerate(call.attributes["inplace_indices"])) if convention.in_place else {}
+    for position, ty in enumerate(call.attributes["out_ty"]):
+        if not ty.dtype and reused.get(position, -1) == -1:
+            message = f"{call.op} can never run: its output {ty} has no dtype"
+            hint = "an output is allocated before the kernel runs, so its type needs a dtype"
+            yield Diagnostic("bad-type", message, call.span, help=hint)
 
 
 def _out_of_range(call: Call, positions: Positions, values: Any) -> Iterator[Diagnostic]:

@@ -393,6 +393,8 @@ class FunctionReader(SignatureReader):
         outer = self.builder, self._attrs, self._header, self._outputs, self._output_comments
         name, span = self.target_name(node.name), self.span(node.name)
         self._outputs = None
+        # A `TypeVar` that the local function is the first to mention gives a variable to it alone.
+        outer_symbols, self.symbols = self.symbols, dict(self.symbols)
         try:
             with self.scope.nested():
                 self.outer_dimensions = self.builder.visible
@@ -404,7 +406,8 @@ class FunctionReader(SignatureReader):
                     self.scope.define(name, itself)
                 function = self.function(node, signature, self.builder)
         finally:
-            self.outer_dimensions = ()
+            self.outer_dimensions, self.symbols = (), outer_symbols
+            self._phrases.clear()
             self.builder, self._attrs, self._header, self._outputs, self._output_comments = outer
             self._result = None
         return self.define(node.name, self.builder.emit_function(function, itself))
