@@ -29,9 +29,6 @@ VM_STORAGE = 'R.vm.alloc_storage(R.shape([4]), 0, "int32")'
         ("R.memory.ensure_zero_offset(x)", X),
         ("R.memory.view(x, (2,), relative_byte_offset=8)", [2, 3]),
         ('R.memory.view(x, dtype="uint32")', X),
-        ('R.builtin.alloc_tensor(R.shape([2]), "int8", 0)', [0, 0]),
-        (f'R.memory.alloc_tensor({STORAGE}, 8, R.shape([2]), "int32")', [0, 0]),
-        (f'R.vm.alloc_tensor({VM_STORAGE}, 8, R.shape([2]), "int32")', [0, 0]),
         ("R.memory.kill_tensor(x)", ()),
         (f"R.memory.kill_storage({STORAGE})", ()),
         ("R.vm.kill_object(x)", ()),
@@ -44,6 +41,21 @@ VM_STORAGE = 'R.vm.alloc_storage(R.shape([4]), 0, "int32")'
 )
 def test_values(call, expected):
     assert np.array_equal(run_op(call, x=X), expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'R.builtin.alloc_tensor(R.shape([2]), "int8", 0)',
+        f'R.memory.alloc_tensor({STORAGE}, 8, R.shape([2]), "int32")',
+        f'R.vm.alloc_tensor({VM_STORAGE}, 8, R.shape([2]), "int32")',
+    ],
+)
+def test_a_new_tensor_has_a_shape_but_no_values(call):
+    assert run_op(f"R.shape_of({call})", x=X) == (2,)
+    with pytest.raises(rx.Error, match="nothing writes to this tensor") as raised:
+        run_op(call, x=X)
+    assert "alloc_tensor" in raised.value.diagnostics[0].span.text
 
 
 @pytest.mark.parametrize(
