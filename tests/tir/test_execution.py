@@ -452,10 +452,10 @@ ERRORS = [
     ),
     ('for i in range(4):\n assert A[i] < 9, "too large"', "assertion-failed", 4, "too large"),
     (
-        "C[0, 0] = 1\nT.tvm_fill_fragment(C.data, 16, 16, 16, 0, 0.0)",
+        "C[0, 0] = 1\nT.tvm_global_barrier_kinit()",
         "cannot-run",
         4,
-        "T.tvm_fill_fragment cannot run",
+        "T.tvm_global_barrier_kinit cannot run",
     ),
     ('C[0, 0] = T.call_extern("int32", "system", 0)', "cannot-run", 3, "cannot run the C function 'system'"),
     (

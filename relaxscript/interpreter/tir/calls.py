@@ -1,7 +1,8 @@
-"""Lowering the calls that a kernel makes: of other kernels, and of packed functions."""
+"""Lowering the calls that a kernel makes: of other kernels, of device kernels, and of packed functions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -20,11 +21,16 @@ Callees = Callable[[str], tuple[tir.PrimFunc, Callable[..., Any]]]
 # A term and, if the argument is an array, the function that makes it from a memory and an offset.
 Argument = tuple[Term, Callable[[Array, int], Array] | None]
 
+# The launch parameter that gives the bytes of a block's "shared.dyn" memory.
+DYNAMIC_SHARED = "use_dyn_shared_memory"
+
 
 class Calls(Expressions):
     def __init__(self, callees: Callees) -> None:
         super().__init__()
         self._callees = callees
+        # Inside a device kernel: what the host gave for each thread axis, and for `DYNAMIC_SHARED`.
+        self.launched: dict[str, Term] = {}
 
     def call_kernel(self, name: str, args: Sequence[Any]) -> Term:
         callee, function = self._callees(name)
@@ -34,6 +40,36 @@ class Calls(Expressions):
         result = self.cell(callee.ret) if callee.ret else None
         self._call(function, passed, result)
         return result or number(0, "int32")
+
+    @contextmanager
+    def device_kernel(self, launch: PrimOp) -> Iterator[tir.Body]:
+        """Inside the kernel of a `T.call_ffi_kernel`, whose body then takes the place of the call."""
+        name, *args = launch.args or (None,)
+        tags = args.pop().get("launch_params", ()) if args and isinstance(args[-1], dict) else ()
+        if not isinstance(name, str) or not isinstance(tags, tuple):
+            raise fault("bad-argument", "T.call_ffi_kernel takes a kernel's name, and a list `launch_params`")
+        callee, _ = self._callees(name)
+        tags = [str(tag).removeprefix("tirx.").removeprefix("tir.") for tag in tags]
+        # The other launch parameters are flags, which take no argument.
+        tags = [tag for tag in tags if not tag.startswith("use_") or tag == DYNAMIC_SHARED]
+        count = len(callee.params)
+        if len(args) != count + len(tags):
+            wanted = f"{count} arguments and {len(tags)} launch parameters"
+            raise fault("bad-argument", f"`{name}` takes {wanted}, found {len(args)} in all")
+        bound: dict[Any, Any] = {}
+        for param, arg in zip(callee.params, args, strict=False):
+            if isinstance(param, tir.Buffer):
+                raise fault("cannot-run", f"T.call_ffi_kernel cannot pass the buffer `{param.name}`")
+            is_pointer = isinstance(param, tir.Pointer)
+            bound[param] = self.pointer(arg) if is_pointer else self.kept(cast(self.term(arg), param.dtype))
+        sizes = [self.kept(cast(self.term(arg), "int64")) for arg in args[count:]]
+        host = self.bound, self.launched
+        self.bound, self.launched = bound, dict(zip(tags, sizes, strict=True))
+        try:
+            # A `return` at the kernel's end must not end the host function.
+            yield callee.body[:-1] if callee.body and isinstance(callee.body[-1], tir.Return) else callee.body
+        finally:
+            self.bound, self.launched = host
 
     def call_packed(self, name: Any, args: Sequence[Any]) -> Term:
         function = packed_function(name, {i: arg for i, arg in enumerate(args) if isinstance(arg, str)})

@@ -1,15 +1,17 @@
 """Lowering the statements that define buffers, and binding the variables in their shapes and strides."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.tir import buffers
 from relaxscript.interpreter.tir.algebra import ZERO, apply, cast, number
 from relaxscript.interpreter.tir.buffers import View
-from relaxscript.interpreter.tir.calls import Calls
+from relaxscript.interpreter.tir.calls import DYNAMIC_SHARED, Calls
 from relaxscript.interpreter.tir.expressions import element_of, lanes_of
-from relaxscript.interpreter.tir.terms import Linear, Term
-from relaxscript.ir import PrimExpr, PrimOp, SymVar, tir
+from relaxscript.interpreter.tir.terms import Linear, Memory, Term, itemsize
+from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, tir
+from relaxscript.ir.traversal import walk
 
 
 class Declarations(Calls):
@@ -53,15 +55,27 @@ class Declarations(Calls):
         buffer, dtype = node.buffer, element_of(node.buffer.dtype)
         shape, strides, _ = self._layout(buffer)
         data = self.allocated(dtype, buffers.span_of(shape, strides), buffer.scope, buffer.name, movable)
+        if buffer.scope == "shared.dyn" and isinstance(given := self.launched.get(DYNAMIC_SHARED), Linear):
+            data = data._replace(size=min(data.size, given.bounds[1]))
         self.bound[buffer] = buffers.declare(buffer.name, dtype, shape, strides, data, ZERO)
 
     def declare(self, node: tir.Declare) -> None:
         buffer, data = node.buffer, self.pointer(node.data)
+        if len(buffer.shape) == 1 and self._hides_extent(buffer, data.memory):
+            count = data.size // (itemsize(element_of(buffer.dtype)) * lanes_of(buffer.dtype))
+            buffer = replace(buffer, shape=(IntImm(count, "int64"),))
         shape, strides, offset = self._layout(buffer)
         data = data._replace(offset=self.kept(data.offset))
-        self.bound[buffer] = buffers.declare(
+        self.bound[node.buffer] = buffers.declare(
             buffer.name, element_of(buffer.dtype), shape, strides, data, offset
         )
+
+    def _hides_extent(self, buffer: tir.Buffer, memory: Memory) -> bool:
+        """Whether a flat view's size says nothing, so that only its memory bounds it."""
+        # `MergeSharedMemoryAllocations` moves a view's indices into a pool of bytes, and keeps its shape.
+        is_pool = memory.scope == "shared" and memory.dtype == "uint8"
+        # `SplitHostDevice` passes a device kernel no size that only a declaration uses.
+        return is_pool or any(isinstance(v, SymVar) and v not in self.bound for v in walk(buffer.shape))
 
     def match(self, node: tir.Match) -> None:
         buffer, ranges = node.buffer, node.source.ranges

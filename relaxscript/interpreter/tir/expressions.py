@@ -49,14 +49,6 @@ def lanes_of(dtype: str) -> int:
     return lanes
 
 
-def masked_operands(name: str, args: tuple[Any, ...], others: int) -> tuple[Any, ...]:
-    """The arguments of a masked load or store, which has `others` besides its indices."""
-    fits = args and isinstance(args[0], tir.Buffer) and len(args) == others + len(args[0].shape)
-    if not fits or not all(isinstance(arg, PrimExpr) for arg in args[1:]):
-        raise fault("bad-argument", f"T.{name} takes a buffer first, and last its indices and a mask")
-    return args
-
-
 class Expressions(ABC):
     def __init__(self) -> None:
         self.statements: list[Statement] = []
@@ -65,6 +57,9 @@ class Expressions(ABC):
         self.loops: tuple[Loop, ...] = ()
         self.guards: tuple[Term, ...] = ()
         self.span: Span | None = None
+        # The scope of each allocation as the text gives it, and whether only intrinsics know its layout.
+        self.scopes: dict[Memory, str] = {}
+        self._opaque: dict[Memory, bool] = {}
 
     @abstractmethod
     def call_kernel(self, name: str, args: Sequence[Any]) -> Term: ...
@@ -108,12 +103,18 @@ class Expressions(ABC):
 
     def allocated(self, dtype: str, size: int, scope: str, name: str, movable: bool = False) -> Pointer:
         """New memory, which is undefined. `scope` is as the text gives it."""
-        if scope.startswith("global") and threads_of(self.loops):
-            scope = "local"
-        scope = next((known for known in ("global", "shared", "warp") if scope.startswith(known)), "local")
-        memory = Memory(dtype, scope=scope, name=name, span=self.span, movable=movable)
+        sharing = next((known for known in ("global", "shared", "warp") if scope.startswith(known)), "local")
+        if sharing == "global" and threads_of(self.loops):
+            sharing = "local"
+        memory = Memory(dtype, scope=sharing, name=name, span=self.span, movable=movable)
+        self.scopes[memory] = scope
         self.emit(Allocate(memory, size))
         return Pointer(memory, size * itemsize(dtype))
+
+    def use_layout(self, memory: Memory, opaque: bool) -> None:
+        """Only the hardware knows where the elements of a warp's matrix lie, so no index can name one."""
+        if self._opaque.setdefault(memory, opaque) != opaque:
+            raise fault("cannot-run", f"`{memory.name}` cannot run with both matrix intrinsics and indices")
 
     def kept(self, term: Term) -> Term:
         """The term's value at this point, saved in a temporary if later stores could change it."""
@@ -179,6 +180,7 @@ class Expressions(ABC):
 
     def element(self, buffer: tir.Buffer, indices: Sequence[PrimExpr], lane: Linear) -> Load:
         view: View = self.lookup(buffer)
+        self.use_layout(view.data.memory, opaque=False)
         return view.element(self.position(buffer, indices, lane), self.span)
 
     def _branch(self, condition: Term, expr: PrimExpr, lane: Linear) -> Term:
@@ -230,11 +232,6 @@ class Expressions(ABC):
 
     def _vector(self, expr: PrimOp, lane: Linear) -> Term:
         name, args = expr.op, _operands(expr)
-        if name == "masked_load":
-            buffer, *indices, mask = masked_operands(name, args, 2)
-            return cast(
-                self.term(tir.Load(buffer, tuple(indices), expr.dtype, mask), lane), element_of(expr.dtype)
-            )
         if name.startswith("tvm_warp_shuffle"):
             return self._from_other_thread(name, self.term(args[1], lane), *map(self.term, args[2:4]))
         if name == "undef":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from relaxscript.analysis.threads import is_device_kernel
+from relaxscript.analysis.threads import is_device_kernel, kernel_launch
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter import undefined
 from relaxscript.interpreter.tir import arguments, schedule
@@ -190,7 +190,11 @@ class Kernel:
         key = self._key(args, attrgetter("shape", "dtype")), tuple(places.items())
         if key in self._plans:
             return self._plans[key]
-        explicit_barriers = self._explicit_barriers or is_device_kernel(self._function)
+        explicit_barriers = (
+            self._explicit_barriers
+            or is_device_kernel(self._function)
+            or any(map(kernel_launch, tir.statements(self._function.body)))
+        )
         lowering = Lowering(self._function, self._callee, explicit_barriers)
         try:
             with np.errstate(all="ignore"):

@@ -3,19 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any
 
-from relaxscript.analysis.threads import barrier_reach, is_unordered
+from relaxscript.analysis.threads import barrier_reach, is_unordered, kernel_launch
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.tir import buffers
+from relaxscript.interpreter.tir import buffers, matrices
 from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, value_of, variable
 from relaxscript.interpreter.tir.calls import Callees
 from relaxscript.interpreter.tir.declarations import Declarations
-from relaxscript.interpreter.tir.expressions import (
-    element_of,
-    lanes_of,
-    masked_operands,
-)
+from relaxscript.interpreter.tir.expressions import element_of, lanes_of
 from relaxscript.interpreter.tir.statements import (
     Allocate,
     Barrier,
@@ -47,7 +43,8 @@ class Lowering(Declarations):
     def __init__(self, function: tir.PrimFunc, callees: Callees, explicit_barriers: bool) -> None:
         super().__init__(callees)
         self._explicit_barriers = explicit_barriers
-        self._has_launches = any(map(_is_launch, tir.statements(function.body)))
+        self._has_launches = any(map(_grid_of, tir.statements(function.body)))
+        self._matrices = matrices.Matrices(self)
         self._launch: Launch | None = None
         self._jumps: dict[str, Load] = {}
         self._reducer: tir.Reducer | None = None
@@ -124,10 +121,11 @@ class Lowering(Declarations):
             return False
         inner = list(tir.statements(node.body))
         changing = {node.var, *(let.var for let in inner if isinstance(let, tir.Let))}
-        return any(not changing.isdisjoint(walk(loop.extent)) for loop in inner if _is_launch(loop))
+        return any(not changing.isdisjoint(walk(grid)) for grid in map(_grid_of, inner) if grid)
 
     def _launch_thread(self, node: tir.Launch) -> None:
-        with self._iterations(cast(self.term(node.extent), "int64"), node) as index:
+        count = self.launched.get(node.thread) or cast(self.term(node.extent), "int64")
+        with self._iterations(count, node) as index:
             self.bound[node.var] = cast(index, node.var.dtype)
             self.body(node.body)
 
@@ -263,9 +261,11 @@ class Lowering(Declarations):
             self._barrier(reach)
         elif isinstance(node.value, PrimOp) and name == "tvm_thread_allreduce" and self._reducer:
             self._allreduce(self._reducer, node.value.args)
-        elif isinstance(node.value, PrimOp) and name == "masked_store":
-            buffer, value, *indices, mask = masked_operands(name, node.value.args, 3)
-            self._store(tir.Store(buffer, tuple(indices), value, mask))
+        elif isinstance(node.value, PrimOp) and name in matrices.INTRINSICS:
+            self._matrices.lower(node.value)
+        elif launch := kernel_launch(node):
+            with self.device_kernel(launch) as body:
+                self.body(body)
         elif name not in _WITHOUT_EFFECT and not isinstance(node.value, tir.Pointer):
             self.term(node.value)
 
@@ -320,8 +320,11 @@ class Lowering(Declarations):
         self.body(node.body)
 
 
-def _is_launch(node: tir.Stmt) -> TypeGuard[tir.For | tir.Launch]:
-    return isinstance(node, tir.For | tir.Launch) and role_of(node.thread) is not None
+def _grid_of(node: tir.Stmt) -> tuple[Any, ...]:
+    """If a statement launches blocks or threads, the expressions that decide how many."""
+    if isinstance(node, tir.For | tir.Launch) and role_of(node.thread):
+        return (node.extent,)
+    return launch.args if (launch := kernel_launch(node)) else ()
 
 
 def _jumps_in(body: tir.Body) -> set[str]:

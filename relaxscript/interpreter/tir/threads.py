@@ -22,6 +22,8 @@ from relaxscript.interpreter.tir.statements import (
 )
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term, linear_index
 
+# The threads that run as one on NVIDIA's and Apple's GPUs.
+WARP = 32
 # For each memory of which threads have their own copies, the thread loops along which the copies differ.
 Copies = dict[Memory, frozenset[Loop]]
 

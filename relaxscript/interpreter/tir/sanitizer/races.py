@@ -21,10 +21,8 @@ from relaxscript.interpreter.tir.sanitizer.shadows import address, element_name,
 from relaxscript.interpreter.tir.sanitizer.suspects import Access, Suspects
 from relaxscript.interpreter.tir.statements import Allocate, Barrier, Statement, Store
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term, itemsize, linear_index
-from relaxscript.interpreter.tir.threads import threads_x_last
+from relaxscript.interpreter.tir.threads import WARP, threads_x_last
 from relaxscript.interpreter.undefined import Origin
-
-_WARP = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +90,8 @@ class Probes:
                     place = (total([address(load), number(unit)], [count, 1]), number(id(load.memory)), *time)
                     probe = partial(Probe, access, loops=ordered, iteration=iteration, help=help)
                     if "warp" in counters:
-                        warp = apply("//", iteration, number(_WARP))
-                        yield probe((*place, counters["block"]), group=_WARP)
+                        warp = apply("//", iteration, number(WARP))
+                        yield probe((*place, counters["block"]), group=WARP)
                         yield probe((*place, counters["warp"], warp), group=1)
                     else:
                         yield probe((*place, *counters.values()), group=1)
