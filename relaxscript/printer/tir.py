@@ -51,6 +51,9 @@ class KernelWriter(ScalarWriter):
             f"{self.indent}{self.names[var]} = {self.variable_type(var, '()')}" for var in self.undeclared
         ]
 
+    def statement(self, text: str, statement: tir.Stmt) -> None:
+        self.line(text, statement.comments)
+
     def deeper(self) -> None:
         """One `with` may open many blocks, so canonical text can be nested deeper than its source."""
         super().deeper()
@@ -117,10 +120,10 @@ class KernelWriter(ScalarWriter):
     def _store(self, store: tir.Store) -> str:
         target = self.access(store.buffer, store.indices)
         if store.predicate is None:
-            self.line(f"{target} = {self.scalar(store.value)}", store.comments)
+            self.statement(f"{target} = {self.scalar(store.value)}", store)
         else:
             operands = store.buffer, store.value, *store.indices, store.predicate
-            self.line(f"T.masked_store({self.arguments(operands)})", store.comments)
+            self.statement(f"T.masked_store({self.arguments(operands)})", store)
         return target
 
     def _for(self, loop: tir.For) -> None:
@@ -138,7 +141,7 @@ class KernelWriter(ScalarWriter):
         is_grid = len(nest) > 1 or (with_one_constant(loop.extent) is not loop.extent and _is_simple(loop))
         over = f"T.grid({self.scalars(each.extent for each in nest)})" if is_grid else self._range(loop)
         with self.block():
-            self.line(f"for {', '.join([self.define(each.var) for each in nest])} in {over}:", loop.comments)
+            self.statement(f"for {', '.join([self.define(each.var) for each in nest])} in {over}:", loop)
             self._loops |= {each.var: each for each in nest}
             self.deeper()
             self._statements(nest[-1].body)
@@ -158,11 +161,11 @@ class KernelWriter(ScalarWriter):
         return f"{'range' if plain else f'T.{loop.kind}'}({', '.join(parts)})"
 
     def _while(self, loop: tir.While) -> None:
-        self.line(f"while {self.scalar(loop.condition)}:", loop.comments)
+        self.statement(f"while {self.scalar(loop.condition)}:", loop)
         self._suite(loop.body)
 
     def _if(self, branch: tir.If, keyword: str = "if") -> None:
-        self.line(f"{keyword} {self.scalar(branch.condition)}:", branch.comments)
+        self.statement(f"{keyword} {self.scalar(branch.condition)}:", branch)
         self._suite(branch.then)
         rest = branch.otherwise
         if len(rest) == 1 and isinstance(rest[0], tir.If) and not branch.else_comments:
@@ -172,11 +175,11 @@ class KernelWriter(ScalarWriter):
             self._suite(rest)
 
     def _jump(self, jump: tir.Jump) -> None:
-        self.line(jump.kind, jump.comments)
+        self.statement(jump.kind, jump)
 
     def _let(self, let: tir.Let) -> None:
         value = self.scalar(let.value)
-        self.line(f"{self.define(let.var)}: T.let[{self.variable_type(let.var)}] = {value}", let.comments)
+        self.statement(f"{self.define(let.var)}: T.let[{self.variable_type(let.var)}] = {value}", let)
 
     def _is_cell(self, statement: tir.Stmt) -> bool:
         """Whether it allocates a mutable scalar, which can be written as `x: T.int32 = ...`."""
@@ -213,12 +216,12 @@ class KernelWriter(ScalarWriter):
         else:
             rest = f' = T.local_scalar("{buffer.dtype}")'
         self.cells.add(buffer)
-        return self.line(self.define(buffer) + rest, allocation.comments)
+        return self.statement(self.define(buffer) + rest, allocation)
 
     def _buffer(self, statement: Any, opening: str, more: str = "") -> None:
         name = self.define(statement.buffer)
         arguments = self.buffer_arguments(statement.buffer, data=getattr(statement, "data", None))
-        self.line(f"{name} = {opening}{arguments}{more})", statement.comments)
+        self.statement(f"{name} = {opening}{arguments}{more})", statement)
 
     def _declare(self, statement: tir.Declare) -> None:
         self._buffer(statement, "T.decl_buffer(")
@@ -230,14 +233,14 @@ class KernelWriter(ScalarWriter):
         value = statement.value
         text = self.scalar(value)
         is_call = isinstance(value, PrimOp) and text.startswith((f"T.{value.op}(", "Module."))
-        self.line(text if is_call else f"T.evaluate({text})", statement.comments)
+        self.statement(text if is_call else f"T.evaluate({text})", statement)
 
     def _return(self, statement: tir.Return) -> None:
-        self.line(f"return {self.scalar(statement.value)}", statement.comments)
+        self.statement(f"return {self.scalar(statement.value)}", statement)
 
     def _assert(self, check: tir.Assert) -> None:
         message = f"({quote(check.error)}, {self.value(check.message)})"
-        self.line(f"assert {self.scalar(check.condition)}, {message}", check.comments)
+        self.statement(f"assert {self.scalar(check.condition)}, {message}", check)
 
     def _scoped(self, statement: tir.Attr | tir.Launch, is_last: bool) -> None:
         """Write a `with` statement, or a plain call if its body is the rest of the enclosing one."""
@@ -254,14 +257,14 @@ class KernelWriter(ScalarWriter):
                     else f"T.attr({', '.join(parts)})"
                 )
             if is_last:
-                self.line(f"{name} = {call}" if name else call, statement.comments)
+                self.statement(f"{name} = {call}" if name else call, statement)
                 self._statements(statement.body)
             else:
-                self.line(f"with {call} as {name}:" if name else f"with {call}:", statement.comments)
+                self.statement(f"with {call} as {name}:" if name else f"with {call}:", statement)
                 self._suite(statement.body)
 
     def _block(self, block: tir.Block, is_root: bool = False) -> None:
-        self.line(f"with T.sblock({quote(block.name)}):", block.comments)
+        self.statement(f"with T.sblock({quote(block.name)}):", block)
         self.deeper()
         notes = block.notes or {}
         with self.block():
@@ -360,9 +363,7 @@ class KernelWriter(ScalarWriter):
             else:
                 domain = self.scalars((first.start, stop_of(first.start, first.extent)))
                 call = f"{first.kind}(({domain}), {self.scalar(first.value)})"
-            self.line(
-                f"{', '.join([self.define(axis.var) for axis in group])} = T.axis.{call}", first.comments
-            )
+            self.statement(f"{', '.join([self.define(axis.var) for axis in group])} = T.axis.{call}", first)
 
 
 _WRITERS: dict[type, str] = {
