@@ -2,10 +2,13 @@
 
 `verdicts` compares a candidate with a reference. It runs each `program` on the inputs that a `search` finds,
 at the `sizes` that the programs suggest. `trials` keeps the reference's runs, `coverage` says what they
-leave unproved, and `differences` says whether two runs agree.
+leave unproved, and `differences` says whether two runs agree. If not, `causes` finds the first wrong
+value, by `matching` the values of the `steps` that each side ran.
 """
 
+from relaxscript.debug.causes import Cause
 from relaxscript.debug.closeness import Tolerance
+from relaxscript.debug.steps import Step, Value
 from relaxscript.debug.verdicts import Mismatch, Reference, Verdict, judge
 
-__all__ = ["Mismatch", "Reference", "Tolerance", "Verdict", "judge"]
+__all__ = ["Cause", "Step", "Value", "Mismatch", "Reference", "Tolerance", "Verdict", "judge"]

@@ -127,7 +127,7 @@ def allowances(
         for sign in 1, -1:
             generator = np.random.default_rng(pair)
             try:
-                probe = run({name: _perturbed(v, sign * level, generator) for name, v in inputs.items()})
+                probe = run({name: perturbed(v, sign * level, generator) for name, v in inputs.items()})
             except Error:
                 continue
             for name, array in probe.items():
@@ -147,9 +147,9 @@ def _allowance(result: Array, moved: Array, level: float) -> Array:
     return np.asarray(np.maximum(moved, usual) + level * sizes)
 
 
-def _perturbed(value: Any, level: float, generator: np.random.Generator) -> Any:
+def perturbed(value: Any, level: float, generator: np.random.Generator) -> Any:
     if isinstance(value, tuple):
-        return tuple(_perturbed(item, level, generator) for item in value)
+        return tuple(perturbed(item, level, generator) for item in value)
     if not isinstance(value, np.ndarray) or not dtypes.is_float(value.dtype.name):
         return value
     wide: Any = np.float64 if value.itemsize == 8 else np.float32

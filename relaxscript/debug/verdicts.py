@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from relaxscript.debug.causes import Cause
 from relaxscript.debug.closeness import Comparison, Tolerance
 from relaxscript.debug.coverage import proves_nothing
 from relaxscript.debug.differences import DROWNED, differences
+from relaxscript.debug.locating import find_cause
 from relaxscript.debug.pairing import Arguments, Pair, pair_functions, public_functions
 from relaxscript.debug.program import Arrange, Observation, Program
 from relaxscript.debug.search import NOT_JUDGED, Search, on_trial
@@ -35,6 +37,13 @@ class Mismatch(NamedTuple):
     candidate: Program
     trial: Trial
     arrange: Arrange
+    tolerance: Tolerance
+    # Where its values first go wrong. None if the run itself failed, or for a kernel that ran alone.
+    cause: Cause | None = None
+
+    def locate(self) -> Cause | None:
+        """Find the cause, which `Reference(locate=False)` leaves out."""
+        return find_cause(self.reference, self.candidate, self.trial.inputs, self.arrange, self.tolerance)
 
 
 class Verdict(NamedTuple):
@@ -47,6 +56,11 @@ class Verdict(NamedTuple):
     def outcome(self) -> Literal["agree", "differ", "unproved"]:
         found = {diagnostic.severity for diagnostic in self.diagnostics}
         return "differ" if "error" in found else "unproved" if "warning" in found else "agree"
+
+    @property
+    def cause(self) -> Cause | None:
+        """The first value that goes wrong, if one was found."""
+        return next((mismatch.cause for mismatch in self.mismatches if mismatch.cause), None)
 
     def __bool__(self) -> bool:
         return self.outcome == "agree"
@@ -61,6 +75,7 @@ class Reference:
     """A module that is taken to be right. It keeps its inputs and results, to judge many candidates.
 
     files, named, given, dims, random, seed: as for `gather`, but what is missing is made up by default.
+    locate: whether to look for the first wrong value when results differ, which takes a few more runs.
     running: further arguments of `Interpreter`, such as `externs`.
     """
 
@@ -76,9 +91,10 @@ class Reference:
         seed: int = 0,
         rtol: float | None = None,
         atol: float | None = None,
+        locate: bool = True,
         **running: Any,
     ) -> None:
-        self.module, self.tolerance = module, Tolerance(rtol, atol)
+        self.module, self.tolerance, self.locate = module, Tolerance(rtol, atol), locate
         self._files, self._named, self._given, self._dims = tuple(files), named or {}, given or {}, dims or {}
         self._random, self._seed, self._running = random, seed, running
         self._interpreter = Interpreter(module, protect_inputs=False, **running)
@@ -168,6 +184,7 @@ class _Contest:
         self._tolerance, self._trials, self._candidate = reference.tolerance, trials, candidate
         self._arguments = Arguments(trials.program, candidate, reference._completed, reference._seed)
         self._search = Search(trials, candidate, self._visit)
+        self._locate = reference.locate
         self._largest: dict[str, float] = {}
         self._drowned: list[Diagnostic] = []
         self.mismatch: Mismatch | None = None
@@ -242,7 +259,12 @@ class _Contest:
         if diagnostics[0].code == "results-differ" and (names := self._arguments.made_up):
             message = f"the results differ, but only B has the input `{names[0]}`, which was made up"
             return Error([proves_nothing(message, self._candidate.function.span, "give it with --inputs")])
-        self.mismatch = Mismatch(self._trials.program, self._candidate, trial, self._arguments)
+        self.mismatch = Mismatch(
+            self._trials.program, self._candidate, trial, self._arguments, self._tolerance
+        )
+        if self._locate and diagnostics[0].code == "results-differ" and (cause := self.mismatch.locate()):
+            self.mismatch = self.mismatch._replace(cause=cause)
+            diagnostics = [cause.diagnostic(), *diagnostics]
         return Error(on_trial(found, trial) for found in diagnostics)
 
     @staticmethod

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Container, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from relaxscript.analysis.effects import Writer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.vm.functions import Externs, LoopNest, find_function
-from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, located
+from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, OnEntry, located
 from relaxscript.ir import ANY, Function, Module, TensorType, Type
 
 __all__ = ["Interpreter", "run"]
@@ -56,6 +57,12 @@ class Interpreter:
         if isinstance(function, Closure):
             return _Entry(self._machine, function, self._protected(function.code.function))
         return _Entry(self._machine, function, ()) if isinstance(function, LoopNest) else function
+
+    def watched(self, callback: Callback, on_entry: OnEntry) -> "Interpreter":
+        """The same with another callback. `on_entry` gets each Relax function that starts, and its inputs."""
+        other = copy(self)
+        other._machine = self._machine.watched(callback, on_entry)
+        return other
 
     def _protected(self, function: Function) -> set[int]:
         """The inputs to copy: those that a kernel may write to, unless an in-place op asks for the change."""

@@ -148,7 +148,7 @@ def test_omitted_constants_are_said_not_to_be_compared():
     ("b", "status", "first", "last"),
     [
         ("return R.exp(x)", 0, ("note", "inputs-tried", "a.rx", 2), "The results agree."),
-        ("y = -x; return y", 1, ("error", "results-differ", "b.rx", 4), "The results do not agree."),
+        ("y = -x; return y", 1, ("error", "results-differ", "b.rx", 3), "The results do not agree."),
         (
             'return R.call_dps_packed("f", x, R.Tensor((3,), "float32"))',
             1,

@@ -283,7 +283,7 @@ def named(name, body, params=X):
 def test_every_public_function_runs():
     a = module(named("main", "return x"), named("decode", "return x", N))
     b = module(named("main", "return x"), named("decode", "return -x", N))
-    assert judge(a, b, dims={"n": 4}).diagnostics[0].message.startswith("`decode`: output: 4 of 4")
+    assert judge(a, b, dims={"n": 4}).diagnostics[1].message.startswith("`decode`: output: 4 of 4")
     assert judge(a, b, "main")
     alone = module(named("main", "return x"))
     assert judge(a, alone).outcome == "unproved" and judge(alone, a)

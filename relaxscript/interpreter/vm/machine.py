@@ -24,6 +24,7 @@ from relaxscript.ir import Binding, ExternFunc, Function, GlobalVar, Module
 from relaxscript.ir.node import Variable
 
 Callback = Callable[[Binding, Any, float], object]
+OnEntry = Callable[[Function, Sequence[Any]], object]
 # How many plans are kept for each stretch of code.
 _PLANS_KEPT = 32
 # By the registers that a plan reads: a function that fetches them, and the plans by their signature.
@@ -57,6 +58,8 @@ class Closure:
         registers[code.itself] = self
         for register, value in zip(code.captures, self.captured, strict=True):
             registers[register] = value
+        if self.machine.on_entry:
+            self.machine.on_entry(function, args)
         return registers
 
     def __call__(self, *args: Any) -> Any:
@@ -70,6 +73,7 @@ class Machine:
     ) -> None:
         self.explicit_barriers = explicit_barriers
         self.module, self.externs, self.callback = module, externs, callback
+        self.on_entry: OnEntry | None = None
         self.specialised: dict[Any, Specialised] = {}
         self.effects = Effects(module, views_share=False)
         self._globals: dict[str, Callable[..., Any]] = {}
@@ -77,6 +81,13 @@ class Machine:
         self._plans: dict[tuple[Code, int], _Variants] = {}
         # For each thread, when the last binding ended. Only a callback needs it.
         self._clock: Any = threading.local() if callback else None
+
+    def watched(self, callback: Callback, on_entry: OnEntry) -> Machine:
+        """A machine with other callbacks, which shares this one's analyses and compiled kernels."""
+        other = Machine(self.module, self.externs, callback, self.explicit_barriers)
+        other.on_entry, other.effects = on_entry, self.effects
+        other._globals = {name: f for name, f in self._globals.items() if isinstance(f, LoopNest)}
+        return other
 
     @cached_property
     def overwritten(self) -> frozenset[Variable]:

@@ -1,0 +1,188 @@
+"""Which value of the reference a tensor is, going by its elements alone.
+
+Errors are relative, and are counted in units of each value's *noise*: how far it moves when the reference's
+inputs are off by a few rounding errors. So one scale suits the first layer and the last, in any dtype.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relaxscript.debug import layouts, rounding
+from relaxscript.debug.closeness import typical_size
+from relaxscript.debug.layouts import SAME_ORDER, Layout, sample
+from relaxscript.debug.recording import Recorder
+from relaxscript.debug.steps import Value
+from relaxscript.diagnostics import Error
+from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.ir import dtypes
+
+# An error of up to this many times the noise is rounding.
+ROUNDING = 2.0
+# Tensors whose samples are further apart than this, on average, are not the same value.
+_NEAR = 0.05
+# Masks and their like, which would hide the size of the other elements.
+_HUGE = 6e4
+_QUANTILES = 33
+_TRIED = 4
+
+
+class Match(NamedTuple):
+    value: Value
+    layout: Layout
+    # The largest error of an element, in units of the noise.
+    error: float
+
+
+def is_float(array: Array) -> bool:
+    return _is_float(array.dtype)
+
+
+@cache
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtypes.is_float(dtype.name)
+
+
+def errors(expected: Array, found: Array, typical: Any) -> Array:
+    """For each element, `|found - expected| / (|expected| + typical)`. A lone NaN or infinity gives 1."""
+    wide: Any = (
+        np.float32 if max(expected.itemsize, found.itemsize) <= 4 and is_float(expected) else np.float64
+    )
+    a, b = expected.astype(wide, copy=False), found.astype(wide, copy=False)
+    result = np.asarray(np.abs(b - a) / (np.abs(a) + typical))
+    if not np.isfinite(result.max(initial=0)):
+        result = np.where(np.isfinite(result), result, ~((a == b) | (np.isnan(a) & np.isnan(b))))
+    return result
+
+
+def _scale(array: Array) -> float:
+    sizes = np.abs(sample(array))
+    return (
+        typical_size(sizes[sizes < _HUGE]) or typical_size(sizes) or float(np.abs(array).max(initial=0)) or 1
+    )
+
+
+def content(array: Array) -> tuple[Any, ...]:
+    """A key that tensors share if they have the same elements, in whatever order."""
+    return array.size, array.dtype, int(array.view(f"u{array.itemsize}").sum(dtype=np.uint64))
+
+
+def is_plain(array: Array) -> bool:
+    """Whether it says so little that another tensor may be equal by chance, as a flag or all zeros."""
+    picked = sample(array)
+    if array.size < 8:
+        return not is_float(array) or not np.any(picked % 0.5 > 0)
+    return bool(
+        (picked == picked[0]).all()
+        and (array == picked[0]).all()
+        or np.isnan(array.flat[0])
+        and np.isnan(array).all()
+    )
+
+
+def _quantiles(array: Array) -> Array:
+    ordered = np.sort(array if array.itemsize >= 4 else array.astype(np.float32), axis=None)
+    return np.asarray(ordered[np.linspace(0, array.size - 1, _QUANTILES).astype(int)], np.float64)
+
+
+class Catalogue:
+    """The values of one run of the reference. `level` is the relative error that probes their noise."""
+
+    def __init__(self, recorder: Recorder, inputs: Mapping[str, Any], level: float) -> None:
+        self.recording = recorder.record(inputs)
+        self.values = [value for value in self.recording.values if value.array.size]
+        self.typical = {value: _scale(value.array) for value in self.values}
+        # The first value with the same elements, which is itself unless it is a copy or a rearrangement.
+        firsts: dict[Any, Value] = {}
+        self.original = {value: firsts.setdefault(content(value.array), value) for value in self.values}
+        self._by_size: dict[int, list[Value]] = defaultdict(list)
+        for value in self.values:
+            self._by_size[value.array.size].append(value)
+        self._tables: dict[tuple[int, Any], tuple[list[Value], Array, Array]] = {}
+        self._level, self._noise = level, self._probe(recorder, inputs, level)
+
+    def _probe(self, recorder: Recorder, inputs: Mapping[str, Any], level: float) -> dict[Value, float]:
+        noise, recorded = {}, self.recording.values
+
+        def measure(moved: Value, array: Array) -> bool:
+            value = recorded[min(moved.number, len(recorded) - 1)]
+            if not (value.step and moved.step and value.step.binding is moved.step.binding):
+                return True
+            if array.size and array.shape == value.array.shape:
+                noise[value] = float(errors(value.array, array, self.typical[value]).max())
+            return False
+
+        generator = np.random.default_rng(0)
+        try:
+            recorder.replay({k: rounding.perturbed(v, level, generator) for k, v in inputs.items()}, measure)
+        except Error:
+            return noise
+        return noise
+
+    def noise(self, value: Value) -> float:
+        # Integers have none, except where a near tie decides them.
+        return max(self._noise.get(value, 0), self._level if is_float(value.array) else 1e-18)
+
+    def compare(self, value: Value, array: Array, layout: Layout = SAME_ORDER) -> Match:
+        largest = float(errors(*layout.align(value.array, array), self.typical[value]).max())
+        return Match(value, layout, largest / self.noise(value))
+
+    def same_size(self, array: Array) -> Sequence[Value]:
+        return self._by_size.get(array.size, ())
+
+    def find(self, array: Array) -> Match | None:
+        """The value that is nearest to a tensor, if any is near."""
+        best: Match | None = None
+        if not array.size or is_plain(array):
+            return None
+        for value, layout in self._candidates(array):
+            match = self.compare(value, array, layout)
+            if match.error <= ROUNDING:
+                return match
+            best = match if best is None or match.error < best.error else best
+        return best
+
+    def _candidates(self, array: Array) -> Iterator[tuple[Value, Layout]]:
+        picked = sample(array)
+        if self.same_size(array):
+            for value in self._nearest(array.size, picked, sample):
+                yield value, SAME_ORDER
+            # Sorted elements are the same in every layout.
+            for value in self._nearest(array.size, _quantiles(array), _quantiles):
+                layout, distance = self.likeliest_layout(value, array)
+                if layout.axes and distance < _NEAR:
+                    yield value, layout
+
+    def _nearest(self, size: int, summary: Array, summarise: Any) -> list[Value]:
+        if (size, summarise) not in self._tables:
+            group = self._by_size[size]
+            group = group if summarise is sample else [v for v in group if self.original[v] is v]
+            scales = np.array([[self.typical[value]] for value in group])
+            self._tables[size, summarise] = group, np.stack([summarise(v.array) for v in group]), scales
+        group, table, scales = self._tables[size, summarise]
+        distances = np.minimum(errors(table, summary, scales), 1).mean(1)
+        found: dict[Value, Value] = {}
+        for i in np.argsort(distances, kind="stable")[: 4 * _TRIED]:
+            # One that is much further off than the nearest is another value.
+            if distances[i] < min(_NEAR, 4 * distances.min() + self._level):
+                found.setdefault(self.original[group[i]], group[i])
+        return list(found.values())[:_TRIED]
+
+    def likeliest_layout(self, value: Value, array: Array) -> tuple[Layout, float]:
+        """The layout in which a tensor is most like a value, and how far apart their samples then are."""
+        ours, typical = value.array, self.typical[value]
+        if ours.size == array.size:
+            options, positions = layouts.reorderings(ours.shape, array.shape)
+            found = errors(np.asarray(ours.flat[positions], np.float64), sample(array), typical)
+        elif options := layouts.paddings(ours.shape, array.shape):
+            found = errors(sample(ours), np.stack([sample(array[o.window]) for o in options]), typical)
+        else:
+            return SAME_ORDER, math.inf
+        distances = np.minimum(found, 1).mean(1)
+        # Among many layouts, one is a little nearer by chance.
+        best = int(distances.argmin()) if distances.min() < 0.7 * distances[0] else 0
+        return options[best], float(distances[best])

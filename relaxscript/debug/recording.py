@@ -1,0 +1,98 @@
+"""Runs that keep every value, for comparing two programs from the inside."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from relaxscript.debug.program import Arrange, Program, input_arrays
+from relaxscript.debug.steps import Follower, Step, Value
+from relaxscript.interpreter import events, values
+from relaxscript.interpreter.kernels.registry import Array
+
+# Copies past this many bytes go to a temporary file, which the system pages in when they are compared.
+_IN_MEMORY = 2**28
+_SMALL = 2**18
+_NOT_KEPT = np.empty(0)
+
+# Gets each new value and its live array. It may change that array, or return True to end the run.
+Watch = Callable[[Value, Array], bool]
+
+
+class Recording(NamedTuple):
+    values: list[Value]
+    # What a caller can see, by name: what was printed, the results, and the inputs afterwards.
+    ends: dict[str, Value]
+
+
+class _Ended(BaseException):
+    """Not an `Exception`, which a host function that calls back would report as its own failure."""
+
+
+class Recorder:
+    def __init__(self, program: Program, arrange: Arrange | None = None) -> None:
+        self._program, self._arrange = program, arrange
+        self._follower = Follower(program.interpreter)
+
+    def record(self, inputs: Mapping[str, Any]) -> Recording:
+        with _Store() as store:
+            return self._run(inputs, lambda value, array: False, store.copy)
+
+    def replay(self, inputs: Mapping[str, Any], watch: Watch) -> None:
+        """Run it without keeping anything. Values get the same numbers, until `watch` changes one."""
+        try:
+            self._run(inputs, watch, lambda array: _NOT_KEPT)
+        except _Ended:
+            return
+
+    def _run(self, inputs: Mapping[str, Any], watch: Watch, copy: Callable[[Array], Array]) -> Recording:
+        follower, effects = self._follower, 0
+        ends: dict[str, Value] = {}
+
+        def on_step(step: Step, arrays: list[Array], seconds: float) -> None:
+            nonlocal effects
+            if len(seen.effects) > effects:
+                effects = len(seen.effects)
+                ends.update({f"value {i} of effect {effects}": v for i, v in enumerate(step.inputs, 1)})
+            if any(map(watch, step.outputs, arrays)):
+                raise _Ended
+
+        def keep(array: Array) -> Array:
+            # The first time, an input is as the caller gave it, so weights need no second copy.
+            return originals.pop(id(array)) if id(array) in originals else copy(array)
+
+        copies = {name: values.copied(value) for name, value in inputs.items()}
+        given = input_arrays(copies)
+        originals = {id(given[name]): array for name, array in input_arrays(inputs).items()}
+        follower.start(on_step, keep)
+        with events.recording() as seen:
+            follower.interpreter[self._program.name](*(self._arrange or dict.values)(copies))
+        ends |= {f"result {i}": value for i, value in enumerate(follower.results, 1)}
+        ends |= {f"input {name}": held[-1] for name, a in given.items() if (held := follower.held_by(a))}
+        return Recording(follower.values, ends)
+
+
+class _Store:
+    """Copies of arrays. They stay valid after the block."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+        self._file: IO[bytes] | None = None
+
+    def __enter__(self) -> "_Store":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        if self._file:
+            self._file.close()
+
+    def copy(self, array: Array) -> Array:
+        self._bytes += array.nbytes
+        if self._bytes <= _IN_MEMORY or array.nbytes < _SMALL:
+            return array.copy()
+        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+        start = self._file.tell()
+        self._file.write(np.ascontiguousarray(array).view(np.uint8).data)
+        self._file.flush()
+        return np.asarray(np.memmap(self._file, array.dtype, "r", start, array.shape))
