@@ -1,4 +1,4 @@
-"""Fuzz the parser, the metadata reader and the checker. Each new kind of finding is saved as a file."""
+"""Fuzz the readers, the checker and the upgrader. Each new kind of finding is saved as a file."""
 
 import argparse
 import random
@@ -7,14 +7,18 @@ import signal
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+HOSTS = {"python": ".py", "notebooks": ".ipynb"}
+GUIDED = ("bytes", "metadata")
+
 
 class Findings:
-    def __init__(self, folder, check):
-        self.folder, self.check = folder, check
+    def __init__(self, folder, check, suffix=".rx"):
+        self.folder, self.check, self.suffix = folder, check, suffix
         self.kinds, self.runs, self.accepted = set(), 0, 0
 
     def attempt(self, text):
@@ -28,8 +32,10 @@ class Findings:
             kind = first, frames[1].lineno, frames[-1].filename, frames[-1].lineno
             if kind not in self.kinds:
                 self.kinds.add(kind)
-                path = self.folder / f"finding-{len(self.kinds)}.rx"
-                path.write_text(text, "utf-8", "backslashreplace")
+                path = self.folder / f"finding-{len(self.kinds)}{self.suffix}"
+                path.write_bytes(
+                    text if isinstance(text, bytes) else text.encode("utf-8", "backslashreplace")
+                )
                 print(f"{path}: {kind}: {str(error)[:300]}", flush=True)
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
@@ -57,29 +63,37 @@ def guided(options, seeds, findings, fuzzing):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mode", choices=["mutations", "bytes", "metadata"], help="the last two need atheris")
-    parser.add_argument("programs", nargs="*", type=Path, help="folders with more .rx files to start from")
+    parser.add_argument("mode", choices=["mutations", *HOSTS, *GUIDED], help="the last two need atheris")
+    parser.add_argument("programs", nargs="*", type=Path, help="folders with more .rx or .py files")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--output", type=Path, default=Path("build/fuzz"))
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     signal.signal(signal.SIGVTALRM, too_slow)
-    if options.mode == "mutations":
+    if options.mode not in GUIDED:
         resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     else:
         import atheris
 
         atheris.instrument_imports(include=["relaxscript"]).__enter__()
-    from support import fuzzing
+    from support import fuzzing, host_fuzzing
 
-    extra = [path.read_text("utf-8") for folder in options.programs for path in sorted(folder.glob("*.rx"))]
-    seeds, findings = fuzzing.seeds() + extra, Findings(options.output, fuzzing.check)
-    if options.mode != "mutations":
+    def extra(pattern):
+        return [path.read_text("utf-8") for top in options.programs for path in sorted(top.rglob(pattern))]
+
+    if suffix := HOSTS.get(options.mode):
+        seeds = [host_fuzzing.SEED, *extra("*.py")]
+        mutate = host_fuzzing.python_file if suffix == ".py" else host_fuzzing.notebook
+        findings = Findings(options.output, partial(host_fuzzing.check, filename=f"file{suffix}"), suffix)
+    else:
+        seeds, mutate = fuzzing.seeds() + extra("*.rx"), fuzzing.mutate
+        findings = Findings(options.output, fuzzing.check)
+    if options.mode in GUIDED:
         guided(options, seeds, findings, fuzzing)
     source, end = random.Random(options.seed), time.monotonic() + options.seconds
     while time.monotonic() < end:
-        findings.attempt(fuzzing.mutate(source.choice(seeds), source.choice(seeds), source))
+        findings.attempt(mutate(source.choice(seeds), source.choice(seeds), source))
     print(f"{findings.runs} runs, {findings.accepted} accepted, {len(findings.kinds)} kinds of finding")
     return bool(findings.kinds)
 
