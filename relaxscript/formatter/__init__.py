@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from relaxscript import line_ends
-from relaxscript.diagnostics import Diagnostic
+from relaxscript.diagnostics import Diagnostic, Source
 from relaxscript.formatter.annotations import without_inferable_types
 from relaxscript.formatter.layout import laid_out
 from relaxscript.formatter.respelling import respelled
+from relaxscript.formatter.tokens import has_same_tokens
 from relaxscript.parser import Analysis
 from relaxscript.parser.compat.retired import inexpressible
+from relaxscript.parser.compat.rules import dropped_in
 from relaxscript.sources import SourceFile
 from relaxscript.testing.round_trip import prove, proven_text
 
@@ -18,7 +20,7 @@ __all__ = ["Formatted", "canonical_text", "format_script", "tidied"]
 
 
 class Formatted(NamedTuple):
-    """A script's new text, which has parsed back as the same program, with every comment."""
+    """A script's new text, which is proved to be the same program, with every comment."""
 
     # It has `\n` line ends and no byte order mark.
     text: str
@@ -44,7 +46,7 @@ def tidied(file: SourceFile, *, types: bool = True) -> Formatted:
     original = file.load()
     current, warnings = respelled(file, original)
     text = laid_out(current.source.text if types else without_inferable_types(current))
-    if text != current.source.text:
+    if text != current.source.text and not has_same_tokens(current.source, Source(text)):
         prove(text, "formatted text", original.module, original.source)
     return Formatted(text, warnings + inexpressible(original.module))
 
@@ -52,4 +54,5 @@ def tidied(file: SourceFile, *, types: bool = True) -> Formatted:
 def canonical_text(analysis: Analysis, *, types: bool = True) -> Formatted:
     """Print a script afresh, as `module.script()` does."""
     module = analysis.module
-    return Formatted(proven_text(module, analysis.source, types=types), inexpressible(module))
+    text = proven_text(module, analysis.source, types=types)
+    return Formatted(text, dropped_in(analysis.source) + inexpressible(module))

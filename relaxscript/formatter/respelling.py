@@ -39,11 +39,13 @@ def respelled(file: SourceFile, analysis: Analysis) -> tuple[Analysis, list[Diag
         if found.code == OUTDATED and not found.fix and id(found) not in reprinted
     ]
     if not reasons:
-        return new.load(), by_hand
-    allowed = findings.edited(change for change in changes if id(change) not in reasons)
+        return new.load(), by_hand + findings.dropped_by(changes)
+    made = [change for change in changes if id(change) not in reasons]
+    allowed = findings.edited(made)
     with suppress(Error):
         analysis = prove(allowed.source.text, "respelled text", analysis.module, analysis.source)
         changes = [change for change in changes if id(change) in reasons]
+        by_hand += findings.dropped_by(made)
     # If the proof failed, the other changes depend on those that were held back, and none is made.
     otherwise = "it can change only together with the spellings that were left alone"
     return analysis, by_hand + [

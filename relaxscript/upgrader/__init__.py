@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from relaxscript.diagnostics import Diagnostic, Error, fault, whole_file
+from relaxscript.parser.compat.rules.survey import DROPPED
 from relaxscript.sources import SourceFile
 from relaxscript.upgrader.findings import Findings
 from relaxscript.upgrader.places import moved_back
@@ -23,6 +25,8 @@ class Upgrade(NamedTuple):
     # How many changed scripts were proved to be the same program, and how many could not be read whole.
     proved: int = 0
     unproved: int = 0
+    # A warning for each thing that was removed with nothing in its place, located in the old file.
+    dropped: Sequence[Diagnostic] = ()
 
     @property
     def text(self) -> str:
@@ -50,7 +54,7 @@ def upgrade_file(file: SourceFile) -> Upgrade:
     findings = Findings(file)
     proof = Proof(findings)
     new, changes = proof.upgraded()
-    left = (findings if new is file else Findings(new)).diagnostics
+    left = [each for each in (findings if new is file else Findings(new)).diagnostics if each.code != DROPPED]
     # The rules and the readers can see the same fault, though the readers give only its statement's place.
     listed = {(found.cell, found.line) for found in left}
     for found in proof.problems():
@@ -58,7 +62,7 @@ def upgrade_file(file: SourceFile) -> Upgrade:
         if found.code == "round-trip" or listed.isdisjoint((found.cell, line) for line in lines):
             left.append(found)
     left += file.diagnostics
-    return Upgrade(new, changes, sorted(left, key=_place), *proof.counts())
+    return Upgrade(new, changes, sorted(left, key=_place), *proof.counts(), findings.dropped_by(changes))
 
 
 def _place(found: Diagnostic) -> tuple[int, int, int]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from relaxscript.diagnostics import Cell, Diagnostic, Edit, Source
+from relaxscript.diagnostics import Cell, Diagnostic, Edit, Source, Span
 from relaxscript.parser.compat.rules import DIALECTS, surveyed
-from relaxscript.parser.compat.rules.survey import Surroundings, disjoint
+from relaxscript.parser.compat.rules.survey import DROPPED, Surroundings, disjoint
 from relaxscript.sources import Script, SourceFile
 from relaxscript.sources.aliases import Aliases
 from relaxscript.sources.edits import is_editable, spliced
@@ -52,6 +53,15 @@ class Findings:
     def diagnostics(self) -> list[Diagnostic]:
         return self.in_host + [found for survey in self.surveys for found in survey.found]
 
+    def dropped_by(self, changes: Iterable[Diagnostic]) -> list[Diagnostic]:
+        """The warnings about what these changes remove with nothing in its place."""
+        warnings = [found for found in self.diagnostics if found.code == DROPPED]
+        edits = defaultdict(list)
+        for edit in (edit for change in changes for edit in change.fix) if warnings else ():
+            edits[edit.span.source.cell].append(edit)
+        by_cell = {cell: disjoint(each) for cell, each in edits.items()}
+        return [found for found in warnings if _is_replaced(found.span, by_cell.get(found.cell, []))]
+
     def edited(self, changes: Iterable[Diagnostic]) -> SourceFile:
         """The file after the edits of these diagnostics."""
         by_cell: dict[Cell | None, list[Edit]] = defaultdict(list)
@@ -66,6 +76,11 @@ class Findings:
 
 def editable_scripts(file: SourceFile) -> list[Script]:
     return [script for script in file.scripts if is_editable(file, script.source)]
+
+
+def _is_replaced(span: Span | None, edits: list[Edit]) -> bool:
+    index = bisect_right(edits, span.start, key=lambda edit: edit.span.start) if span else 0
+    return bool(span and index and span.end <= edits[index - 1].span.end)
 
 
 def _surroundings(aliases: Aliases, meant_to_fail: bool = False) -> Surroundings:

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 import relaxscript as rx
+from relaxscript.diagnostics import Source
 from relaxscript.formatter import tidied
+from relaxscript.formatter.tokens import has_same_tokens
 from relaxscript.sources import SourceFile
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -105,3 +107,18 @@ def main(x: Row, flag: R.Tensor((), "bool")):
 """
     typed = text.replace("<", "").replace(">", "")
     assert rx.format_script(typed, types=False) == text.replace("<: Row>", "")
+
+
+@pytest.mark.parametrize(
+    ("new", "same"),
+    [
+        ("def f(\n  a,\n) -> (b,):  # c\n  if a:\n      x = 1\n  y = (2,)\n", True),
+        ("def f(a) -> (b,):\n if a:\n  x=1\n y=(2,)\n", False),
+        ("def f(a) -> (b):  # c\n if a:\n  x=1\n y=(2,)\n", False),
+        ("def f(a) -> (b,):  # c\n if a:\n  x=1\n y=(2)\n", False),
+        ("def f(a) -> (b,):  # c\n if a:\n  x=1\n  y=(2,)\n", False),
+    ],
+)
+def test_the_same_tokens_include_nesting_commas_and_comments(new, same):
+    old = "def f(a) -> (b,):  # c\n if a:\n  x=1\n y=(2,)\n"
+    assert has_same_tokens(Source(old), Source(new)) is same

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import relaxscript as rx
+from relaxscript.formatter import canonical_text, tidied
 from relaxscript.sources import SourceFile
 from relaxscript.testing.checking import check_file
 
@@ -188,3 +189,27 @@ def test_a_dropped_intrinsic_is_listed_once_and_the_rest_is_upgraded():
 def test_a_script_with_a_syntax_error_is_refused():
     with pytest.raises(rx.Error, match=r"a\.rx:3:\d+: syntax"):
         rx.upgrade(kernel('with T.block("b")\n    A[0] = 1.0'), "a.rx")
+
+
+def test_axis_separators_are_dropped_with_a_warning():
+    old, new = sides(
+        kernel("A = T.match_buffer(a, (2, 4)«, axis_separators=[1]¦»)\nA[0, 0] = 1.0", "a: T.handle")
+    )
+    upgrade, file = rx.upgrade(old, "a.rx"), SourceFile(old, "a.rx")
+    assert (upgrade.text, upgrade.left) == (new, [])
+    for warnings in (upgrade.dropped, tidied(file).warnings, canonical_text(file.load()).warnings):
+        assert [(found.severity, str(found)) for found in warnings] == [
+            (
+                "warning",
+                "a.rx:3:35: dropped: `axis_separators=` is dropped: "
+                "TVM 0.27 flattens every buffer to one dimension",
+            )
+        ]
+    assert not rx.upgrade(old.replace("[1]", "[]")).dropped
+
+
+def test_a_phrase_that_is_outdated_only_where_it_repeats_is_found():
+    old, new = sides(
+        relax('y = x.astype("int8", out_dtype="void")\nreturn R.matmul(x, x, out_dtype=«"void"¦None»)')
+    )
+    assert rx.upgrade(old).text == new

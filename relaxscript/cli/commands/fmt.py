@@ -32,7 +32,7 @@ def command(
     """Tidy the layout of each script, and respell what TVM 0.27 no longer reads.
 
     Names, literals, comments and line breaks stay, and so do the lines under `# fmt: off`.
-    The text is used only once it has parsed back equal, with every comment.
+    The text is used only once it is proved to be the same program, with every comment.
     A folder means the .rx files under it, and - is stdin. Python files, notebooks and Markdown are never
     rewritten, but FILE::NAME prints the canonical text of one of their scripts.
     """

@@ -64,5 +64,5 @@ def _upgrade(path: str, write: bool, prints: bool) -> _Upgraded:
     rewritten = None
     if upgrade.changes or prints:
         rewritten = rewriting.Rewritten(file.text, upgrade.text, file.encoding)
-    left = upgrade.left if write else upgrade.left_in_old_file
+    left = [*upgrade.dropped, *(upgrade.left if write else upgrade.left_in_old_file)]
     return _Upgraded(rewritten, left, upgrade.proved, upgrade.unproved)

@@ -105,7 +105,9 @@ KEYWORDS = {
     "out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "type_args": "ty_args",
     "dev_type": "device_type", "dev_id": "index",
 }  # fmt: skip
-DROPPED_KEYWORDS = {"axis_separators", "input_axis_separators", "is_size_var"}
+# These laid a buffer out in memory of several dimensions. Values do not depend on them.
+SEPARATOR_KEYWORDS = ("axis_separators", "input_axis_separators")
+DROPPED_KEYWORDS = {*SEPARATOR_KEYWORDS, "is_size_var"}
 # Dumps have these keywords, which the ops do not take.
 PRINTED_ONLY = {"R.builtin.alloc_tensor": ("sinfo_args", "ty_args"), "R.grad.take_backward": ("mode",)}
 DROPPED_DEFAULTS = {("buffer_type", ""), ("buffer_type", "default")}

@@ -64,6 +64,33 @@ class _Parser:
         return True
 
 
+class _SharingParser(_Parser):
+    """Leaves no phrase in the tree. Each is replaced by nodes that are parsed once for each text."""
+
+    def __init__(self, rule: str, source: Source, checked: dict[str, str] | None) -> None:
+        super().__init__(rule, source, checked)
+        self.parsed: dict[str, tuple[Token, list[Expression]]] = {}
+
+    def _take_phrase(self, token: Token) -> bool:
+        try:
+            if token.text not in self.parsed:
+                start, end = phrases.inside_extent(token)
+                inner = _SharingParser("phrase", self.scanner.source, None)
+                inner.parsed, begin = self.parsed, phrases.call_extent(token)[0]
+                callee = Token("NAME", self.scanner.source.text[begin : start - 1], begin, start - 1)
+                self.parsed[token.text] = callee, inner.items(start, end)
+            self.state.feed_token(token)
+        except (UnexpectedToken, Error):
+            return False
+        (callee, items), values = self.parsed[token.text], self.state.value_stack
+        if token.type == "KEYWORDS_PHRASE":
+            *others, values[-1] = items
+            values[-2] += others
+        else:
+            values[-1] = Call(callee, items, *phrases.call_extent(token))
+        return True
+
+
 def parse_items(span: Span) -> list[Expression]:
     """Parse some text, such as a dimension in quotes, as comma-separated items."""
     parser, end = _Parser("phrase", span.source, {}), span.end
@@ -93,13 +120,14 @@ def expand_call(source: Source, node: Expression) -> Expression:
 
 
 def parse_file(
-    source: Source, errors: list[Diagnostic], with_phrases: bool = True
+    source: Source, errors: list[Diagnostic], with_phrases: bool = True, shared: bool = False
 ) -> tuple[list[Statement], CommentQueue]:
     """Parse a text that ends with a newline. A statement with a syntax error becomes `Broken`.
 
     Without phrases, the tree has a node for everything in the text, and takes longer to make.
+    With `shared`, so it has, but repeated phrases share their items, whose offsets are those of the first.
     """
-    parser, text = _Parser("start", source, {}), source.text
+    parser, text = (_SharingParser if shared else _Parser)("start", source, {}), source.text
     scanner = parser.scanner
     leading = _LEADING_LINES.match(text, source.start, source.end)
     assert leading is not None

@@ -7,16 +7,23 @@ They take the old spellings from the tables that the readers use.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from relaxscript.diagnostics import Diagnostic, Source
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.compat.rules import kernels, metadata, names, relax, scalar_arguments, year_2022
-from relaxscript.parser.compat.rules.survey import OBSOLETE, Dialect, Surroundings, Survey
+from relaxscript.parser.compat.rules.survey import (
+    DROPPED,
+    OBSOLETE,
+    Dialect,
+    NeedsOffsets,
+    Surroundings,
+    Survey,
+)
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.lalr import parse_file
 
-__all__ = ["DIALECTS", "Surroundings", "surveyed", "with_todays_spelling"]
+__all__ = ["DIALECTS", "Surroundings", "dropped_in", "surveyed", "with_todays_spelling"]
 
 DIALECTS: dict[str, Dialect] = {
     "R.function": "relax", "R.macro": "relax",
@@ -24,18 +31,25 @@ DIALECTS: dict[str, Dialect] = {
 }  # fmt: skip
 
 
-def surveyed(pieces: Iterable[tuple[Source, Surroundings]]) -> list[Survey]:
+def surveyed(pieces: Sequence[tuple[Source, Surroundings]]) -> list[Survey]:
     """The findings in the scripts, macros and statements of one file, by function."""
-    groups = []
+    # Most files have no old form. A tree in which repeated phrases share their nodes shows that in half
+    # the time, but an edit needs the true offset of every node.
+    try:
+        return _surveyed(pieces, shared=True)
+    except NeedsOffsets:
+        return _surveyed(pieces, shared=False)
+
+
+def _surveyed(pieces: Sequence[tuple[Source, Surroundings]], shared: bool) -> list[Survey]:
+    groups: list[tuple[list[s.Statement], list[Survey]]] = []
     for source, around in pieces:
-        statements, _ = parse_file(source, [], with_phrases=False)
-        groups.append((statements, list(_split(source, around, statements))))
+        statements, _ = parse_file(source, [], with_phrases=shared, shared=shared)
+        groups.append((statements, []))
+        for dialect, nodes in _split(around, statements):
+            groups[-1][1].append(survey := Survey(source, around, dialect, nodes, shared))
+            _check_alone(survey)
     surveys = [survey for _, group in groups for survey in group]
-    for survey in surveys:
-        names.check(survey)
-        if survey.dialect == "relax":
-            relax.check(survey)
-            year_2022.check(survey)
     kernels.check([survey for survey in surveys if survey.dialect == "kernel"])
     for statements, group in groups:
         functions = {each.definition.name.text: each for each in group if each.dialect != "module"}
@@ -46,6 +60,21 @@ def surveyed(pieces: Iterable[tuple[Source, Surroundings]]) -> list[Survey]:
                 year_2022.check_function_names(node.name.text, functions)
     metadata.check(surveys)
     return surveys
+
+
+def _check_alone(survey: Survey) -> None:
+    names.check(survey)
+    if survey.dialect == "relax":
+        relax.check(survey)
+        year_2022.check(survey)
+
+
+def dropped_in(source: Source) -> list[Diagnostic]:
+    """A warning for each thing that the readers pass over, and that canonical text therefore lacks."""
+    if not any(word in source.script for word in spellings.SEPARATOR_KEYWORDS):
+        return []
+    surveys = surveyed([(source, Surroundings())])
+    return [found for survey in surveys for found in survey.found if found.code == DROPPED]
 
 
 def with_todays_spelling(errors: list[Diagnostic], source: Source, around: Surroundings) -> list[Diagnostic]:
@@ -74,18 +103,20 @@ def _overlap(a: Diagnostic, b: Diagnostic) -> bool:
     return bool(a.span and b.span and a.span.start < b.span.end and b.span.start < a.span.end)
 
 
-def _split(source: Source, around: Surroundings, statements: list[s.Statement]) -> Iterator[Survey]:
+def _split(
+    around: Surroundings, statements: list[s.Statement]
+) -> Iterator[tuple[Dialect, list[s.Statement]]]:
     others: list[s.Statement] = []
     for node in statements:
         if isinstance(node, s.Class):
             others += node.decorators
-            yield from _split(source, around, node.body)
+            yield from _split(around, node.body)
         elif not isinstance(node, s.Definition):
             others.append(node)
         elif node.decorators:
             value = node.decorators[0].value
             name = s.dotted_name(value.callee if type(value) is s.Call else value) or ""
             if dialect := DIALECTS.get(spellings.qualified(name, around.namespaces) or ""):
-                yield Survey(source, around, dialect, [node])
+                yield dialect, [node]
     if others:
-        yield Survey(source, around, "module", others)
+        yield "module", others

@@ -13,6 +13,7 @@ from relaxscript.ir.targets import without_flags
 from relaxscript.ir.text import quote
 from relaxscript.parser.compat import retired, spellings
 from relaxscript.parser.compat.rules.survey import (
+    DROPPED,
     INEXPRESSIBLE,
     OBSOLETE,
     UNREAD,
@@ -95,12 +96,19 @@ def _keywords(survey: Survey) -> None:
                 word in spellings.DROPPED_KEYWORDS or (word, string(item.value)) in spellings.DROPPED_DEFAULTS
             ):
                 survey.report(item, f"`{word}=` is gone", survey.remove(call, item))
+                if word in spellings.SEPARATOR_KEYWORDS and not _is_empty(item.value):
+                    message = f"`{word}=` is dropped: TVM 0.27 flattens every buffer to one dimension"
+                    survey.report(item, message, code=DROPPED)
             elif word.endswith("dtype") and name.startswith("R.") and string(item.value) in ("void", ""):
                 survey.respell(item.value, "None")
     for node in survey.all(s.Broken):
         for token in lex(survey.source.text, node.start, node.end):
             if "sinfo" in token.text and token.text in spellings.KEYWORDS:
                 survey.respell(token, spellings.KEYWORDS[token.text])
+
+
+def _is_empty(node: Any) -> bool:
+    return not node.items if type(node) is s.Display else s.dotted_name(node) == "None"
 
 
 def _strings(survey: Survey) -> None:

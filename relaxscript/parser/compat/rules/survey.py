@@ -16,7 +16,9 @@ from relaxscript.parser.syntax.tree import Token
 
 # The readers know what an OUTDATED form means. They refuse an OBSOLETE one, whose meaning is its edit.
 OUTDATED, OBSOLETE = "outdated", "obsolete"
-INEXPRESSIBLE, UNREAD = "inexpressible", "not-upgraded"
+INEXPRESSIBLE = "inexpressible"
+# These are warnings. What is DROPPED had an effect, and is removed since nothing can take its place.
+UNREAD, DROPPED = "not-upgraded", "dropped"
 Dialect = Literal["relax", "kernel", "module"]
 _REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*\n")
 _COMMA = re.compile(r"(?:[ \t]*,)?")
@@ -32,17 +34,26 @@ class Surroundings(NamedTuple):
     meant_to_fail: bool = False
 
 
+class NeedsOffsets(Exception):
+    """An old form was found in a tree with shared nodes, whose offsets cannot locate it."""
+
+
 class Survey:
     """A function or a macro, or with the dialect "module", the statements between functions."""
 
     def __init__(
-        self, source: Source, around: Surroundings, dialect: Dialect, statements: list[s.Statement]
+        self,
+        source: Source,
+        around: Surroundings,
+        dialect: Dialect,
+        statements: list[s.Statement],
+        shared: bool,
     ) -> None:
         self.source, self.around, self.dialect = source, around, dialect
-        self.statements = statements
+        self.statements, self._shared = statements, shared
         self.found: list[Diagnostic] = []
         self._by_type: dict[type, list[Any]] = {}
-        for node in walk(statements):
+        for node in walk(statements, set() if shared else None):
             self._by_type.setdefault(type(node), []).append(node)
         # The names inside a statement that the grammar refuses can still be respelled.
         unparsed = [t for node in self.all(s.Broken) for t in lex(source.text, node.start, node.end)]
@@ -122,11 +133,13 @@ class Survey:
         """Record an old form. Without edits, it needs its function printed again, or a person."""
         if code == OBSOLETE and self.around.meant_to_fail:
             return
+        if self._shared:
+            raise NeedsOffsets
         new = "".join(edit.text for edit in edits)
         if any(comment not in new for edit in edits for comment in _comments(edit.span)):
             edits = ()
         found = Diagnostic(code, message, self.span(node), fix=edits)
-        self.found.append(found._replace(severity="warning") if code == UNREAD else found)
+        self.found.append(found._replace(severity="warning") if code in (UNREAD, DROPPED) else found)
 
     def respell(self, node: Any, text: str, code: str = OUTDATED) -> None:
         self.report(node, f"`{self.text(node)}` is now `{text}`", self.replace(node, text), code=code)
@@ -172,8 +185,11 @@ class Survey:
         return self.insert(first.start, "".join(f"{line}\n{self.margin(first)}" for line in lines))
 
 
-def walk(root: Any) -> Iterator[Any]:
-    """Each node and leaf under the root, parents first. The name of a keyword or an attribute is no leaf."""
+def walk(root: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Each node and leaf under the root, parents first. The name of a keyword or an attribute is no leaf.
+
+    With `seen`, a call or a keyword that repeated phrases share is given once.
+    """
     waiting = [root]
     while waiting:
         node = waiting.pop()
@@ -183,6 +199,10 @@ def walk(root: Any) -> Iterator[Any]:
         elif kind is list:
             waiting += reversed(node)
         elif isinstance(node, tuple) and node:
+            if seen is not None and (kind is s.Call or kind is s.Keyword):
+                if id(node[0]) in seen:
+                    continue
+                seen.add(id(node[0]))
             yield node
             if isinstance(node, s.Keyword):
                 waiting.append(node.value)
