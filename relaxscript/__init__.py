@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from relaxscript.compare.hashing import structural_hash as structural_hash
     from relaxscript.diagnostics import Diagnostic as Diagnostic
     from relaxscript.diagnostics import Error as Error
+    from relaxscript.differ import diff as diff
     from relaxscript.formatter import format_script as format_script
     from relaxscript.interpreter import Interpreter as Interpreter
     from relaxscript.interpreter import run as run
@@ -40,6 +41,7 @@ _EXPORTS = {
     "compare": "assert_structural_equal structural_equal",
     "compare.hashing": "structural_hash",
     "diagnostics": "Diagnostic Error",
+    "differ": "diff",
     "formatter": "format_script",
     "interpreter": "Interpreter run",
     "interpreter.inputs.array_files": "load_weights",

@@ -69,11 +69,14 @@ def named_by_symbol(module: Module) -> Module:
     return replace(module, functions={symbol: renamed})
 
 
-def first_difference(left: Any, right: Any) -> Path | None:
-    """The path to the first difference, or None if the two are structurally equal."""
+def first_difference(left: Any, right: Any, renamed: dict[str, str] | None = None) -> Path | None:
+    """The path to the first difference, or None if the two are structurally equal.
+
+    Between two functions, `renamed` gives the right side's names for the functions that the left one calls.
+    """
     if isinstance(left, Module) and isinstance(right, Module):
         return _modules(named_by_symbol(left), named_by_symbol(right))
-    return _compare(left, right)
+    return _compare(left, right, renamed)
 
 
 def _compare(left: Any, right: Any, renamed: dict[str, str] | None = None) -> Path | None:

@@ -250,6 +250,8 @@ class Layout(Node):
     comments: Mapping[str, Comments] = field(default_factory=dict)
     class_docstring: str | None = None
     footer: tuple[str, ...] = ()
+    # Where each entry of the module's "functions", "attrs" and "global_infos" is named in the source.
+    places: Trivia[Mapping[tuple[str, str], Span]] = field(default_factory=dict)
 
 
 @node

@@ -56,6 +56,7 @@ class ModuleReader(RelaxEvaluator):
         self.definitions: dict[str, tuple[s.Definition, CommentQueue]] = {}
         self.functions: dict[str, Any] = {}
         self.spans: dict[str, Span] = {}
+        self.places: dict[tuple[str, str], Span] = {}
         self.pending: dict[str, tuple[FunctionReader, Signature]] = {}
         self.helpers: list[macros.Macro] = []
 
@@ -113,8 +114,10 @@ class ModuleReader(RelaxEvaluator):
             self.context.errors += fault(
                 "empty-file", f"the file {problem}", Span(self.source, 0, 0)
             ).diagnostics
+        self.places |= {("functions", name): span for name, span in self.spans.items()}
+        footer = self.comments.lines()
         layout = Layout(
-            self.class_name, tuple(self.header), self.placed, self.class_docstring, self.comments.lines()
+            self.class_name, tuple(self.header), self.placed, self.class_docstring, footer, self.places
         )
         functions = {name: self.functions[name] for name in self.spans if name in self.functions}
         return Module(
@@ -254,12 +257,20 @@ class ModuleReader(RelaxEvaluator):
             else:
                 raise fault("bad-argument", "expected a list for each key of I.module_global_infos")
             if given:
-                self._place(kind.removeprefix("I.module_"), node.end)
+                field = kind.removeprefix("I.module_")
+                self._place(field, node.end)
+                keys = self._written_keys(call.items[0])
+                self.places |= {(field, key): keys.get(key) or self.span(call.callee) for key in given}
         elif not (isinstance(node, s.Simple) and node.keyword == "pass"):
             raise fault(
                 "misplaced", "expected a function, I.module_attrs or I.module_global_infos in a module"
             )
         return None
+
+    def _written_keys(self, node: s.Expression) -> dict[str, Span]:
+        items = node.items if isinstance(node, s.Display) else ()
+        spans = [self.span(item.parts[0]) for item in items if isinstance(item, s.Slice) and item.parts[0]]
+        return {span.text[1:-1]: span for span in spans}
 
     def _take_script(self, node: s.Assign) -> bool:
         """Read `name = function`, where the Python around the module defines that script."""

@@ -34,28 +34,27 @@ def test_the_difference_is_underlined_in_both():
     result = diff(CLEAN, UNTIDY.replace("exp", "tanh"))
     assert result.exit_code == 1
     assert result.stdout == (
-        "changed: function `main`\n"
+        "changed: function `main`: `R.exp` → `R.tanh`\n"
         " --> a.rx:3:38\n  |\n"
         '3 |     y: R.Tensor((2, 3), "float32") = R.exp(x)  # café\n'
-        "  |                                      ^^^^^ R.exp\n"
+        "  |                                      ^^^^^\n"
         " --> b.rx:3:7\n  |\n"
         "3 |   y = R.tanh( x ) # café\n"
-        "  |       ^^^^^^ R.tanh\n"
-        "  = at: body.blocks[0].bindings[0].value.op\n\n"
+        "  |       ^^^^^^\n\n"
         "1 changed.\n"
     )
 
 
 def test_every_function_and_attribute_is_named():
     a = module({"k": 1, "old": 1}, same="return x", gone="return x", f="return R.exp(x)", g="return x")
-    b = module({"k": 2}, g="return R.abs(x)", f="return R.log(x)", same="return x", new="return x")
+    b = module({"k": 2}, g="return R.abs(x)", f="return R.log(x)", same="return x", new="return R.sin(x)")
     lines = diff(a, b).stdout.splitlines()
     assert [line for line in lines if line[:1].isalnum() and "|" not in line] == [
         "removed: function `gone`",
-        "changed: function `f`",
-        "changed: function `g`",
+        "changed: function `f`: `R.exp` → `R.log`",
+        "changed: function `g`: added R.abs; `gv` replaces `x` in 1 use",
         "added: function `new`",
-        "changed: module attribute `k`",
+        "changed: module attribute `k`: `1` → `2`",
         "removed: module attribute `old`",
         "1 added, 2 removed, 3 changed.",
     ]

@@ -1,18 +1,16 @@
 """`relaxscript diff`."""
 
 import sys
-from collections import Counter
 
 import click
 
 from relaxscript.cli import batch, files, running, settings
-from relaxscript.cli.changes import Change, changes, omissions
 from relaxscript.cli.render import report, terminal
-from relaxscript.cli.render.snippets import Mark, snippet
+from relaxscript.cli.render.changes import explained, tally
 from relaxscript.diagnostics import Diagnostic, Error, whole_file
+from relaxscript.differ import diff, omissions
 from relaxscript.parser import Analysis
 
-_STYLES = {"added": "bold green", "removed": "bold red", "changed": "bold yellow"}
 _SUMMARIES = {
     "agree": "The results agree.",
     "differ": "The results do not agree.",
@@ -38,7 +36,7 @@ def command(
     rtol: float | None,
     atol: float | None,
 ) -> int:
-    """Name each function that was added, removed or changed from A to B, and underline how.
+    """Show every change from A to B, underlined in both. Equal changes are counted together.
 
     Names of variables, the order of functions, comments and spelling do not count. With --run, every public
     function of both gets the same inputs, and the exit status is 0 only when their results agree.
@@ -66,34 +64,15 @@ def _report(diagnostics: list[Diagnostic], form: str, summary: str = "") -> int:
 
 
 def _compare_structure(left: Analysis, right: Analysis, form: str) -> int:
-    omitted = omissions(left, right)
+    omitted = omissions(*(side.module for side in (left, right) if "metadata" in side.source.text))
+    changes = diff(left.module, right.module)
     if form != "full":
-        return _report([*map(_as_diagnostic, changes(left, right)), *omitted], form)
-    counts: Counter[str] = Counter()
-    for change in changes(left, right):
-        terminal.show(_explained(change))
-        counts[change.kind] += 1
-    summary = ", ".join(f"{counts[kind]:,} {kind}" for kind in _STYLES if counts[kind])
+        return _report([*(change.diagnostic() for change in changes), *omitted], form)
+    terminal.show(line for change in changes for line in explained(change, terminal.width(sys.stdout)))
     caveat = ", but their constants were omitted and not compared" * bool(omitted)
-    terminal.say(f"{summary}." if counts else f"The two are structurally equal{caveat}.")
+    terminal.say(f"{tally(changes)}." if changes else f"The two are structurally equal{caveat}.")
     report.complain(omitted)
-    return report.FINDINGS if counts else report.CLEAN
-
-
-def _as_diagnostic(change: Change) -> Diagnostic:
-    kind, subject, found = change
-    how = f": {found.left} became {found.right}" * (kind == "changed")
-    return Diagnostic("structure-differs", f"{subject} was {kind}{how}", found.right_span or found.left_span)
-
-
-def _explained(change: Change) -> list[terminal.Line]:
-    kind, subject, found = change
-    changed = kind == "changed"
-    sides = [(found.left_span, found.left, "removed"), (found.right_span, found.right, "added")]
-    marks = [Mark(span, text * changed, _STYLES[style]) for span, text, style in sides if span]
-    notes = [("at", found.path)] if changed and found.path else []
-    heading = [(kind, _STYLES[kind]), (f": {subject}", "bold")]
-    return [heading, *snippet(marks, notes, terminal.width(sys.stdout)), []]
+    return report.FINDINGS if changes else report.CLEAN
 
 
 def _compare_results(

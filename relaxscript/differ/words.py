@@ -1,0 +1,248 @@
+"""Which words of a line changed, and where those stand in the source."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
+from keyword import iskeyword
+from typing import Any, NamedTuple
+
+from relaxscript.diagnostics import Span
+from relaxscript.differ.listing import SLOT, Line
+from relaxscript.differ.sequences import common, gaps
+from relaxscript.ir import Function, Variable, dtypes, tir
+from relaxscript.ir.text import PRECEDENCE
+from relaxscript.parser.syntax.scanner import CLOSERS, OPENERS, lex
+from relaxscript.parser.syntax.tree import Token
+
+# An expression of up to this many tokens is shown whole, if a term of it came or went.
+_SHORT = 14
+# What separates the parts of a line, from the loosest to the tightest. Lists come before arithmetic.
+_SEPARATORS = {"=": -3, "in": -3, "as": -3, ",": -2, ":": -1} | PRECEDENCE
+_LISTS = -1
+_BLOCK_HEAD = (tir.Axis, tir.Allocate, tir.Match)
+
+
+@lru_cache(maxsize=1024)
+def _tokens(template: str) -> tuple[list[Token], list[int]]:
+    """The tokens, and the position after each one's end. An opening bracket ends with its closing one."""
+    tokens = list(lex(template))
+    ends, opened = list(range(1, len(tokens) + 1)), []
+    for index, token in enumerate(tokens):
+        if token.type in OPENERS:
+            opened.append(index)
+        elif token.type in CLOSERS and opened:
+            ends[opened.pop()] = index + 1
+    return tokens, ends
+
+
+class Words:
+    """A line's tokens. Two that have equal `keys` mean the same."""
+
+    def __init__(self, line: Line, key: Callable[[Any], Hashable] = id) -> None:
+        self.line = line
+        self.tokens, self.ends = _tokens(line.template)
+        slots = iter(line.slots)
+        items: list[Any] = [next(slots) if token.text == SLOT else token.text for token in self.tokens]
+        self.texts: list[str] = [getattr(item, "name", item) for item in items]
+        self.keys = [item if type(item) is str else (key(item),) for item in items]
+
+    def units(self, part: range) -> list[range]:
+        """The tokens and the bracketed groups that make up a part."""
+        units, index = [], part.start
+        while index < part.stop:
+            units.append(range(index, self.ends[index]))
+            index = self.ends[index]
+        return units
+
+    def separators(self, part: range) -> dict[int, int]:
+        """The position and the level of each separator in a part, outside brackets."""
+        found, tokens = {}, self.tokens
+        for unit in self.units(part)[1:]:
+            token, before = tokens[unit.start], tokens[unit.start - 1]
+            if token.text == "=" and token.start == before.end:
+                found[unit.start] = _LISTS  # A keyword argument.
+            elif token.text in _SEPARATORS and token.type != "NAME" and before.text not in _SEPARATORS:
+                found[unit.start] = _SEPARATORS[token.text]
+        return found
+
+    def split(self, part: range, at: list[int]) -> list[range]:
+        pieces = map(range, [part.start, *(index + 1 for index in at)], [*at, part.stop])
+        return [piece for piece in pieces if piece]
+
+    def key(self, part: range) -> tuple[Any, ...]:
+        return tuple(self.keys[part.start : part.stop])
+
+    def keyword(self, item: range) -> str | None:
+        """The name of a keyword argument, or the key of a dict's entry."""
+        first = self.tokens[item.start]
+        expected = {"NAME": "=", "STRING": ":"}.get(first.type)
+        return first.text if len(item) > 2 and self.texts[item.start + 1] == expected else None
+
+    def text(self, part: range) -> str:
+        tokens = self.tokens
+        return "".join(
+            " " * (i > part.start and tokens[i].start > tokens[i - 1].end) + self.texts[i] for i in part
+        )
+
+    @property
+    def value(self) -> range:
+        """All but the `name =` of a binding."""
+        is_named = self.line.is_binding and self.texts[1:2] == ["="]
+        return range(2 * is_named, len(self.tokens))
+
+
+class Edit(NamedTuple):
+    old: range
+    new: range
+
+
+def edits(old: Words, new: Words) -> list[Edit]:
+    """The parts that differ. Each is a whole expression, a name, or some items of a list."""
+    whole = (range(len(words.tokens) - (words.texts[-1] == ":")) for words in (old, new))
+    return list(_edits(old, new, *whole))
+
+
+def covering(parts: Sequence[Edit]) -> Edit:
+    first, last = parts[0], parts[-1]
+    return Edit(range(first.old.start, last.old.stop), range(first.new.start, last.new.stop))
+
+
+def _edits(old: Words, new: Words, left: range, right: range) -> Iterator[Edit]:
+    if old.key(left) == new.key(right):
+        return
+    separators = old.separators(left), new.separators(right)
+    level = min((level for side in separators for level in side.values()), default=None)
+    if level is None:
+        yield from _operand_edits(old, new, left, right)
+        return
+    at_a, at_b = ([index for index, own in side.items() if own == level] for side in separators)
+    a, b = old.split(left, at_a), new.split(right, at_b)
+    is_short = max(len(left), len(right)) <= _SHORT
+    if level == _LISTS and is_short and old.keyword(left) and old.keyword(left) == new.keyword(right):
+        # `axis=1` says more than `1`. A dtype says enough, and is counted with its like under any keyword.
+        is_dtype = any(old.texts[i].strip('"') in dtypes.COMMON for i in left)
+        if not is_dtype:
+            yield Edit(left, right)
+            return
+    same_separators = [old.texts[i] for i in at_a] == [new.texts[i] for i in at_b]
+    same_keywords = level != _SEPARATORS[","] or list(map(old.keyword, a)) == list(map(new.keyword, b))
+    if len(a) == len(b) and same_separators and same_keywords:
+        found = [edit for x, y in zip(a, b, strict=True) for edit in _edits(old, new, x, y)]
+        # Operands that have changed places are one edit.
+        is_swap = Counter(old.key(e.old) for e in found) == Counter(new.key(e.new) for e in found)
+        yield from [covering(found)] if found and is_swap and all(e.old in a for e in found) else found
+        return
+    if level > _LISTS and (is_short or not (at_a and at_b)) and len(a) + len(b) < _SHORT:
+        yield Edit(left, right)
+    elif level > _LISTS:
+        # A term takes the operator before it along.
+        a, b = ([range(p.start - (p is not side[0]), p.stop) for p in side] for side in (a, b))
+        yield from _item_edits(old, new, a, b, left, right)
+    else:
+        yield from _item_edits(old, new, a, b, left, right) or [Edit(left, right)]
+
+
+def _item_edits(
+    old: Words, new: Words, a: list[range], b: list[range], left: range, right: range
+) -> list[Edit]:
+    """Between lists of which items came or went. Equal items are paired, and so are equal keywords."""
+    pairs = common(
+        *([words.keyword(x) or words.key(x) for x in side] for words, side in ((old, a), (new, b)))
+    )
+    found = [edit for i, j in pairs for edit in _edits(old, new, a[i], b[j])]
+    for i, j in gaps(pairs, len(a), len(b)):
+        if len(a[i]) == len(b[j]) and not any([*map(old.keyword, a[i]), *map(new.keyword, b[j])]):
+            found += [edit for x, y in zip(a[i], b[j], strict=True) for edit in _edits(old, new, x, y)]
+        else:
+            found.append(Edit(_joined(a, i, left), _joined(b, j, right)))
+    return sorted(found, key=lambda edit: (edit.old.start, edit.new.start))
+
+
+def _joined(items: list[range], chosen: slice, whole: range) -> range:
+    start = items[chosen.start].start if chosen.start < len(items) else whole.stop
+    return range(start, items[chosen.stop - 1].stop if items[chosen] else start)
+
+
+def _operand_edits(old: Words, new: Words, left: range, right: range) -> list[Edit]:
+    """Between names with their brackets, such as `T.max(a, b)` or `A[i]`."""
+    a, b = old.units(left), new.units(right)
+    outlines = ([len(x) > 1 and words.texts[x.start] for x in side] for words, side in ((old, a), (new, b)))
+    if next(outlines) != next(outlines):
+        # A word such as `return` or `if` is no part of the expression that follows it.
+        if left and right and old.key(a[0]) == new.key(b[0]) and iskeyword(old.texts[left.start]):
+            return list(_edits(old, new, left[1:], right[1:]))
+        return [Edit(left, right)]
+    found: list[Edit] = []
+    is_renamed = False
+    for x, y in zip(a, b, strict=True):
+        if len(x) > 1:
+            found += _edits(old, new, x[1:-1], y[1:-1])
+        elif old.key(x) != new.key(y):
+            found.append(Edit(x, y))
+            is_renamed |= old.tokens[x.start].text != SLOT
+    # Another function of other arguments is another expression.
+    return [Edit(left, right)] if is_renamed and len(found) > 1 and len(left) <= _SHORT else found
+
+
+def place(lines: Sequence[Line], line: Line, part: range | None = None) -> Span | None:
+    """Where a part of a line stands in the source, which may spell it in another way."""
+    start = _start(lines, line)
+    if start is None:
+        return next((outer.span for outer in (line.parent, lines[0]) if outer and outer.span), None)
+    words = Words(line)
+    value: Span | None = getattr(line.node.value, "span", None) if line.is_binding else None
+    part, own = words.value if part is None else part, words.value
+    if value and part.start >= own.start and (own.start or not line.node.var.name):
+        if part == own:
+            return value
+        source, tokens = value.source, list(lex(value.source.text, value.start, value.end))
+    else:
+        own = range(len(words.tokens))
+        source, tokens = start.source, list(_statement(start, isinstance(line.node, Variable)))
+    if tokens and part != own:
+        pairs = common(words.texts[own.start :], [token.text for token in tokens])
+        first = max((j + 1 for i, j in pairs if i + own.start < part.start), default=0)
+        stop = min((j for i, j in pairs if i + own.start >= part.stop), default=len(tokens))
+        inside = [j for i, j in pairs if i + own.start in part]
+        if part and len(inside) == len(part):
+            first, stop = inside[0], inside[-1] + 1
+        # What the source leaves out, such as a default, is marked at the token that follows its place.
+        tokens = tokens[first:stop] or tokens[stop : stop + 1] or tokens[-1:]
+    return Span(source, tokens[0].start, tokens[-1].end) if tokens else start
+
+
+def _start(lines: Sequence[Line], line: Line) -> Span | None:
+    """A span that starts where the line does. The IR has none for a line such as `T.reads(...)`."""
+    if line.span and isinstance(line.node, Function | tir.PrimFunc):
+        source = line.span.source
+        at = max(source.text.rfind("@", source.start, line.span.start), source.start)
+        return Span(source, at, at + 1)
+    if line.span:
+        return line.span
+    before, after = (
+        next(
+            (lines[i].span for i in indices if lines[i].span and not isinstance(lines[i].node, _BLOCK_HEAD)),
+            None,
+        )
+        for indices in (range(line.index, -1, -1), range(line.index, len(lines)))
+    )
+    if before:
+        source = before.source
+        end = after.start if after and after.source is source else source.end
+        for token in lex(source.text, before.start, end):
+            if token.text == line.label:
+                return Span(source, token.start, token.end)
+    return None
+
+
+def _statement(start: Span, is_parameter: bool) -> Iterator[Token]:
+    depth = 0
+    for token in lex(start.source.text, start.start, start.source.end):
+        depth += (token.type in OPENERS) - (token.type in CLOSERS)
+        ends = token.type == "_NEWLINE" or token.text == ";" or (is_parameter and token.text == ",")
+        if depth < 0 or (ends and not depth):
+            return
+        if token.type != "_NEWLINE":
+            yield token
