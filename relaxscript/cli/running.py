@@ -41,7 +41,10 @@ class InputOptions(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        return [*self.files, *self.named.values()]
+        """Every file that is read, including the shards of weights."""
+        from relaxscript.interpreter.inputs.array_files import files_behind
+
+        return [file for path in (*self.files, *self.named.values()) for file in files_behind(path)]
 
     @property
     def sources(self) -> dict[str, Any]:
@@ -49,7 +52,7 @@ class InputOptions(NamedTuple):
 
     @property
     def used(self) -> bool:
-        return bool(self.function or self.paths or self.random or self.dims) or self.seed is not None
+        return any((self.function, self.files, self.named, self.random, self.dims, self.seed is not None))
 
 
 def _pairs(convert: Callable[[str], Any]) -> Callable[[click.Context, Any, Iterable[str]], dict[str, Any]]:
@@ -79,10 +82,10 @@ def _tolerance(context: click.Context, option: Any, value: float | None) -> floa
 # fmt: off
 _INPUT_OPTIONS = [
     click.option("--function", "-f", metavar="NAME", help="What to run.  [default: main, or the only one]"),
-    click.option("--inputs", "files", metavar="FILE", multiple=True, type=click.Path(readable=False),
-                 help="An npz or safetensors file of inputs by name. Repeatable; later files win."),
+    click.option("--inputs", "files", metavar="PATH", multiple=True, type=click.Path(readable=False),
+                 help="A file or folder of inputs or weights. Repeatable; later ones win."),
     click.option("--input", "named", metavar="NAME=FILE.npy", multiple=True, callback=_pairs(str),
-                 help="One input. Repeatable."),
+                 help="One input, or the weights for one tuple. Repeatable."),
     click.option("--random", is_flag=True, help="Make up the inputs that are not given."),
     click.option("--seed", type=int, help="The seed of --random.  [default: 0]"),
     click.option("--dim", "dims", metavar="NAME=INTEGER", multiple=True, callback=_pairs(int),

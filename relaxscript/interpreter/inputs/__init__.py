@@ -1,17 +1,17 @@
 """Gathering a function's arguments from files and at random, and naming its results to save them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import Diagnostic, Error, fault, suggest
 from relaxscript.interpreter import values
-from relaxscript.interpreter.inputs.array_files import PathLike, open_arrays, restore_dtype, save_arrays
+from relaxscript.interpreter.inputs.array_files import PathLike, save_arrays
 from relaxscript.interpreter.inputs.domains import Usage
+from relaxscript.interpreter.inputs.matching import read_inputs
 from relaxscript.interpreter.inputs.sampling import (
     PLAIN,
     Sampler,
@@ -23,7 +23,6 @@ from relaxscript.interpreter.inputs.sampling import (
 from relaxscript.interpreter.inputs.signature import (
     Leaf,
     assembled,
-    identifier,
     leaves_of,
     runnable,
     scalar_variables,
@@ -48,8 +47,9 @@ def gather(
 ) -> dict[str, Any]:
     """A function's arguments by name, in order and checked against its signature.
 
-    files: npz, safetensors or npy files. Keys that name no input are ignored, and later files win.
-    named: for an input's name, a file with that one array. These win over `files`.
+    files: what `load_weights` reads. Later files win. Arrays that name no input fill a tuple that has an
+        item for each, in stored order, or else are ignored.
+    named: for an input's name, a file with that one array, or with a tuple's items. These win over `files`.
     given: values by name, such as what this returned for another module. These win over all.
     dims: sizes of symbolic dimensions, and values of scalar parameters.
     random: whether to make up the inputs that are still missing, from `seed`.
@@ -77,7 +77,7 @@ class Inputs:
     ) -> None:
         self._module, self._function = module, runnable(module, name)
         self.leaves = leaves_of(self._function)
-        self._found = _read(self.leaves, files, named or {}, given or {})
+        self._found, self._notes = read_inputs(module, self.leaves, files, named or {}, given or {})
         self._known = _dimensions(self.leaves, self._found, dims or {})
         self.missing = [
             leaf for leaf in self.leaves if leaf not in self._found and leaf.param not in self._known
@@ -92,12 +92,12 @@ class Inputs:
     def notes(self) -> list[Diagnostic]:
         """Says what is made up beside given inputs: a misspelt key would otherwise give random weights."""
         if not (self.missing and self._has_sources):
-            return []
+            return self._notes
         count, names = len(self.missing), [leaf.name for leaf in self.missing]
         message = (
             f"Made up {count:,} input{'s' * (count != 1)}: {', '.join(names[:8] + ['...'] * (count > 8))}"
         )
-        return [Diagnostic("made-up-inputs", message, self.missing[0].span, severity="note")]
+        return [*self._notes, Diagnostic("made-up-inputs", message, self.missing[0].span, severity="note")]
 
     @cached_property
     def free_sizes(self) -> list[SymVar | int]:
@@ -181,45 +181,6 @@ def _distinct(names: Iterable[str]) -> list[str]:
             name += "_"
         found[name] = None
     return list(found)
-
-
-def _readers(file: PathLike, opened: ExitStack) -> dict[str, Callable[[], Any]]:
-    """A file's arrays by the name of the input that each is for."""
-    arrays = open_arrays(file, opened)
-    keys: dict[str, list[str]] = {}
-    for key in arrays:
-        keys.setdefault(identifier(key), []).append(key)
-
-    def read(name: str) -> Array:
-        if name not in arrays and len(keys[name]) > 1:
-            raise fault(
-                "ambiguous-input", f"{' and '.join(keys[name])} in {file} both match the input `{name}`"
-            )
-        return arrays[name if name in arrays else keys[name][0]]()
-
-    return {name: partial(read, name) for name in keys}
-
-
-def _read(
-    leaves: list[Leaf], files: Iterable[PathLike], named: Mapping[str, PathLike], given: Mapping[str, Any]
-) -> dict[Leaf, Any]:
-    with ExitStack() as opened:
-        readers = {name: read for file in files for name, read in _readers(file, opened).items()}
-        names = {leaf.name for leaf in leaves}
-        for key, file in named.items():
-            if identifier(key) not in names:
-                raise fault("unknown-input", f"there is no input `{key}`", help=suggest(key, names))
-            arrays = list(open_arrays(file, opened).values())
-            if len(arrays) != 1:
-                raise fault("bad-argument", f"expected one array in {file} for `{key}`, found {len(arrays)}")
-            readers[identifier(key)] = arrays[0]
-        found = {}
-        for leaf in leaves:
-            if leaf.param.name in given or leaf.name in given:
-                found[leaf] = given[leaf.name] if leaf.name in given else leaf.item_of(given[leaf.param.name])
-            elif leaf.name in readers:
-                found[leaf] = restore_dtype(readers[leaf.name](), getattr(leaf.ty, "dtype", None))
-    return {leaf: values.accept(value, leaf.ty) for leaf, value in found.items()}
 
 
 def _dimensions(leaves: list[Leaf], found: dict[Leaf, Any], dims: Mapping[str, int]) -> dict[Var, Any]:

@@ -4,7 +4,7 @@ import fnmatch
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -26,7 +26,7 @@ _FOLDER_PATTERNS = (
     *("tensor-cache.json", "ndarray-cache.json", "model.safetensors.index.json", "model.safetensors"),
     *("*.safetensors.index.json", "*.safetensors", "*.params", "*.npz"),
 )
-_PICKLE_HELP = "PyTorch's checkpoints are pickles, which are never loaded: save the weights as safetensors"
+_PICKLE_HELP = "pickles are never loaded, PyTorch's checkpoints among them: save the arrays as safetensors"
 
 
 def open_arrays(file: PathLike, opened: ExitStack) -> Readers:
@@ -36,7 +36,26 @@ def open_arrays(file: PathLike, opened: ExitStack) -> Readers:
     """
     path = Path(file)
     with reading(path):
-        return _open_file(_weights_in(path) if path.is_dir() else path, opened)
+        if not path.is_dir():
+            return _open_file(path, opened)
+        readers = _open_file(_weights_in(path), opened)
+        return readers | weight_formats.tied_by_config(path / "config.json", readers)
+
+
+def main_file(file: PathLike) -> Path:
+    """The file itself, or the one that stands for a folder."""
+    path = Path(file)
+    with reading(path):
+        return _weights_in(path) if path.is_dir() else path
+
+
+def files_behind(file: PathLike) -> list[str]:
+    """The file, or the index and the shards, that reading this path opens."""
+    path = main_file(file)
+    with reading(path):
+        return list(
+            map(os.fspath, [path, *(weight_formats.shards_of(path) if path.suffix == ".json" else ())])
+        )
 
 
 def _weights_in(folder: Path) -> Path:
@@ -82,6 +101,7 @@ def _open_npz(path: Path, opened: ExitStack) -> Readers:
     if any(member.endswith("/data.pkl") for member in archive.namelist()):
         raise unreadable(path, "it is a PyTorch checkpoint", _PICKLE_HELP)
 
+    @cache
     def read(name: str, member: str) -> Array:
         with reading(path, name), archive.open(member) as stream:
             return np.lib.format.read_array(stream, allow_pickle=False)

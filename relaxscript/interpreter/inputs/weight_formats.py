@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
@@ -27,6 +29,8 @@ _SAFETENSORS_DTYPES = {
 # Older releases of TVM numbered or named these otherwise.
 _OLDER_CODES = {(1, 1): "bool", (6, 8): "bool"}
 _OLDER_NAMES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
+_EMBEDDING = re.compile(r"(?:^|\.)(?:embed_tokens|wte|shared)\.weight$")
+_OUTPUT_LAYER = "lm_head.weight"
 _JSON_KINDS = {str: "a string", int: "a whole number that is not negative", list: "a list", dict: "an object"}
 
 
@@ -66,14 +70,35 @@ def _tied(notes: Any, readers: Readers) -> Readers:
     }
 
 
+def tied_by_config(config: Path, readers: Readers) -> Readers:
+    """A Hugging Face checkpoint leaves out the output layer if that shares the token embedding's weights."""
+    embeddings = [name for name in readers if _EMBEDDING.search(name)]
+    if len(embeddings) != 1 or any(name.endswith(_OUTPUT_LAYER) for name in readers) or not config.is_file():
+        return {}
+    with reading(config):
+        settings = read_json(config)
+    # `transformers` leaves a setting out where it has its default.
+    is_tied = settings.get("tie_word_embeddings", "model_type" in settings)
+    return {_OUTPUT_LAYER: readers[embeddings[0]]} if is_tied is True else {}
+
+
+def shards_of(path: Path) -> list[Path]:
+    """The files that an index lists. `open_index` says what is wrong with one that is damaged."""
+    index = read_json(path)
+    with suppress(LookupError, TypeError, AttributeError):
+        if "weight_map" in index:
+            return [path.parent / place for place in set(index["weight_map"].values())]
+        return [path.parent / shard["dataPath"] for shard in index["records"]]
+    return []
+
+
 def open_index(path: Path) -> Readers:
     """A JSON file that lists shards."""
     index = read_json(path)
     if "weight_map" in index:
         return _open_safetensors_index(path, index)
     if "records" in index:
-        shards = _field(path, "the index", index, "records", list)
-        return _readers(path, [_cache_shard(path, f"shard {i}", shard) for i, shard in enumerate(shards)])
+        return _readers(path, _cache_shards(path, index))
     raise unreadable(path, 'it is no index of weights, which has "records" or a "weight_map"')
 
 
@@ -94,6 +119,19 @@ def _open_safetensors_index(path: Path, index: Any) -> Readers:
     tied = {name: read for shard in shards.values() for name, read in shard.items() if read in listed}
     tied |= _tied(index.get("metadata"), readers)
     return readers | {name: read for name, read in tied.items() if name not in readers}
+
+
+def shards_cut_by_tvm(path: Path) -> list[Sequence[Stored]]:
+    """The tensors of each shard, if this is a tensor cache with the checksums that TVM's writer adds."""
+    index = read_json(path) if path.suffix == ".json" else {}
+    if "weight_map" in index or not all("md5sum" in shard for shard in index.get("records", [{}])):
+        return []
+    return [shard.tensors for shard in _cache_shards(path, index)]
+
+
+def _cache_shards(path: Path, index: Any) -> list[DataFile]:
+    shards = _field(path, "the index", index, "records", list)
+    return [_cache_shard(path, f"shard {i}", shard) for i, shard in enumerate(shards)]
 
 
 def _cache_shard(path: Path, owner: str, shard: Any) -> DataFile:
@@ -205,9 +243,9 @@ def _json_object(path: Path, text: bytes) -> dict[str, Any]:
     try:
         value = json.loads(text, object_pairs_hook=unique)
     except (ValueError, RecursionError) as error:
-        raise unreadable(path, f"its list of tensors is not JSON: {error}") from None
+        raise unreadable(path, f"expected JSON: {error}") from None
     if not isinstance(value, dict):
-        raise unreadable(path, "its list of tensors is not a JSON object")
+        raise unreadable(path, "expected a JSON object")
     return value
 
 

@@ -1,0 +1,295 @@
+"""Weight files: each format, what is wrong with a damaged one, and how they fill a packed tuple."""
+
+import json
+import mmap
+import struct
+import zipfile
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from support.cli import invoke
+
+import relaxscript as rx
+from relaxscript.interpreter import values
+from relaxscript.interpreter.inputs import Inputs, gather
+from relaxscript.interpreter.inputs.stored_arrays import MAPPED_BYTES
+from relaxscript.ir import tensor_records
+
+WEIGHTS = {
+    "up.w": np.arange(6, dtype="f").reshape(2, 3),
+    "gate.w": np.ones((2, 3), "f"),
+    "q": np.uint8([1, 2, 3]),
+}
+# What TVM 0.27's `save_param_dict` gives for {"a": int16 [1, -2], "b": float4_e2m1fn [0.5, 6, -1]}.
+TVM_PARAMS = bytes.fromhex(
+    "b79c04054f8de5f7000000000000000002000000000000000100000000000000610100000000000000620200000000000000"
+    "3fa1b496f0405edd000000000000000001000000000000000100000000100100020000000000000004000000000000000100"
+    "feff3fa1b496f0405edd00000000000000000100000000000000010000001104010003000000000000000300000000000000"
+    "17a0da"
+)
+
+
+def write_cache(folder, *shards, name="tensor-cache.json", format="raw", **more):
+    folder.mkdir(exist_ok=True)
+    listed = []
+    for number, shard in enumerate(shards):
+        data, records = b"", []
+        for key, array in shard.items():
+            halved = format != "raw" and array.dtype == "float32"
+            raw = (array.astype(ml_dtypes.bfloat16) if halved else array).tobytes()
+            record = {"name": key, "shape": array.shape, "dtype": array.dtype.name, "format": format}
+            records.append(record | {"nbytes": len(raw), "byteOffset": len(data)})
+            data += raw
+        place = f"params_shard_{number}.bin"
+        (folder / place).write_bytes(data)
+        listed.append(
+            {"dataPath": place, "format": "raw-shard", "nbytes": len(data), "records": records, **more}
+        )
+    (folder / name).write_text(json.dumps({"metadata": {}, "records": listed}))
+    return folder / name
+
+
+def write_params(path, arrays):
+    data = TVM_PARAMS[:16] + struct.pack("<Q", len(arrays))
+    data += b"".join(struct.pack("<Q", len(key)) + key.encode() for key in arrays) + struct.pack(
+        "<Q", len(arrays)
+    )
+    for array in arrays.values():
+        data += tensor_records.write_header((array.dtype.name, array.shape, array.nbytes)) + array.tobytes()
+    path.write_bytes(data)
+    return path
+
+
+def write_sharded(folder, arrays):
+    places = {key: f"model-{number}.safetensors" for number, key in enumerate(arrays)}
+    for key, place in places.items():
+        save_file({key: arrays[key]}, folder / place)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return folder / "model.safetensors.index.json"
+
+
+def edit(path, change):
+    index = json.loads(path.read_text())
+    change(index)
+    path.write_text(json.dumps(index))
+
+
+def contents(arrays):
+    return [(key, array.dtype, array.tolist()) for key, array in arrays.items()]
+
+
+def refusal(action, *args, **options):
+    with pytest.raises(rx.Error) as caught:
+        action(*args, **options)
+    first = caught.value.diagnostics[0]
+    return f"{first.code}: {first.message}"
+
+
+WRITERS = {
+    "tensor cache": write_cache,
+    "ndarray cache": lambda folder, arrays: write_cache(folder, arrays, name="ndarray-cache.json"),
+    "bfloat16 encoding": lambda folder, arrays: write_cache(folder, arrays, format="f32-to-bf16"),
+    "parameter dict": lambda folder, arrays: write_params(folder / "a.params", arrays),
+    "sharded safetensors": write_sharded,
+    "npz": lambda folder, arrays: np.savez(folder / "a.npz", **arrays) or folder / "a.npz",
+}
+
+
+@pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
+def test_a_file_or_its_folder_gives_the_weights_in_stored_order(tmp_path, write):
+    assert contents(rx.load_weights(write(tmp_path, WEIGHTS))) == contents(WEIGHTS)
+    assert contents(rx.load_weights(tmp_path)) == contents(WEIGHTS)
+
+
+def test_a_parameter_dict_is_known_by_its_content(tmp_path):
+    (tmp_path / "weights").write_bytes(TVM_PARAMS)
+    expected = {"a": np.int16([1, -2]), "b": np.array([0.5, 6, -1], ml_dtypes.float4_e2m1fn)}
+    assert contents(rx.load_weights(tmp_path / "weights")) == contents(expected)
+
+
+def test_an_index_may_have_a_byte_order_mark(tmp_path):
+    index = write_cache(tmp_path, WEIGHTS)
+    index.write_text(index.read_text(), encoding="utf-8-sig")
+    assert contents(rx.load_weights(index)) == contents(WEIGHTS)
+
+
+def test_tied_weights_are_one_array(tmp_path):
+    embedding = {"model.embed_tokens.weight": WEIGHTS["up.w"]}
+    notes = {"head": "model.embed_tokens.weight", "format": "pt"}
+    save_file(embedding, tmp_path / "model.safetensors", notes)
+    for is_tied, names in (True, ["head", "lm_head.weight"]), (False, ["head"]):
+        (tmp_path / "config.json").write_text(json.dumps({"tie_word_embeddings": is_tied}))
+        weights = rx.load_weights(tmp_path)
+        assert list(weights) == [*embedding, *names]
+        assert len(set(map(id, weights.values()))) == 1
+
+
+@pytest.mark.parametrize(
+    "place", ["../x.bin", "sub/../../x.bin", "..\\x.bin", "C:x.bin", "{}/x.bin", "link.bin"]
+)
+def test_a_shard_may_not_leave_its_folder(tmp_path, place):
+    index, place = write_cache(tmp_path / "model", WEIGHTS), place.format(tmp_path)
+    (tmp_path / "model/params_shard_0.bin").rename(tmp_path / "x.bin")
+    (tmp_path / "model/link.bin").symlink_to("../x.bin")
+    edit(index, lambda index: index["records"][0].update(dataPath=place))
+    reason = f"the shard {place}, which holds `up.w`, lies outside the index's folder"
+    assert refusal(rx.load_weights, index) == f"unreadable-file: cannot read {index}: {reason}"
+
+
+@pytest.mark.parametrize("write", [write_cache, write_sharded])
+def test_a_snapshot_of_links_to_blobs_is_read(tmp_path, write):
+    snapshot = tmp_path / "snapshots/abc"
+    snapshot.mkdir(parents=True)
+    (tmp_path / "blobs").mkdir()
+    write(snapshot, WEIGHTS)
+    for number, file in enumerate(list(snapshot.iterdir())):
+        file.rename(tmp_path / f"blobs/{number}")
+        file.symlink_to(f"../../blobs/{number}")
+    assert contents(rx.load_weights(snapshot)) == contents(WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"shape": [2, 4]}, "`gate.w` of shape (2, 4) and dtype float32 needs 32 bytes, but has 24"),
+        ({"shape": [-2, -3]}, 'expected whole numbers that are not negative in the "shape" of `gate.w`'),
+        ({"byteOffset": 20}, "`gate.w` overlaps `up.w`"),
+        ({"byteOffset": 2**40}, "`gate.w` ends at byte 1,099,511,627,800, but the file has 51"),
+        ({"byteOffset": None}, 'for the "byteOffset" of `gate.w`'),
+        ({"name": "up.w"}, "it has two tensors called `up.w`"),
+        ({"format": "zip"}, '`gate.w` has the format "zip"'),
+        ({"dtype": "object"}, "has the dtype object, which no array can hold"),
+    ],
+)
+def test_a_wrong_record_is_named(tmp_path, change, reason):
+    edit(write_cache(tmp_path, WEIGHTS), lambda index: index["records"][0]["records"][1].update(change))
+    message = refusal(rx.load_weights, tmp_path)
+    assert reason in message and str(tmp_path) in message
+
+
+@pytest.mark.parametrize("write", list(WRITERS.values())[:-1])
+def test_a_truncated_file_names_the_tensor(tmp_path, write):
+    write(tmp_path, WEIGHTS)
+    last = max(path for path in tmp_path.iterdir() if path.suffix != ".json")
+    last.write_bytes(last.read_bytes()[:-1])
+    message = refusal(rx.load_weights, tmp_path)
+    assert message.startswith(f"unreadable-file: cannot read {last}: ") and "`q`" in message
+
+
+def test_an_index_must_agree_with_its_shards(tmp_path):
+    index = write_sharded(tmp_path, WEIGHTS)
+    (tmp_path / "model-2.safetensors").unlink()
+    assert "model-2.safetensors: `q`: No such file" in refusal(rx.load_weights, index)
+    edit(index, lambda index: index["weight_map"].update(q="model-0.safetensors"))
+    assert "it puts `q` in model-0.safetensors, which has no such tensor" in refusal(rx.load_weights, index)
+
+
+def test_files_that_are_not_weights_say_what_they_are(tmp_path):
+    assert "it has no tensor-cache.json" in refusal(rx.load_weights, tmp_path)
+    (tmp_path / "a.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "Git LFS pointer" in refusal(rx.load_weights, tmp_path)
+    with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:
+        archive.writestr("a/data.pkl", "")
+    assert "it is a PyTorch checkpoint" in refusal(rx.load_weights, tmp_path / "a.pt")
+
+
+WRITES_ITS_INPUT = """
+@I.ir_module
+class Module:
+    @T.prim_func
+    def fill(a: T.Buffer(("n",), "float32")):
+        a[0] = T.float32(7)
+"""
+
+
+@pytest.mark.parametrize("name", ["w.safetensors", "w.npy", "tensor-cache.json"])
+def test_a_large_file_is_mapped_and_never_changes(tmp_path, name):
+    zeros = np.zeros(MAPPED_BYTES // 4, "f")
+    save_file({"w": zeros}, tmp_path / "w.safetensors")
+    np.save(tmp_path / "w.npy", zeros)
+    write_cache(tmp_path, {"w": zeros})
+    weight = rx.load_weights(tmp_path / name)["w"]
+    memory = values.owner(weight)
+    assert isinstance(getattr(memory, "obj", memory), mmap.mmap)
+    rx.run(rx.parse(WRITES_ITS_INPUT), "fill", weight)
+    assert (weight[0], rx.load_weights(tmp_path / name)["w"][0]) == (7, 0)
+
+
+def test_a_misaligned_tensor_is_copied(tmp_path):
+    write_cache(tmp_path, {"q": WEIGHTS["q"], "w": np.ones(MAPPED_BYTES // 4, "f")})
+    weight = rx.load_weights(tmp_path)["w"]
+    assert weight.flags.aligned and weight.min() == 1
+
+
+def packed(*arrays, more="", listing=None):
+    fields = ", ".join(f'R.Tensor({array.shape}, "{array.dtype}")' for array in arrays)
+    text = f"@R.function\ndef main(p: R.Tuple({fields}){more.format(fields)}):\n    return p[0]\n"
+    if listing:
+        listed = json.dumps({"params": [{"name": name} for name in listing]})
+        text += f"@R.function\ndef _metadata():\n    return R.str({listed!r})\n"
+    return rx.parse(text)
+
+
+def test_named_weights_fill_a_tuple_in_stored_order(tmp_path):
+    write_cache(tmp_path, WEIGHTS)
+    inputs = Inputs(packed(*WEIGHTS.values()), "main", files=[tmp_path])
+    assert contents(dict(zip(WEIGHTS, inputs.draw()["p"], strict=True))) == contents(WEIGHTS)
+    assert [note.message for note in inputs.notes()] == [
+        f"Filled `p` from {tmp_path} in stored order: up.w, gate.w, q"
+    ]
+
+
+def test_an_item_that_is_named_wins_over_the_order(tmp_path):
+    write_cache(tmp_path, WEIGHTS)
+    np.save(tmp_path / "p_2.npy", np.uint8([9, 9, 9]))
+    up, _, q = gather(packed(*WEIGHTS.values()), files=[tmp_path / "p_2.npy", tmp_path])["p"]
+    assert (up.sum(), q.sum()) == (15, 27)
+
+
+def test_weights_that_do_not_fit_are_never_replaced_by_random_ones(tmp_path):
+    write_cache(tmp_path, WEIGHTS)
+    up, gate, q = WEIGHTS.values()
+    message = refusal(gather, packed(up, gate.T, q), files=[tmp_path], random=True)
+    assert message.startswith("shape-mismatch") and f"for `p_1`, which is `gate.w` of {tmp_path}" in message
+    message = refusal(gather, packed(up, gate), files=[tmp_path], random=True)
+    assert message == f"type-mismatch: `p` has 2 items, but {tmp_path} has 3 for it"
+
+
+def test_one_of_two_tuples_must_be_named(tmp_path):
+    write_cache(tmp_path, WEIGHTS)
+    module = packed(*WEIGHTS.values(), more=", r: R.Tuple({})")
+    assert "fit both `p` and `r`" in refusal(gather, module, files=[tmp_path], random=True)
+    assert gather(module, named={"r": tmp_path}, random=True)["r"][0].tolist() == WEIGHTS["up.w"].tolist()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_tuple_may_hold_a_tied_weight_once_or_twice(tmp_path, count):
+    save_file({"w": WEIGHTS["q"]}, tmp_path / "a.safetensors", {"head": "w"})
+    items = gather(packed(*[WEIGHTS["q"]] * count), files=[tmp_path])["p"]
+    assert [item.tolist() for item in items] == [[1, 2, 3]] * count
+
+
+def test_layers_that_were_sorted_as_text_need_the_modules_list(tmp_path):
+    layers = {f"layers.{i}.w": np.int32([i]) for i in range(11)}
+    save_file(layers, tmp_path / "a.safetensors")
+    assert "`layers.10.w` before `layers.2.w`" in refusal(gather, packed(*layers.values()), files=[tmp_path])
+    items = gather(packed(*layers.values(), listing=layers), files=[tmp_path])["p"]
+    assert np.concatenate(items).tolist() == list(range(11))
+
+
+def test_a_large_tensor_that_overtook_others_goes_back_to_its_place(tmp_path):
+    # With a cap of 1 MiB, TVM writes `second` while the others wait for their shard to fill.
+    first, second, norm = np.full(600_000, 1, "int8"), np.full(600_000, 2, "int8"), np.int8([3])
+    write_cache(tmp_path, {"second": second}, {"first": first, "norm": norm}, md5sum="")
+    assert [item[0] for item in gather(packed(first, second, norm), files=[tmp_path])["p"]] == [1, 2, 3]
+
+
+def test_an_output_never_overwrites_a_shard(tmp_path):
+    write_sharded(tmp_path, WEIGHTS)
+    (tmp_path / "a.rx").write_text(packed(*WEIGHTS.values()).script())
+    refused = invoke(
+        "run", f"{tmp_path}/a.rx", "--inputs", str(tmp_path), "-o", f"{tmp_path}/model-1.safetensors"
+    )
+    assert refused.exit_code == 2 and "would overwrite the input" in refused.stderr
