@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from relaxscript.diagnostics import Diagnostic as Diagnostic
     from relaxscript.diagnostics import Error as Error
     from relaxscript.differ import diff as diff
+    from relaxscript.drawing import draw as draw
     from relaxscript.formatter import format_script as format_script
     from relaxscript.interpreter import Interpreter as Interpreter
     from relaxscript.interpreter import run as run
@@ -42,6 +43,7 @@ _EXPORTS = {
     "compare.hashing": "structural_hash",
     "diagnostics": "Diagnostic Error",
     "differ": "diff",
+    "drawing": "draw",
     "formatter": "format_script",
     "interpreter": "Interpreter run",
     "interpreter.inputs.array_files": "load_weights",

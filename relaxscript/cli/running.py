@@ -10,7 +10,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import click
@@ -23,8 +23,8 @@ from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
 
 if TYPE_CHECKING:
     from relaxscript.debug import Reference
+    from relaxscript.debug.tracing import Trace
     from relaxscript.interpreter.kernels.registry import Array
-    from relaxscript.interpreter.vm.machine import Callback
 
 _MISSING_SHOWN = 3
 _HOW_TO_GIVE = "give it with --inputs FILE or --input NAME=FILE.npy, or pass --random"
@@ -187,9 +187,9 @@ def execute(
     name: str,
     inputs: Mapping[str, Any],
     explicit_barriers: bool,
-    watch: Callback | None = None,
+    trace: Trace | None = None,
 ) -> dict[str, Array]:
-    """Run a function, and return its outputs by name. `watch` is called for every binding."""
+    """Run a function, and return its outputs by name."""
     from relaxscript.debug.program import named_outputs
     from relaxscript.interpreter import Interpreter
 
@@ -201,16 +201,15 @@ def execute(
     ):
 
         def callback(binding: Binding, value: Any, seconds: float) -> None:
-            if watch:
-                watch(binding, value, seconds)
             progress.advance(binding.var.name)
 
         interpreter = Interpreter(
             module,
-            callback=callback if watch or progress.wanted else None,
+            callback=callback if progress.wanted else None,
             explicit_barriers=explicit_barriers,
         )
-        return named_outputs(function, inputs, interpreter[name](*inputs.values()))
+        call = partial(trace.run, interpreter, name) if trace else interpreter[name]
+        return named_outputs(function, inputs, call(*inputs.values()))
 
 
 def _binding_count(body: Body) -> int:

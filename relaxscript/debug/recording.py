@@ -7,14 +7,13 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from relaxscript.debug.program import Arrange, Program, input_arrays
-from relaxscript.debug.steps import Follower, Step, Value
+from relaxscript.debug.steps import NOT_KEPT, Follower, Step, Value
 from relaxscript.interpreter import events, values
 from relaxscript.interpreter.kernels.registry import Array
 
 # Copies past this many bytes go to a temporary file, which the system pages in when they are compared.
 _IN_MEMORY = 2**28
 _SMALL = 2**18
-_NOT_KEPT = np.empty(0)
 
 # Gets each new value and its live array. It may change that array, or return True to end the run.
 Watch = Callable[[Value, Array], bool]
@@ -42,7 +41,7 @@ class Recorder:
     def replay(self, inputs: Mapping[str, Any], watch: Watch) -> None:
         """Run it without keeping anything. Values get the same numbers, until `watch` changes one."""
         try:
-            self._run(inputs, watch, lambda array: _NOT_KEPT)
+            self._run(inputs, watch, lambda array: NOT_KEPT)
         except _Ended:
             return
 
@@ -50,7 +49,7 @@ class Recorder:
         follower, effects = self._follower, 0
         ends: dict[str, Value] = {}
 
-        def on_step(step: Step, arrays: list[Array], seconds: float) -> None:
+        def on_step(step: Step, result: Any, arrays: list[Array], seconds: float) -> None:
             nonlocal effects
             if len(seen.effects) > effects:
                 effects = len(seen.effects)
@@ -58,9 +57,10 @@ class Recorder:
             if any(map(watch, step.outputs, arrays)):
                 raise _Ended
 
-        def keep(array: Array) -> Array:
+        def keep(value: Value) -> None:
             # The first time, an input is as the caller gave it, so weights need no second copy.
-            return originals.pop(id(array)) if id(array) in originals else copy(array)
+            key = id(value.array)
+            value.array = originals.pop(key) if key in originals else copy(value.array)
 
         copies = {name: values.copied(value) for name, value in inputs.items()}
         given = input_arrays(copies)

@@ -24,6 +24,7 @@ from relaxscript.ops.calling import call_site
 
 # How many elements are watched to see whether a host function has written to a tensor.
 _SKETCH = 1024
+NOT_KEPT = np.empty(0)
 
 
 @dataclass(eq=False)
@@ -68,13 +69,18 @@ class Step:
         return self.kernel or (value.op.name if isinstance(value, Call) else type(value).__name__.lower())
 
 
+# Gets each binding's step, its result, the live arrays of the step's outputs, and the seconds that it took.
+OnStep = Callable[[Step, Any, list[Array], float], object]
+
+
 class _Site(NamedTuple):
     """What is known of a binding before it runs."""
 
     function: Function
     kernel: str | None
     operands: list[Var | Constant]
-    written: dict[Var, Writer]
+    # The variables that it may write to, and whether it is meant to.
+    written: dict[Var, bool]
 
 
 class Follower:
@@ -87,17 +93,13 @@ class Follower:
         # For each function's own bindings, the variables that are not used afterwards.
         self._dead_after: dict[Function, dict[Binding, list[Var]]] = {}
 
-    def start(
-        self, on_step: Callable[[Step, list[Array], float], object], keep: Callable[[Array], Array]
-    ) -> None:
-        """on_step: gets each binding's step, the live arrays of its outputs, and the seconds that it took.
-        keep: gives what a `Value` holds of an array, which the run may change afterwards.
-        """
+    def start(self, on_step: OnStep, on_value: Callable[[Value], object]) -> None:
+        """`on_value` gets each new value with its live array, and puts there what is to be kept of it."""
         self.values: list[Value] = []
         # The tensors that the outermost function returned, in order.
         self.results: list[Value] = []
         self._sketches: dict[Value, int] = {}
-        self._on_step, self._keep = on_step, keep
+        self._on_step, self._on_value = on_step, on_value
         self._frames: list[tuple[Function, dict[Var, Any]]] = []
         self._captured: dict[Var, Any] = {}
         self._constants: dict[Constant, Value] = {}
@@ -107,9 +109,10 @@ class Follower:
         self._alive: dict[int, weakref.ref[Array]] = {}
 
     def _add(self, array: Array, name: str, span: Span | None, step: Step | None = None) -> Value:
-        self._known[self._key(array)] = value = Value(len(self.values), name, span, self._keep(array), step)
+        self._known[self._key(array)] = value = Value(len(self.values), name, span, array, step)
         self._sketches[value] = _sketch(array)
         self.values.append(value)
+        self._on_value(value)
         return value
 
     def held_by(self, array: Array) -> list[Value]:
@@ -167,9 +170,12 @@ class Follower:
         target = site and calls.target(site.callee)
         if not site or isinstance(target, Function):
             return _Site(function, None, operands, {})
-        written: dict[Any, Writer] = {}
+        written: dict[Any, bool] = {}
+        meant = (
+            Writer.KERNEL | Writer.IN_PLACE if target else Writer.IN_PLACE if site.in_place else Writer.NONE
+        )
         for variables, writer in self._effects.of_value(value).writes:
-            written |= {var: written.get(var, Writer.NONE) | writer for var in variables}
+            written |= {var: written.get(var, False) or bool(writer & meant) for var in variables}
         return _Site(function, target.name if target else calls.symbol(site.callee), operands, written)
 
     def _after(self, binding: Binding, result: Any, seconds: float) -> None:
@@ -201,7 +207,7 @@ class Follower:
             scope.pop(var, None)
         if binding is next(reversed(dead_after)):
             self._leave()
-        self._on_step(step, [array for _, array in (written | made).values()], seconds)
+        self._on_step(step, result, [array for _, array in (written | made).values()], seconds)
 
     def _is_new_view(self, array: Array, operands: dict[Var, Any]) -> bool:
         """Whether this binding has made another view of memory that a kernel wrote."""
@@ -209,10 +215,9 @@ class Follower:
         return id(array) not in self._known and not _is_new(array) and all(array is not a for a in given)
 
     def _written(self, site: _Site, operands: dict[Var, Any]) -> Iterator[tuple[int, tuple[str, Array]]]:
-        for var, writer in site.written.items():
+        for var, certain in site.written.items():
             for name, array in _tensors(operands.get(var), var.name):
                 # A host function may write to anything that it is given, and seldom does.
-                certain = writer & (Writer.KERNEL | Writer.IN_PLACE)
                 if not _is_new(array) and (certain or self._has_changed(array)):
                     yield id(array), (name, array)
 

@@ -59,7 +59,7 @@ class Interpreter:
         return _Entry(self._machine, function, ()) if isinstance(function, LoopNest) else function
 
     def watched(self, callback: Callback, on_entry: OnEntry) -> "Interpreter":
-        """The same with another callback. `on_entry` gets each Relax function that starts, and its inputs."""
+        """A copy with one more callback. `on_entry` gets each Relax function that starts, and its inputs."""
         other = copy(self)
         other._machine = self._machine.watched(callback, on_entry)
         return other

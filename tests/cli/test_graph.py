@@ -3,9 +3,11 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from support.cli import CLEAN, function, invoke, write
 
+import relaxscript as rx
 from relaxscript.cli.commands import graph
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
@@ -80,3 +82,90 @@ def test_a_huge_picture_is_refused(monkeypatch):
 def test_misuse(option, message):
     result = invoke("graph", write("a.dot", CLEAN), option)
     assert result.exit_code == 2 and message in result.stderr and Path("a.dot").read_text("utf-8") == CLEAN
+
+
+PLANNED = """
+@I.ir_module
+class Module:
+    @T.prim_func
+    def double(a: T.Buffer((4,), "float32"), b: T.Buffer((4,), "float32")):
+        for i in range(4):
+            b[i] = a[i] + a[i]
+
+    @T.prim_func
+    def root(a: T.Buffer((4,), "float32")):
+        for i in range(4):
+            a[i] = T.sqrt(a[i])
+
+    @R.function(pure=False)
+    def main(x: R.Tensor((4,), "float32")):
+        storage = R.memory.alloc_storage(R.shape([16]), 0, "global", "float32")
+        a = R.memory.alloc_tensor(storage, 0, R.shape([4]), "float32")
+        alias = a
+        Module.double(x, a)
+        Module.root(alias)
+        b = R.exp(a)
+        R.memory.kill_tensor(a)
+        c = R.memory.alloc_tensor(storage, 0, R.shape([4]), "float32")
+        Module.double(b, c)
+        return c
+"""
+
+
+def test_arrows_follow_values_through_planned_memory():
+    assert edges(PLANNED) == [
+        ("x", "call double"),
+        ("call double", "call root"),
+        ("call root", "exp"),
+        ("exp", "call double"),
+        ("call double", "return"),
+    ]
+    assert "alloc_" not in rx.draw(rx.parse(PLANNED)).source
+
+
+def test_trace_shows_what_kernels_write():
+    np.save("x.npy", np.float32([2, -1, 8, 0]))
+    output = invoke("run", write("a.rx", PLANNED), "--input=x=x.npy", "--trace").stdout
+    rows = [" ".join(line.split()) for line in output.splitlines()]
+    assert rows[2].startswith("17 a memory.alloc_tensor float32[4] 4 undefined")
+    assert rows[5].startswith("20 alias call root float32[4] 0 to 4, 1 NaN") and rows[5].endswith("<- first")
+    assert "`alias` is the first value with a NaN" in output and "`a` holds -2 to 16" in output
+
+
+def layers(count, odd=None):
+    """Layers with weights of their own, which all use `mask`. The `odd` one skips a step."""
+    body = ["h0 = R.abs(x)"]
+    for i in range(count):
+        body += [f"w{i} = weights[{i}]", f"a{i} = h{i} * w{i}", f"b{i} = a{i} + mask", f"c{i} = R.tanh(b{i})"]
+        body += [f"h{i + 1} = c{i} - {'a' if i == odd else 'h'}{i}"]
+    ty = 'R.Tensor((4,), "float32")'
+    params = f"x: {ty}, mask: {ty}, weights: R.Tuple({', '.join([ty] * count)})"
+    return function("; ".join([*body, f"return h{count}"]), params)
+
+
+def test_layers_are_drawn_once():
+    assert edges(layers(30)) == [
+        ("x", "abs"),
+        ("abs", "input of the layer"),
+        ("subtract", "input of the layer"),
+        ("input of the layer", "multiply"),
+        ("w0", "multiply"),
+        ("multiply", "add"),
+        ("mask", "add"),
+        ("add", "tanh"),
+        ("tanh", "subtract"),
+        ("input of the layer", "subtract"),
+        ("subtract", "return"),
+    ]
+    source = rx.draw(rx.parse(layers(30))).source
+    assert "30 times" in source and source.count("and 29 more") == 1
+    assert edges(layers(30), "--no-fold").count(("add", "tanh")) == 30
+
+
+def test_a_layer_that_is_wired_otherwise_is_not_folded_away():
+    assert ("multiply", "subtract") in edges(layers(30, odd=12))
+
+
+def test_draw_names_a_function_that_is_missing():
+    with pytest.raises(rx.Error, match="no Relax function `mian`; did you mean `main`"):
+        rx.draw(rx.parse(CLEAN), "mian")

@@ -7,8 +7,8 @@ import graphviz
 
 from relaxscript.cli import files, settings
 from relaxscript.cli.render import terminal
-from relaxscript.cli.render.drawing import Drawing
 from relaxscript.diagnostics import fault
+from relaxscript.drawing.dot import Drawing
 from relaxscript.ir import Function
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": None, ".gv": None}
@@ -27,8 +27,9 @@ _INSTALL = "install it with `apt install graphviz`, `brew install graphviz` or `
     default=files.STDOUT,
     help="Write a .svg, .png or .dot file.",
 )
+@click.option("--fold/--no-fold", default=True, help="Draw layers that repeat only once.  [default: fold]")
 @settings.set_option("path")
-def command(path: str, name: str | None, output: str) -> None:
+def command(path: str, name: str | None, output: str, fold: bool) -> None:
     """Draw the dataflow graph of each Relax function, with its ops and shapes.
 
     Without --output, it goes to stdout as DOT. SVG and PNG need Graphviz.
@@ -43,7 +44,7 @@ def command(path: str, name: str | None, output: str) -> None:
         raise click.UsageError(terminal.unknown("Relax function", name, functions))
     if not functions:
         raise fault("unknown-function", f"{files.name_of(path)} has no Relax function to draw")
-    drawing = Drawing(functions if name is None else {name: functions[name]})
+    drawing = Drawing(module, name, fold)
     if output == files.STDOUT:
         terminal.emit(drawing.graph.source)
     else:

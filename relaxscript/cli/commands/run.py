@@ -10,8 +10,8 @@ import numpy as np
 
 from relaxscript.cli import files, running, settings
 from relaxscript.cli.render import report, terminal
-from relaxscript.cli.render.summaries import duration
-from relaxscript.cli.render.trace import Trace, finite_elements, number, range_of
+from relaxscript.cli.render.trace import duration, table
+from relaxscript.debug.tracing import Trace, finite_elements, number, range_of
 from relaxscript.diagnostics import fault, whole_file
 from relaxscript.interpreter.inputs.array_files import SUFFIXES, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
@@ -42,7 +42,7 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
     module = files.load(path).module
     name = running.choose_function(module, options.function)
     inputs = running.gather_inputs(module, name, options)
-    tracer = Trace(getattr(module[name], "params", ()), inputs) if trace else None
+    tracer = Trace() if trace else None
     started = perf_counter()
     try:
         outputs = running.execute(module, name, inputs, options.explicit_barriers, tracer)
@@ -53,7 +53,7 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
     finally:
         # The trace is also shown when the run fails, which is when it helps most.
         if tracer:
-            terminal.show([*tracer.table(), []])
+            terminal.show([*table(tracer.rows), []])
             report.show_full(list(tracer.origins.values()), sys.stdout)
     terminal.show(_table(outputs) if outputs else [[f"`{name}` returned no arrays."]])
     terminal.note(f"Ran `{name}` in {duration(seconds)}{f', and wrote {output}' if output else ''}.")

@@ -83,8 +83,14 @@ class Machine:
         self._clock: Any = threading.local() if callback else None
 
     def watched(self, callback: Callback, on_entry: OnEntry) -> Machine:
-        """A machine with other callbacks, which shares this one's analyses and compiled kernels."""
-        other = Machine(self.module, self.externs, callback, self.explicit_barriers)
+        """A machine with further callbacks, which shares this one's analyses and compiled kernels."""
+
+        def both(binding: Binding, value: Any, seconds: float) -> None:
+            callback(binding, value, seconds)
+            if self.callback:
+                self.callback(binding, value, seconds)
+
+        other = Machine(self.module, self.externs, both, self.explicit_barriers)
         other.on_entry, other.effects = on_entry, self.effects
         other._globals = {name: f for name, f in self._globals.items() if isinstance(f, LoopNest)}
         return other

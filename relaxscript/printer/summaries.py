@@ -62,7 +62,3 @@ def brief(ty: Type) -> str:
     if isinstance(ty, TensorType) and ty.shape is None and ty.dtype:
         return f"{ty.dtype}[{', '.join('?' * ty.ndim) if ty.ndim >= 0 else '...'}]"
     return str(ty)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1000:.2f} ms"
