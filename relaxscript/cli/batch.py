@@ -12,6 +12,7 @@ from relaxscript.bug_reports import unexpected
 from relaxscript.cli import files
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error, whole_file
+from relaxscript.ir.abridging import LARGE_TEXT
 
 _T = TypeVar("_T")
 # Work is measured in bytes of text. Each file has a fixed cost, and a small total is not worth a pool.
@@ -29,7 +30,9 @@ def outcomes(job: Callable[[str], _T], paths: Sequence[str], title: str) -> Iter
     """`job` must be picklable, and must write nothing: it may be stopped at any moment."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, len(paths), 61)  # Windows allows no more
-    if workers > 1 and files.STDIN not in paths and sum(map(_cost, paths)) > _WORTH_A_POOL:
+    costs = list(map(_cost, paths))
+    # A large file's tensors stay in the process that read them, and memory may hold only one such file.
+    if workers > 1 and files.STDIN not in paths and sum(costs) > _WORTH_A_POOL and max(costs) <= LARGE_TEXT:
         results = _in_parallel(job, paths, workers)
     else:
         results = (attempt(job, path) for path in paths)

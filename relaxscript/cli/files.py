@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from relaxscript import limits
 from relaxscript.cli import settings
 from relaxscript.diagnostics import fault, whole_file
+from relaxscript.ir.abridging import read_abridged
 from relaxscript.parser import Analysis
 from relaxscript.sources import SourceFile, split_name
 from relaxscript.sources.files import kind_of
@@ -40,9 +40,9 @@ def name_of(path: str) -> str:
 def read(path: str) -> bytes:
     try:
         if path == STDIN:
-            return sys.stdin.buffer.read(limits.FILE_CHARACTERS + 1)
+            return read_abridged(sys.stdin.buffer.read)
         with open(path, "rb") as file:
-            return file.read(limits.FILE_CHARACTERS + 1)
+            return read_abridged(file.read)
     except OSError as error:
         message = f"the file cannot be read: {error.strerror}"
         raise fault("unreadable-file", message, whole_file(name_of(path))) from None

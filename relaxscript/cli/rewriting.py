@@ -13,6 +13,7 @@ from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.terminal import count
 from relaxscript.diagnostics import Diagnostic, fault
 from relaxscript.escaping import printable
+from relaxscript.ir import abridging
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -83,7 +84,7 @@ def _replace(path: str, result: Rewritten) -> None:
             raise fault(
                 "unwritable-file", "the file changed while it was being rewritten, so it was left alone"
             )
-        file.write(result.new.encode(result.encoding))
+        file.writelines(piece.encode(result.encoding) for piece in abridging.pieces(result.new))
 
 
 def _show_patch(name: str, result: Rewritten) -> None:
@@ -93,4 +94,4 @@ def _show_patch(name: str, result: Rewritten) -> None:
     if sys.stdout.isatty():
         terminal.show([(line.rstrip("\r\n").expandtabs(), _PATCH_STYLES.get(line[0], ""))] for line in lines)
     else:
-        terminal.emit("".join(lines))
+        terminal.emit(abridging.holding("".join(lines)))

@@ -12,13 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import dtypes, tensor_records
+from relaxscript.ir import abridging, dtypes, tensor_records
 from relaxscript.ir.relax import CONSTANTS_KEY, Constant
 from relaxscript.ir.types import TensorType
 
 # An entry is None if it is neither a constant nor a string.
 Entry = Constant | str | None
 Lists = dict[str, list[Entry]]
+Payloads = Callable[[bytes], abridging.Payload | None]
 
 _VERSION = {"tvm_version": "0.27.0"}
 
@@ -104,11 +105,12 @@ def _renumbered_dtypes(text: str, older_layout: bool) -> dict[tuple[int, int], s
 
 
 def _read_tensor(encoded: str, renumbered: Mapping[tuple[int, int], str], unpacked: bool) -> Constant:
+    header, data = abridging.record_behind(encoded) or (None, None)
     # Missing padding is added so that a record that was cut short is reported by its size.
-    record = io.BytesIO(base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True))
+    record = io.BytesIO(header or base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True))
     dtype, shape, size = tensor_records.read_header(record.read, renumbered)
     ty, bits = TensorType(shape, dtype), dtypes.info(dtype).bits
-    data = record.read()
+    data = record.read() if data is None else data
     needed = math.prod(shape) * ((bits + 7) // 8)
     if len(data) != size or size != needed:
         raise fault(
@@ -124,15 +126,16 @@ def _bits(constant: Constant) -> int:
     return dtypes.info(str(constant.ty.dtype)).bits
 
 
-def _write_tensor(constant: Constant) -> str:
+def _write_tensor(constant: Constant, payload_of: Payloads) -> str:
     shape: Any = constant.ty.dims
     data = tensor_records.pack(constant.data, bits) if (bits := _bits(constant)) < 8 else constant.data
-    header = tensor_records.Header(str(constant.ty.dtype), shape, len(data))
-    return base64.b64encode(tensor_records.write_header(header) + data).decode()
+    header = tensor_records.write_header(tensor_records.Header(str(constant.ty.dtype), shape, len(data)))
+    payload = payload_of(data)
+    return abridging.stand_in(header, payload) if payload else base64.b64encode(header + data).decode()
 
 
-def encode(constants: Sequence[Constant]) -> str:
-    """The JSON of a block that TVM 0.27 loads, with a node to a line."""
+def encode(constants: Sequence[Constant], payload_of: Payloads = lambda data: None) -> str:
+    """The JSON of a block that TVM 0.27 loads, with a node to a line, and a stand-in for each payload."""
     nodes: list[dict[str, Any]] = [{"type": "None"}]
 
     def add(kind: str, data: Any) -> int:
@@ -152,7 +155,8 @@ def encode(constants: Sequence[Constant]) -> str:
         shape = add_object("relax.expr.ShapeExpr", ty=shape_type, values=values)
         dtype = add_object("ir.PrimType", dtype=constant.ty.dtype)
         ty = add_object("relax.TensorType", shape=shape, dtype=dtype, vdevice=0, ndim=rank)
-        entries.append(add_object(CONSTANTS_KEY, ty=ty, value=add("ffi.Tensor", _write_tensor(constant))))
+        tensor = add("ffi.Tensor", _write_tensor(constant, payload_of))
+        entries.append(add_object(CONSTANTS_KEY, ty=ty, value=tensor))
     root = add("ffi.Map", [add("ffi.String", CONSTANTS_KEY), add("ffi.Array", entries)])
     lines = ",\n    ".join(map(json.dumps, nodes))
     packed = {"packed": True} if any(_bits(constant) < 8 for constant in constants) else {}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from relaxscript import limits, line_ends
 from relaxscript.diagnostics import Cell, Diagnostic, Error, Source, Span, fault, whole_file
 from relaxscript.ir import GlobalVar, Module, SymVar, tir
+from relaxscript.ir.abridging import abridged
 from relaxscript.ir.traversal import walk
 from relaxscript.parser.context import Context
 from relaxscript.parser.mentions import Index
@@ -93,6 +94,8 @@ def read(context: Context, index: Index | None = None) -> Analysis:
 
 def parse(text: str, filename: str = "<string>") -> Module:
     """The module that a script describes, with every type inferred and checked."""
+    # `analyse` says what is wrong with anything but a string.
+    text = abridged(text) if isinstance(text, str) else text
     return analyse(text, filename).require_whole().module
 
 

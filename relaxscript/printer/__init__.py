@@ -18,6 +18,7 @@ from relaxscript.ir import (
     PrimExpr,
     Type,
     VDevice,
+    abridging,
 )
 from relaxscript.ir.arith import dims
 from relaxscript.ir.sizes import sizes_of
@@ -26,7 +27,7 @@ from relaxscript.printer.names import RESERVED
 from relaxscript.printer.relax import RelaxWriter
 from relaxscript.printer.writer import INDENT, Document
 
-__all__ = ["function_in_place", "script"]
+__all__ = ["abridged_script", "function_in_place", "script"]
 
 
 def script(node: Node, *, types: bool = True) -> str:
@@ -34,6 +35,11 @@ def script(node: Node, *, types: bool = True) -> str:
 
     With `types=False`, a binding is annotated only if its type differs from the inferred one.
     """
+    return abridging.whole(abridged_script(node, types=types))
+
+
+def abridged_script(node: Node, *, types: bool = True) -> str:
+    """Like `script`, with stand-ins for the tensors of a large metadata block."""
     if isinstance(node, Module):
         return _module(node, types, ConstantTable())
     if isinstance(node, Function) or type(node).__name__ == "PrimFunc":
@@ -105,7 +111,8 @@ def _module(module: Module, types: bool, constants: ConstantTable, undeclarable:
         document.lines + body,
         layout.footer,
     ]
-    return "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+    text = "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+    return abridging.holding(text)
 
 
 def _function(document: Document, indent: str, name: str, function: Any, layout: Layout) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from relaxscript.ir import Constant, const, dtypes
+from relaxscript.ir import Constant, abridging, const, dtypes
 from relaxscript.ir.constants import INLINE_FLOAT4_ELEMENTS, to_lists
 from relaxscript.ir.relax import CONSTANTS_KEY
 
@@ -16,6 +16,8 @@ class ConstantTable:
         self.inline_all = inline_all
         self.stored: list[Constant] = []
         self.saw_omitted = False
+        # These are held until the whole text holds them.
+        self.payloads: list[abridging.Payload] = []
         self._texts: dict[tuple[Any, bytes], str] = {}
 
     def text(self, constant: Constant) -> str:
@@ -33,9 +35,18 @@ class ConstantTable:
         self._texts |= {(item.ty, item.data): reference(index) for index, item in enumerate(block)}
 
     def block(self) -> str:
+        """The block's line, which is abridged if it is large."""
         from relaxscript.ir.metadata import encode
 
-        return f'metadata = tvm.ir.load_json("""{encode(self.stored)}""")'
+        is_large = 4 * sum(len(constant.data) for constant in self.stored) > 3 * abridging.LARGE_TEXT
+        json = encode(self.stored, self._payload) if is_large else encode(self.stored)
+        return f'metadata = tvm.ir.load_json("""{json}""")'
+
+    def _payload(self, data: bytes) -> abridging.Payload | None:
+        if len(data) < abridging.LARGE_RECORD:
+            return None
+        self.payloads.append(abridging.payload_of(data) or abridging.new_payload(data))
+        return self.payloads[-1]
 
     def _inline(self, constant: Constant) -> str | None:
         """The `R.const(...)` text, or None if it is large or a literal would lose its shape or bits."""

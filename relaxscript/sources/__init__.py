@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from relaxscript import limits
 from relaxscript.diagnostics import fault, whole_file
 from relaxscript.ir import Module
+from relaxscript.ir.abridging import read_abridged
 from relaxscript.sources.files import SourceFile
 from relaxscript.sources.script import Script
 from relaxscript.sources.values import checked_values
@@ -37,7 +37,7 @@ def scripts(path: str | os.PathLike[str]) -> list[Script]:
 
 def read(path: str, values: Mapping[str, Any] | None = None) -> SourceFile:
     with open(path, "rb") as file:
-        return SourceFile(file.read(limits.FILE_CHARACTERS + 1), path, values)
+        return SourceFile(read_abridged(file.read), path, values)
 
 
 def split_name(argument: str) -> tuple[str, str | None]:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from relaxscript import limits, parser
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest, whole_file
+from relaxscript.ir import abridging
 from relaxscript.parser.context import Context
 from relaxscript.sources import logs, markdown, notebooks, python
 from relaxscript.sources.aliases import Aliases
@@ -41,6 +42,8 @@ class SourceFile:
         if len(content) > limits.FILE_CHARACTERS:
             raise limits.exceeded("the size of the file in bytes", limits.FILE_CHARACTERS, whole_file(path))
         self.content, self.path, self.kind = content, path, kind_of(path)
+        # A large file is abridged, and so is what edits make of it. `abridging.pieces` gives the real text.
+        self._payloads = abridging.payloads_in(content)
         # What the user gives to names in the Python around the scripts.
         self.values = values or {}
 
@@ -62,7 +65,8 @@ class SourceFile:
     def text(self) -> str:
         """The decoded content, with its byte order mark and its line ends."""
         try:
-            return self.content if isinstance(self.content, str) else self.content.decode(self.encoding)
+            text = self.content if isinstance(self.content, str) else self.content.decode(self.encoding)
+            return abridging.holding(text)
         except (UnicodeError, LookupError) as error:
             before = self.content[: getattr(error, "start", 0)]
             assert isinstance(before, bytes)

@@ -9,7 +9,7 @@ from relaxscript.bug_reports import unexpected
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.parser import Analysis
 from relaxscript.sources import Script, SourceFile
-from relaxscript.testing.round_trip import proven_text
+from relaxscript.testing.round_trip import proven_abridged_text
 
 
 class Checked(NamedTuple):
@@ -63,7 +63,7 @@ def _check(analysis: Analysis, options: dict[str, Any], round_trip: bool) -> lis
     notes = [analysis.known_in_part()._replace(severity="note")] if explains else []
     try:
         if round_trip:
-            proven_text(analysis.module, analysis.source)
+            proven_abridged_text(analysis.module, analysis.source)
     except Error as error:
         return error.diagnostics
     return notes + proofs.check(analysis.provable, **options)

@@ -5,9 +5,9 @@ from collections import Counter
 
 from relaxscript.compare import difference
 from relaxscript.diagnostics import Error, Source, Span, fault
-from relaxscript.ir import Module
+from relaxscript.ir import Module, abridging
 from relaxscript.parser import Analysis, analyse
-from relaxscript.printer import script
+from relaxscript.printer import abridged_script
 
 # Not the parser's own list of comments, which would hide a comment that the parser overlooks.
 _STRING_OR_COMMENT = re.compile(
@@ -18,7 +18,11 @@ _STRING_OR_COMMENT = re.compile(
 
 def proven_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
     """The canonical text, once it has parsed back equal and with every comment of the module's source."""
-    text = script(module, types=types)
+    return abridging.whole(proven_abridged_text(module, source, types=types))
+
+
+def proven_abridged_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
+    text = abridged_script(module, types=types)
     if not source or text != source.script:
         prove(text, "canonical text", module, source)
     return text

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from relaxscript.diagnostics import Diagnostic, Error, fault, whole_file
+from relaxscript.ir import abridging
 from relaxscript.parser.compat.rules.survey import DROPPED
 from relaxscript.sources import SourceFile
 from relaxscript.upgrader.findings import Findings
@@ -30,7 +31,7 @@ class Upgrade(NamedTuple):
 
     @property
     def text(self) -> str:
-        return self.file.text
+        return abridging.whole(self.file.text)
 
     @property
     def left_in_old_file(self) -> list[Diagnostic]:

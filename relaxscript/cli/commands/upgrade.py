@@ -63,6 +63,6 @@ def _upgrade(path: str, write: bool, prints: bool) -> _Upgraded:
     upgrade = upgrade_file(file)
     rewritten = None
     if upgrade.changes or prints:
-        rewritten = rewriting.Rewritten(file.text, upgrade.text, file.encoding)
+        rewritten = rewriting.Rewritten(file.text, upgrade.file.text, file.encoding)
     left = [*upgrade.dropped, *(upgrade.left if write else upgrade.left_in_old_file)]
     return _Upgraded(rewritten, left, upgrade.proved, upgrade.unproved)

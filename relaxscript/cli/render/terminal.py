@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from relaxscript.diagnostics import suggest
 from relaxscript.escaping import harmless_line, harmless_lines, printable
+from relaxscript.ir import abridging
 
 if TYPE_CHECKING:
     import rich.progress
@@ -93,11 +94,12 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
 def emit(text: str) -> None:
     """Write a command's result: unchanged to a pipe or a file, and escaped on a terminal."""
     Progress.hide()
-    if sys.stdout.isatty():
-        sys.stdout.write(harmless_lines(text))
-    else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    sys.stdout.flush()
+    for piece in abridging.pieces(text):
+        if sys.stdout.isatty():
+            sys.stdout.write(harmless_lines(piece))
+        else:
+            sys.stdout.buffer.write(piece.encode(errors="surrogateescape"))
     sys.stdout.flush()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Constant
+from relaxscript.ir.abridging import payload_of
 from relaxscript.ir.metadata import Lists, decode, encode
 from relaxscript.ir.relax import CONSTANTS_KEY
 from relaxscript.ir.text import quote
@@ -34,7 +35,7 @@ def _block(survey: Survey, call: s.Call) -> Lists:
         return {}
     edits = []
     if all(entry is not None for listed in entries.values() for entry in listed):
-        edits.append(survey.replace(node, f'"""{encode(_constants(entries))}"""'))
+        edits.append(survey.replace(node, f'"""{encode(_constants(entries), payload_of)}"""'))
     survey.report(call.callee, "this metadata block is in the format of an older release", *edits)
     return entries
 
