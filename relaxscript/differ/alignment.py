@@ -34,6 +34,8 @@ class Alignment:
         # For a removed or added line, the variable of the other side that is used in place of its own.
         self.stand_in: dict[Line, Any] = {}
         self.stand_in_uses: Counter[Line] = Counter()
+        # The lines whose partners have been seen to be used alike.
+        self._confirmed: set[Line] = set()
 
         self._pair_parameters()
         self._follow_data(self._suggestions())
@@ -199,11 +201,15 @@ class Alignment:
 
     def _reconcile(self, a: Line, b: Line) -> None:
         """Explain the operands that differ by the removal or the addition of the lines that define them."""
-        if len(a.uses) != len(b.uses) or not (a.template == b.template or a.is_binding):
+        xs, ys = ([slot for slot in line.uses if type(slot) is not Callee] for line in (a, b))
+        if len(xs) != len(ys) or not (a.template == b.template or a.is_binding):
             return
-        for x, y in zip(a.uses, b.uses, strict=True):
+        for x, y in zip(xs, ys, strict=True):
             old, new = self._old_definer.get(x), self._new_definer.get(y)
-            if not old or not new or self.forward.get(x) == y or type(x) is not type(y):
+            if not old or not new or type(x) is not type(y):
+                continue
+            if self.forward.get(x) == y:
+                self._confirmed |= {old, new}
                 continue
             removed, added = old not in self.partner, new not in self.partner
             if x not in self.forward and y not in self.backward:
@@ -213,9 +219,33 @@ class Alignment:
                 if removed and added and (old.label == new.label or (old.is_binding and new.is_binding)):
                     self.partner[old], self.partner[new] = new, old
             elif removed and _is_value(old, x) and y in self.backward:
-                self.stand_in_uses[old] += self.stand_in.setdefault(old, y) == y
-            elif added and _is_value(new, y) and x in self.forward:
-                self.stand_in_uses[new] += self.stand_in.setdefault(new, x) == x
+                if not self._takes_over(old, self.partner.get(new)):
+                    self.stand_in_uses[old] += self.stand_in.setdefault(old, y) == y
+            elif added and _is_value(new, y) and x in self.forward:  # noqa: SIM102
+                if not self._takes_over(new, self.partner.get(old)):
+                    self.stand_in_uses[new] += self.stand_in.setdefault(new, x) == x
+
+    def _takes_over(self, line: Line, earlier: Line | None) -> bool:
+        """Of a chain of bindings that one binding replaces, its partner is the one whose value is used."""
+        if not (earlier and earlier.index < line.index and line.is_binding and self.is_replaced(earlier)):
+            return False
+        if line in self.stand_in or earlier in self._confirmed or not (earlier.defines and self.partner[earlier].defines):
+            return False
+        other = self.partner.pop(earlier)
+        is_old = self._old_definer.get(line.defines[0]) is line
+        x, y = (earlier.defines[0], other.defines[0])[:: 1 if is_old else -1]
+        self.forward.pop(x, None)
+        self.backward.pop(y, None)
+        self._pair(*(line, other)[:: 1 if is_old else -1])
+        self._confirmed |= {line, other}
+        return True
+
+    def is_replaced(self, line: Line) -> bool:
+        """Whether a binding's partner gives its value by another op or another function."""
+        a, b = line, self.partner[line]
+        a, b = (a, b) if a.index < len(self.old) and self.old[a.index] is a else (b, a)
+        callees = [self.forward.get(callee) for callee in a.callees]
+        return a.is_binding and b.is_binding and (a.label != b.label or callees != b.callees)
 
 
 def _newest_parameters(lines: Sequence[Line], known: Mapping[Any, Any]) -> dict[Line, Hashable]:

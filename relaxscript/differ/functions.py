@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby
-from typing import Literal, NamedTuple
+from itertools import groupby, starmap
+from typing import Any, Literal, NamedTuple
 
 from relaxscript.compare.equality import Matcher
 from relaxscript.diagnostics import Span
 from relaxscript.differ.alignment import Alignment
-from relaxscript.differ.listing import Line
+from relaxscript.differ.listing import Callee, Line
 from relaxscript.differ.words import Edit, Words, covering, edits, place
-from relaxscript.ir import GetItem, Var
+from relaxscript.ir import Binding, GetItem, Type, Var
 
 Kind = Literal["added", "removed", "changed", "moved", "renamed"]
 # A line with more kinds of edit than this was rewritten, and counts as one change.
@@ -59,7 +59,8 @@ class FunctionChanges:
     def __init__(self, alignment: Alignment, name: str | None) -> None:
         self.alignment, self.name = alignment, name
         self.partner = alignment.partner
-        self.matcher = Matcher()
+        renamed = {a.function: b.function for a, b in alignment.forward.items() if type(a) is Callee}
+        self.matcher = Matcher(renamed)
         self.matcher.forward, self.matcher.backward = dict(alignment.forward), dict(alignment.backward)
 
     def __iter__(self) -> Iterator[Found]:
@@ -93,25 +94,16 @@ class FunctionChanges:
         if self.alignment.is_same(a, b):
             return True
         # Dimensions are compared by value, however they are spelled.
-        if isinstance(a.node, Var) and isinstance(b.node, Var):
-            return bool(a.node.ty.variables) and self.matcher.same(a.node.ty, b.node.ty) is None
-        if a.is_binding and b.is_binding and a.node.var.ty.variables and not a.callees:
-            old, new = ((line.node.var.ty, line.node.value) for line in (a, b))
-            return (
-                all(slot in self.alignment.forward for slot in a.slots)
-                and self.matcher.same(old, new) is None
-            )
-        return False
+        old, new = _typed(a.node), _typed(b.node)
+        if not (old and new and old[0].variables):
+            return False
+        # The matcher would pair a variable that has no partner with any other.
+        paired = all(slot in self.alignment.forward for slot in (*a.slots, *old[0].variables))
+        return paired and self.matcher.same(old, new) is None
 
     def _is_small_edit(self, a: Line, b: Line) -> bool:
         found = edits(Words(a, self.alignment.old_key), Words(b, self.alignment.new_key))
         return len(found) == 1 and len(found[0].old) == len(found[0].new) == 1
-
-    def _is_replaced(self, a: Line) -> bool:
-        """Whether a binding's partner gives the same value by another op or another function."""
-        b = self.partner[a]
-        callees = [self.alignment.forward.get(callee) for callee in a.callees]
-        return a.is_binding and b.is_binding and (a.label != b.label or callees != b.callees)
 
     def _hunks(self, moved: set[Line]) -> list[tuple[list[Line], list[Line]]]:
         """The lines that went or came together.
@@ -119,7 +111,7 @@ class FunctionChanges:
         A binding belongs with the first one that uses it. Other lines belong with their neighbours.
         """
         alignment, partner = self.alignment, self.partner
-        replaced = {a for a in alignment.old if a in partner and self._is_replaced(a)}
+        replaced = {a for a in alignment.old if a in partner and alignment.is_replaced(a)}
         hunks: dict[Hashable, tuple[list[Line], list[Line]]] = defaultdict(lambda: ([], []))
         for side, lines in enumerate((alignment.old, alignment.new)):
             first_user = {slot: line for line in reversed(lines) for slot in line.uses}
@@ -156,6 +148,8 @@ class FunctionChanges:
         return Found(kind, (kind, *keys, bool(uses)), summary, Occurrence(self.name, *texts, *spans))
 
     def _edited(self, a: Line, b: Line) -> Iterator[Found]:
+        if bool(a.inferred) != bool(b.inferred):
+            a, b = a.annotated(), b.annotated()
         old, new = Words(a, self.alignment.old_key), Words(b, self.alignment.new_key)
         # An edit that recurs within a line is counted once.
         distinct: dict[Hashable, Edit] = {}
@@ -164,12 +158,25 @@ class FunctionChanges:
         keys = list(distinct)
         for group in [keys] if len(keys) > _EDITS_OF_A_LINE else [[key] for key in keys]:
             parts = [distinct[key] for key in group]
-            shown = [replacement(old.text(x), new.text(y)) for x, y in parts[:_EDITS_OF_A_LINE]]
-            summary = ", ".join(shown) + f" and {len(parts) - len(shown):,} more" * (len(parts) > len(shown))
             x, y = covering(parts)
-            texts = (old.text(x), new.text(y)) if len(parts) == 1 else (a.text, b.text)
-            spans = place(self.alignment.old, a, x), place(self.alignment.new, b, y)
+            # The source may spell out a default that the canonical text leaves out.
+            keywords = None if x or not y else new.keyword(y), None if y or not x else old.keyword(x)
+            spans = place(self.alignment.old, a, x, keywords[0]), place(self.alignment.new, b, y, keywords[1])
+            shown = [(old.text(x), new.text(y)) for x, y in parts[:_EDITS_OF_A_LINE]]
+            for side, (span, keyword) in enumerate(zip(spans, keywords, strict=True)):
+                if span and keyword and span.text.startswith(keyword):
+                    shown = [(shown[0][0], span.text) if side else (span.text, shown[0][1])]
+            summary = ", ".join(starmap(replacement, shown))
+            summary += f" and {len(parts) - len(shown):,} more" * (len(parts) > len(shown))
+            texts = shown[0] if len(parts) == 1 else (a.text, b.text)
             yield Found("changed", tuple(group), summary, Occurrence(self.name, *texts, *spans))
+
+
+def _typed(node: Any) -> tuple[Any, ...]:
+    """The type of a result, a parameter or a binding, and then the value of a binding."""
+    if isinstance(node, Binding):
+        return node.var.ty, node.value
+    return (node.ty,) if isinstance(node, Var) else (node,) if isinstance(node, Type) else ()
 
 
 def _key(old: Words, new: Words, edit: Edit) -> Hashable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from relaxscript.diagnostics import Span
@@ -72,13 +72,15 @@ class Line:
     template: str
     slots: list[Any]
     depth: int
-    # The binding, parameter or kernel statement that it stands for. Lines such as `else:` have none.
+    # The binding, parameter, result type or kernel statement that it stands for. `else:` has none.
     node: Any
     span: Span | None
     # What it does, in a word: "R.add", "for", "store", "parameter".
     label: str
     # Whether it follows from other lines, as the regions of a simple block do.
     implied: bool = False
+    # A binding's inferred type, as a template and its slots.
+    inferred: tuple[str, list[Any]] | None = None
     index: int = 0
     parent: Line | None = None
     # The slots that no earlier line has, and the others.
@@ -91,6 +93,14 @@ class Line:
             return self.template.replace("()", f'("{self.node.name}")')
         names = [slot.name for slot in self.slots]
         return "".join(map(str.__add__, self.template.split(SLOT), [*names, ""]))
+
+    def annotated(self) -> Line:
+        """A binding with its type written out, as it is anyway where inference would give another."""
+        if not self.inferred:
+            return self
+        template, slots = self.inferred
+        template = f"{SLOT}: {template}{self.template[1:]}"
+        return replace(self, template=template, slots=[self.slots[0], *slots, *self.slots[1:]], inferred=None)
 
     @property
     def is_binding(self) -> bool:
@@ -168,9 +178,12 @@ class _Lister(Writer):
     def deeper(self) -> None:
         self.indent += INDENT
 
-    def add(self, text: str, node: Any = None, span: Span | None = None, label: str = "") -> Line:
+    def split(self, text: str) -> tuple[str, list[Any]]:
         parts = text.split(SLOT)
-        template, slots = SLOT.join(parts[::2]), [self.slots[int(number)] for number in parts[1::2]]
+        return SLOT.join(parts[::2]), [self.slots[int(number)] for number in parts[1::2]]
+
+    def add(self, text: str, node: Any = None, span: Span | None = None, label: str = "") -> Line:
+        template, slots = self.split(text)
         found: Any = _LABEL.match(template)
         line = Line(template, slots, len(self.indent), node, span, label or found[1])
         self.lines.append(line)  # type: ignore[arg-type]
@@ -196,7 +209,7 @@ class _Lister(Writer):
         for param, text in zip(function.params, params, strict=True):
             self.add(text, param, param.span, "parameter" if not name else "local parameter")
         if returns:
-            self.add(f"-> {returns}")
+            self.add(f"-> {returns}", function.ret)
 
     def node(self, node: Node) -> str:
         if isinstance(node, OmittedConstant):
@@ -229,6 +242,8 @@ class _RelaxLister(_Lister, RelaxWriter):
         if binding is None:
             return super().line(text)
         line = self.add(text, binding, binding.var.span)
+        if line.template.startswith(f"{SLOT} = "):
+            line.inferred = self.split(self.type(binding.var.ty))
         if op := getattr(binding.value, "op", None):
             line.label = f"R.{getattr(op, 'name', op)}"
         return None

@@ -186,8 +186,11 @@ def _operand_edits(old: Words, new: Words, left: range, right: range) -> list[Ed
     return [Edit(left, right)] if is_renamed and len(found) > 1 and len(left) <= _SHORT else found
 
 
-def place(lines: Sequence[Line], line: Line, part: range | None = None) -> Span | None:
-    """Where a part of a line stands in the source, which may spell it in another way."""
+def place(lines: Sequence[Line], line: Line, part: range | None = None, keyword: str | None = None) -> Span | None:
+    """Where a part of a line stands in the source, which may spell it in another way.
+
+    An empty part is at the source's `keyword` argument, if it has that, and otherwise at the next token.
+    """
     start = _start(lines, line)
     if start is None:
         return next((outer.span for outer in (line.parent, lines[0]) if outer and outer.span), None)
@@ -202,13 +205,21 @@ def place(lines: Sequence[Line], line: Line, part: range | None = None) -> Span 
         own = range(len(words.tokens))
         source, tokens = start.source, list(_statement(start, isinstance(line.node, Variable)))
     if tokens and part != own:
-        pairs = common(words.texts[own.start :], [token.text for token in tokens])
+        texts = [token.text.replace("'", '"') for token in tokens]
+        pairs = common(words.texts[own.start :], texts)
         first = max((j + 1 for i, j in pairs if i + own.start < part.start), default=0)
         stop = min((j for i, j in pairs if i + own.start >= part.stop), default=len(tokens))
         inside = [j for i, j in pairs if i + own.start in part]
         if part and len(inside) == len(part):
             first, stop = inside[0], inside[-1] + 1
-        # What the source leaves out, such as a default, is marked at the token that follows its place.
+        elif not part:
+            written = [j for j in range(len(texts) - 1) if texts[j : j + 2] == [keyword, "="]]
+            if written:
+                argument = list(_statement(Span(source, tokens[written[0]].start, 0), is_item=True))
+                return Span(source, argument[0].start, argument[-1].end)
+            first = stop
+        elif "=" in texts[first : first + 2] and "=" not in words.texts[part.start : part.start + 2]:
+            first = texts.index("=", first) + 1  # The source names an argument that we give by position.
         tokens = tokens[first:stop] or tokens[stop : stop + 1] or tokens[-1:]
     return Span(source, tokens[0].start, tokens[-1].end) if tokens else start
 
@@ -237,11 +248,12 @@ def _start(lines: Sequence[Line], line: Line) -> Span | None:
     return None
 
 
-def _statement(start: Span, is_parameter: bool) -> Iterator[Token]:
+def _statement(start: Span, is_item: bool) -> Iterator[Token]:
+    """The tokens up to the end of a statement, or of one item of a list."""
     depth = 0
     for token in lex(start.source.text, start.start, start.source.end):
         depth += (token.type in OPENERS) - (token.type in CLOSERS)
-        ends = token.type == "_NEWLINE" or token.text == ";" or (is_parameter and token.text == ",")
+        ends = token.type == "_NEWLINE" or token.text == ";" or (is_item and token.text == ",")
         if depth < 0 or (ends and not depth):
             return
         if token.type != "_NEWLINE":

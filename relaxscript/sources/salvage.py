@@ -1,0 +1,183 @@
+"""Reads the sound functions of a script in which others have errors."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from relaxscript import parser
+from relaxscript.analysis.call_graph import CallGraph
+from relaxscript.diagnostics import Diagnostic, Error, Excerpt, Source, Span
+from relaxscript.ir import ExternFunc, Module
+from relaxscript.parser.context import Context
+from relaxscript.parser.syntax.scanner import indent_width, lex
+from relaxscript.parser.syntax.tree import Token
+
+# A script is read again without its broken functions, which may show errors that those had hidden.
+_READINGS = 8
+
+
+class LeftOut(NamedTuple):
+    span: Span
+    # The function with the errors: this one, or one that it calls, directly or not.
+    cause: str
+
+
+class Salvage(NamedTuple):
+    """What can be used of a script."""
+
+    # The functions that have no error and call none that has. It is well-formed.
+    module: Module
+    errors: list[Diagnostic]
+    left_out: dict[str, LeftOut]
+    source: Source
+
+    def warning(self, name: str, undone: str) -> Diagnostic:
+        """Says why a function that was left out was not "run" or "compared"."""
+        span, cause = self.left_out[name]
+        reason = "it has errors" if cause == name else f"it needs `{cause}`, which has errors"
+        return Diagnostic("broken-function", f"`{name}` was not {undone}: {reason}", span, severity="warning")
+
+    def require(self, name: str) -> None:
+        """Raise the script's errors if this function was left out."""
+        if name in self.left_out:
+            raise Error([*self.errors, self.warning(name, "run")])
+
+    def without(self, names: Collection[str], keep_callees: bool = False) -> Module:
+        """The module without some functions, such as those that another script has lost to errors."""
+        kept = {name for name in self.module if name not in names}
+        if len(kept) == len(self.module):
+            return self.module
+        if keep_callees:
+            kept = CallGraph(self.module).reachable_from(kept)
+        return replace(self.module, functions={name: self.module[name] for name in self.module if name in kept})
+
+
+@dataclass
+class _Definition:
+    start: int
+    end: int
+    name: Token | None = None
+    # The names that it might use as a function's, and those by which a packed call finds it.
+    mentions: set[str] = field(default_factory=set)
+    symbols: set[str] = field(default_factory=set)
+
+
+def salvaged(context: Context, first: parser.Analysis | None = None) -> Salvage:
+    """Raises `Error` if an error is outside the functions, or none is left. `first` is a reading in hand."""
+    source, namespaces = context.source, dict(context.namespaces)
+    analysis = first or parser.read(context)
+    if not analysis.diagnostics:
+        return Salvage(analysis.require_whole().module, [], {}, source)
+    definitions = list(_definitions(source))
+    starts = [each.start for each in definitions]
+    names = {each.name.text: each for each in definitions if each.name}
+    users: dict[str, list[str]] = defaultdict(list)
+    for name, definition in names.items():
+        for mention in definition.mentions:
+            users[mention].append(name)
+    errors: list[Diagnostic] = []
+    causes: dict[str, str] = {}
+    for _ in range(_READINGS):
+        for error in analysis.diagnostics:
+            at = error.span.start if error.span and error.span.source.name == source.name else -1
+            index = bisect_right(starts, at) - 1
+            token = definitions[index].name if index >= 0 and at <= definitions[index].end else None
+            if token is None:
+                raise Error(errors or analysis.diagnostics)
+            causes[token.text] = token.text
+        errors += analysis.diagnostics
+        _spread(causes, users)
+        if causes.keys() >= names.keys():
+            break
+        rest = _blanked(source, [each for each in definitions if each.name and each.name.text in causes])
+        analysis = parser.read(Context(rest, namespaces, context.python, context.values))
+        if not analysis.diagnostics:
+            module = analysis.require_whole().module
+            causes |= _packed_callers(module, {s: causes[name] for name in causes for s in names[name].symbols})
+            module = replace(module, functions={name: module[name] for name in module if name not in causes})
+            left_out = {
+                name: LeftOut(Span(source, each.name.start, each.name.end), causes[name])
+                for name, each in names.items()
+                if name in causes and each.name
+            }
+            if module.functions:
+                return Salvage(module, errors, left_out, source)
+            break
+    raise Error(errors)
+
+
+def _spread(causes: dict[str, str], users: dict[str, list[str]]) -> None:
+    """Give each function's cause to those that use it."""
+    pending = list(causes)
+    while pending:
+        name = pending.pop()
+        for user in users.get(name, ()):
+            if user not in causes:
+                causes[user] = causes[name]
+                pending.append(user)
+
+
+def _packed_callers(module: Module, symbols: dict[str, str]) -> dict[str, str]:
+    """The functions that reach a broken one through a string, as `R.call_packed` does."""
+    causes = {symbol: cause for symbol, cause in symbols.items() if symbol not in module}
+    graph = CallGraph(Module({**{symbol: ExternFunc(symbol) for symbol in causes}, **module.functions}))
+    users: dict[str, list[str]] = defaultdict(list)
+    for name in module:
+        for callee in graph.references(module[name]):
+            users[callee].append(name)
+    _spread(causes, users)
+    return {name: cause for name, cause in causes.items() if name in module}
+
+
+def _definitions(source: Source) -> Iterator[_Definition]:
+    """The module's functions, by indentation alone, since a broken one may not close its brackets."""
+    tokens = list(lex(source.text, source.start, source.end))
+    current: _Definition | None = None
+    margin, in_class = 0, False
+    for index, (before, token) in enumerate(pairwise([Token("_NEWLINE", "", 0, 0), *tokens])):
+        if before.type == "_NEWLINE" and token.type != "_NEWLINE":
+            start = source.text.rfind("\n", 0, token.start) + 1
+            indent = indent_width(source.text[start : token.start])
+            opens = token.text in ("@", "def")
+            if current and indent <= margin and (current.name or not opens) and _is_member(tokens, index):
+                yield replace(current, end=start - 1)
+                current = None
+            in_class |= token.text == "class" and not current
+            if opens and not current:
+                current, margin = _Definition(start, source.end), indent
+        if current is None:
+            continue
+        if before.text == "def" and token.type == "NAME" and not current.name:
+            current.name = token
+            current.symbols.add(token.text)
+        elif token.type == "NAME":
+            owner, _, name = token.text.rpartition(".")
+            if owner not in ("R", "T", "I") and not owner.startswith(("R.", "T.")) and (owner or not in_class):
+                current.mentions.add(name)
+        elif token.type == "STRING" and tokens[index - 2].text[1:-1] == "global_symbol":
+            current.symbols.add(token.text[1:-1])
+    if current:
+        yield current
+
+
+def _is_member(tokens: list[Token], index: int) -> bool:
+    """Whether a line starts as a module's statements do. Any other belongs to the function above it."""
+    first, *rest = (token.text for token in tokens[index : index + 3])
+    is_extern = rest[:1] == ["="] and rest[-1].endswith("ExternFunc")
+    return first in ("@", "def", "class") or ".module_" in first or is_extern
+
+
+def _blanked(source: Source, definitions: list[_Definition]) -> Source:
+    """The source with spaces in the place of some functions, so that all else stays where it is."""
+    pieces, at = [], 0
+    for each in definitions:
+        lines = source.text[each.start : each.end].split("\n")
+        pieces += [source.text[at : each.start], "\n".join(" " * len(line) for line in lines)]
+        at = each.end
+    whole = Source("".join(pieces) + source.text[at:], source.path, source.cell, source.shown)
+    return Excerpt(whole, source.start, source.end)
