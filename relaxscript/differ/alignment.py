@@ -229,7 +229,11 @@ class Alignment:
         """Of a chain of bindings that one binding replaces, its partner is the one whose value is used."""
         if not (earlier and earlier.index < line.index and line.is_binding and self.is_replaced(earlier)):
             return False
-        if line in self.stand_in or earlier in self._confirmed or not (earlier.defines and self.partner[earlier].defines):
+        if (
+            line in self.stand_in
+            or earlier in self._confirmed
+            or not (earlier.defines and self.partner[earlier].defines)
+        ):
             return False
         other = self.partner.pop(earlier)
         is_old = self._old_definer.get(line.defines[0]) is line

@@ -11,7 +11,8 @@ from relaxscript.compare.equality import Matcher
 from relaxscript.diagnostics import Span
 from relaxscript.differ.alignment import Alignment
 from relaxscript.differ.listing import Callee, Line
-from relaxscript.differ.words import Edit, Words, covering, edits, place
+from relaxscript.differ.places import place
+from relaxscript.differ.words import Edit, Words, covering, edits
 from relaxscript.ir import Binding, GetItem, Type, Var
 
 Kind = Literal["added", "removed", "changed", "moved", "renamed"]

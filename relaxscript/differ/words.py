@@ -1,4 +1,4 @@
-"""Which words of a line changed, and where those stand in the source."""
+"""Which words of a line changed."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from functools import lru_cache
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
-from relaxscript.diagnostics import Span
 from relaxscript.differ.listing import SLOT, Line
 from relaxscript.differ.sequences import common, gaps
-from relaxscript.ir import Function, Variable, dtypes, tir
+from relaxscript.ir import dtypes
 from relaxscript.ir.text import PRECEDENCE
 from relaxscript.parser.syntax.scanner import CLOSERS, OPENERS, lex
 from relaxscript.parser.syntax.tree import Token
@@ -21,7 +20,6 @@ _SHORT = 14
 # What separates the parts of a line, from the loosest to the tightest. Lists come before arithmetic.
 _SEPARATORS = {"=": -3, "in": -3, "as": -3, ",": -2, ":": -1} | PRECEDENCE
 _LISTS = -1
-_BLOCK_HEAD = (tir.Axis, tir.Allocate, tir.Match)
 
 
 @lru_cache(maxsize=1024)
@@ -184,77 +182,3 @@ def _operand_edits(old: Words, new: Words, left: range, right: range) -> list[Ed
             is_renamed |= old.tokens[x.start].text != SLOT
     # Another function of other arguments is another expression.
     return [Edit(left, right)] if is_renamed and len(found) > 1 and len(left) <= _SHORT else found
-
-
-def place(lines: Sequence[Line], line: Line, part: range | None = None, keyword: str | None = None) -> Span | None:
-    """Where a part of a line stands in the source, which may spell it in another way.
-
-    An empty part is at the source's `keyword` argument, if it has that, and otherwise at the next token.
-    """
-    start = _start(lines, line)
-    if start is None:
-        return next((outer.span for outer in (line.parent, lines[0]) if outer and outer.span), None)
-    words = Words(line)
-    value: Span | None = getattr(line.node.value, "span", None) if line.is_binding else None
-    part, own = words.value if part is None else part, words.value
-    if value and part.start >= own.start and (own.start or not line.node.var.name):
-        if part == own:
-            return value
-        source, tokens = value.source, list(lex(value.source.text, value.start, value.end))
-    else:
-        own = range(len(words.tokens))
-        source, tokens = start.source, list(_statement(start, isinstance(line.node, Variable)))
-    if tokens and part != own:
-        texts = [token.text.replace("'", '"') for token in tokens]
-        pairs = common(words.texts[own.start :], texts)
-        first = max((j + 1 for i, j in pairs if i + own.start < part.start), default=0)
-        stop = min((j for i, j in pairs if i + own.start >= part.stop), default=len(tokens))
-        inside = [j for i, j in pairs if i + own.start in part]
-        if part and len(inside) == len(part):
-            first, stop = inside[0], inside[-1] + 1
-        elif not part:
-            written = [j for j in range(len(texts) - 1) if texts[j : j + 2] == [keyword, "="]]
-            if written:
-                argument = list(_statement(Span(source, tokens[written[0]].start, 0), is_item=True))
-                return Span(source, argument[0].start, argument[-1].end)
-            first = stop
-        elif "=" in texts[first : first + 2] and "=" not in words.texts[part.start : part.start + 2]:
-            first = texts.index("=", first) + 1  # The source names an argument that we give by position.
-        tokens = tokens[first:stop] or tokens[stop : stop + 1] or tokens[-1:]
-    return Span(source, tokens[0].start, tokens[-1].end) if tokens else start
-
-
-def _start(lines: Sequence[Line], line: Line) -> Span | None:
-    """A span that starts where the line does. The IR has none for a line such as `T.reads(...)`."""
-    if line.span and isinstance(line.node, Function | tir.PrimFunc):
-        source = line.span.source
-        at = max(source.text.rfind("@", source.start, line.span.start), source.start)
-        return Span(source, at, at + 1)
-    if line.span:
-        return line.span
-    before, after = (
-        next(
-            (lines[i].span for i in indices if lines[i].span and not isinstance(lines[i].node, _BLOCK_HEAD)),
-            None,
-        )
-        for indices in (range(line.index, -1, -1), range(line.index, len(lines)))
-    )
-    if before:
-        source = before.source
-        end = after.start if after and after.source is source else source.end
-        for token in lex(source.text, before.start, end):
-            if token.text == line.label:
-                return Span(source, token.start, token.end)
-    return None
-
-
-def _statement(start: Span, is_item: bool) -> Iterator[Token]:
-    """The tokens up to the end of a statement, or of one item of a list."""
-    depth = 0
-    for token in lex(start.source.text, start.start, start.source.end):
-        depth += (token.type in OPENERS) - (token.type in CLOSERS)
-        ends = token.type == "_NEWLINE" or token.text == ";" or (is_item and token.text == ",")
-        if depth < 0 or (ends and not depth):
-            return
-        if token.type != "_NEWLINE":
-            yield token

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relaxscript import parser
 from relaxscript.analysis.call_graph import CallGraph
@@ -16,6 +17,8 @@ from relaxscript.ir import ExternFunc, Module
 from relaxscript.parser.context import Context
 from relaxscript.parser.syntax.scanner import indent_width, lex
 from relaxscript.parser.syntax.tree import Token
+from relaxscript.sources import SourceFile, read, split_name
+from relaxscript.sources.values import checked_values
 
 # A script is read again without its broken functions, which may show errors that those had hidden.
 _READINGS = 8
@@ -42,19 +45,20 @@ class Salvage(NamedTuple):
         reason = "it has errors" if cause == name else f"it needs `{cause}`, which has errors"
         return Diagnostic("broken-function", f"`{name}` was not {undone}: {reason}", span, severity="warning")
 
-    def require(self, name: str) -> None:
-        """Raise the script's errors if this function was left out."""
-        if name in self.left_out:
-            raise Error([*self.errors, self.warning(name, "run")])
-
-    def without(self, names: Collection[str], keep_callees: bool = False) -> Module:
+    def without(self, names: Collection[str]) -> Module:
         """The module without some functions, such as those that another script has lost to errors."""
-        kept = {name for name in self.module if name not in names}
-        if len(kept) == len(self.module):
-            return self.module
-        if keep_callees:
-            kept = CallGraph(self.module).reachable_from(kept)
-        return replace(self.module, functions={name: self.module[name] for name in self.module if name in kept})
+        return _only(self.module, self.module.functions.keys() - names) if names else self.module
+
+    def runnable_without(self, names: Collection[str]) -> Module:
+        """The public functions that are not among these, with all that they call."""
+        public = [
+            n for n, f in self.module.functions.items() if not getattr(f, "private", True) and n not in names
+        ]
+        return _only(self.module, CallGraph(self.module).reachable_from(public))
+
+
+def _only(module: Module, names: Collection[str]) -> Module:
+    return replace(module, functions={name: module[name] for name in module if name in names})
 
 
 @dataclass
@@ -67,12 +71,28 @@ class _Definition:
     symbols: set[str] = field(default_factory=set)
 
 
-def salvaged(context: Context, first: parser.Analysis | None = None) -> Salvage:
-    """Raises `Error` if an error is outside the functions, or none is left. `first` is a reading in hand."""
-    source, namespaces = context.source, dict(context.namespaces)
-    analysis = first or parser.read(context)
-    if not analysis.diagnostics:
-        return Salvage(analysis.require_whole().module, [], {}, source)
+def salvage(path: str | os.PathLike[str], values: Mapping[str, Any] | None = None) -> Salvage:
+    """Like `load`, but it leaves out each function that has errors, or calls one that has.
+
+    It raises `Error` only if an error is outside the functions, or if no function is left.
+    """
+    path, name = split_name(os.fspath(path))
+    return salvage_script(read(path, checked_values(values)), name)
+
+
+def salvage_script(file: SourceFile, name: str | None) -> Salvage:
+    try:
+        whole = file.load(name)
+    except Error as error:
+        if name is not None or file.is_host:
+            return _sound_part(file.pick(name).context(file.values), error)
+        return _sound_part(Context(file.source, values=file.values), error)
+    return Salvage(whole.module, [], {}, whole.source)
+
+
+def _sound_part(context: Context, failure: Error) -> Salvage:
+    """Read the script again with its broken functions blanked, so that what is left gets every check."""
+    source, found = context.source, failure.diagnostics
     definitions = list(_definitions(source))
     starts = [each.start for each in definitions]
     names = {each.name.text: each for each in definitions if each.name}
@@ -83,23 +103,28 @@ def salvaged(context: Context, first: parser.Analysis | None = None) -> Salvage:
     errors: list[Diagnostic] = []
     causes: dict[str, str] = {}
     for _ in range(_READINGS):
-        for error in analysis.diagnostics:
+        for error in found:
             at = error.span.start if error.span and error.span.source.name == source.name else -1
             index = bisect_right(starts, at) - 1
             token = definitions[index].name if index >= 0 and at <= definitions[index].end else None
             if token is None:
-                raise Error(errors or analysis.diagnostics)
+                raise Error(errors or found)
             causes[token.text] = token.text
-        errors += analysis.diagnostics
+        errors += found
         _spread(causes, users)
         if causes.keys() >= names.keys():
             break
         rest = _blanked(source, [each for each in definitions if each.name and each.name.text in causes])
-        analysis = parser.read(Context(rest, namespaces, context.python, context.values))
-        if not analysis.diagnostics:
-            module = analysis.require_whole().module
-            causes |= _packed_callers(module, {s: causes[name] for name in causes for s in names[name].symbols})
-            module = replace(module, functions={name: module[name] for name in module if name not in causes})
+        analysis = parser.read(Context(rest, context.namespaces, context.python, context.values))
+        found = analysis.diagnostics
+        if analysis.missing:
+            break
+        if not found:
+            module = analysis.module
+            causes |= _packed_callers(
+                module, {s: causes[name] for name in causes for s in names[name].symbols}
+            )
+            module = _only(module, module.functions.keys() - causes)
             left_out = {
                 name: LeftOut(Span(source, each.name.start, each.name.end), causes[name])
                 for name, each in names.items()
@@ -157,7 +182,11 @@ def _definitions(source: Source) -> Iterator[_Definition]:
             current.symbols.add(token.text)
         elif token.type == "NAME":
             owner, _, name = token.text.rpartition(".")
-            if owner not in ("R", "T", "I") and not owner.startswith(("R.", "T.")) and (owner or not in_class):
+            if (
+                owner not in ("R", "T", "I")
+                and not owner.startswith(("R.", "T."))
+                and (owner or not in_class)
+            ):
                 current.mentions.add(name)
         elif token.type == "STRING" and tokens[index - 2].text[1:-1] == "global_symbol":
             current.symbols.add(token.text[1:-1])

@@ -9,7 +9,7 @@ from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.changes import explained, tally
 from relaxscript.diagnostics import Diagnostic, Error, whole_file
 from relaxscript.differ import diff, omissions
-from relaxscript.parser import Analysis
+from relaxscript.sources.salvage import Salvage, salvage_script
 
 _SUMMARIES = {
     "agree": "The results agree.",
@@ -45,10 +45,16 @@ def command(
         raise click.UsageError("the options for inputs and tolerances need --run")
     if a == b == files.STDIN:
         raise click.UsageError("only one of A and B can be stdin")
-    left, right = (batch.attempt(files.load, path) for path in (a, b))
+    left, right = (
+        batch.attempt(lambda path: salvage_script(*files.source_file(path)), path) for path in (a, b)
+    )
     try:
         if left.result is None or right.result is None:
-            raise Error(left.diagnostics + right.diagnostics)
+            raise Error(
+                found
+                for side in (left, right)
+                for found in (side.result.errors if side.result else side.diagnostics)
+            )
         if run:
             return _compare_results(left.result, right.result, form, options, rtol=rtol, atol=atol)
         return _compare_structure(left.result, right.result, form)
@@ -63,29 +69,56 @@ def _report(diagnostics: list[Diagnostic], form: str, summary: str = "") -> int:
     return output.status
 
 
-def _compare_structure(left: Analysis, right: Analysis, form: str) -> int:
+def _gaps(left: Salvage, right: Salvage) -> list[Diagnostic]:
+    """The errors of both scripts, and a warning for each function that they keep from being compared."""
+    sides = {name: side for side in (left, right) for name in side.left_out}
+    return [*left.errors, *right.errors, *(side.warning(name, "compared") for name, side in sides.items())]
+
+
+def _compare_structure(left: Salvage, right: Salvage, form: str) -> int:
+    left_out, gaps = {*left.left_out, *right.left_out}, _gaps(left, right)
     omitted = omissions(*(side.module for side in (left, right) if "metadata" in side.source.text))
-    changes = diff(left.module, right.module)
+    changes = diff(left.without(left_out), right.without(left_out))
     if form != "full":
-        return _report([*(change.diagnostic() for change in changes), *omitted], form)
+        return _report([*(change.diagnostic() for change in changes), *gaps, *omitted], form)
+    report.complain(gaps)
     terminal.show(line for change in changes for line in explained(change, terminal.width(sys.stdout)))
-    caveat = ", but their constants were omitted and not compared" * bool(omitted)
-    terminal.say(f"{tally(changes)}." if changes else f"The two are structurally equal{caveat}.")
+    if left_out:
+        rest = tally(changes) if changes else "no change"
+        terminal.say(
+            f"{terminal.count(len(left_out), 'function')} could not be compared. In the rest: {rest}."
+        )
+    else:
+        caveat = ", but their constants were omitted and not compared" * bool(omitted)
+        terminal.say(f"{tally(changes)}." if changes else f"The two are structurally equal{caveat}.")
     report.complain(omitted)
-    return report.FINDINGS if changes else report.CLEAN
+    return report.FINDINGS if changes or gaps else report.CLEAN
 
 
 def _compare_results(
-    left: Analysis, right: Analysis, form: str, options: running.InputOptions, **tolerance: float | None
+    left: Salvage, right: Salvage, form: str, options: running.InputOptions, **tolerance: float | None
 ) -> int:
-    for side in (left, right) if options.function else ():
-        running.choose_function(side.module, options.function)
-    with running.reference(left.module, options, **tolerance) as reference:
-        verdict = reference.judge(right.module, options.function)
+    left_out, gaps = {*left.left_out, *right.left_out}, _gaps(left, right)
+    a, b = left.module, right.module
+    if options.function:
+        if options.function in left_out:
+            raise Error(gaps)
+        for module in (a, b):
+            running.choose_function(module, options.function)
+        # The other functions were not asked about, so they do not spoil the verdict.
+        gaps = [found._replace(severity="note") for found in gaps if found.code == "broken-function"]
+    elif left_out:
+        a, b = left.runnable_without(left_out), right.runnable_without(left_out)
+        if not (a.functions and b.functions):
+            raise Error(gaps)
+    with running.reference(a, options, **tolerance) as reference:
+        verdict = reference.judge(b, options.function)
+    outcome = "unproved" if verdict and left_out and not options.function else verdict.outcome
     found = Error(verdict.diagnostics).at(whole_file(right.source.path)).diagnostics
+    found = sorted(found + gaps, key=lambda each: ("error", "warning", "note").index(each.severity))
     if form == "full":
         running.show_findings(found)
-        terminal.say(_SUMMARIES[verdict.outcome])
+        terminal.say(_SUMMARIES[outcome])
     else:
         _report(found, form)
-    return report.CLEAN if verdict else report.FINDINGS
+    return report.CLEAN if outcome == "agree" else report.FINDINGS
