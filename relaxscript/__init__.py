@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from relaxscript.parser import parse as parse
     from relaxscript.sources import load as load
     from relaxscript.sources import scripts as scripts
+    from relaxscript.sources.salvage import salvage as salvage
     from relaxscript.transform.graph.editing import Graph as Graph
     from relaxscript.upgrader import upgrade as upgrade
 
@@ -51,6 +52,7 @@ _EXPORTS = {
     "ir": "AnyType Function FuncType Module PrimType ShapeType SymVar TensorType TupleType Var VDevice const",
     "parser": "parse",
     "sources": "load scripts",
+    "sources.salvage": "salvage",
     "transform.graph.editing": "Graph",
     "upgrader": "upgrade",
 }

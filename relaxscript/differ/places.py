@@ -46,7 +46,7 @@ def place(
 
 
 def _spelling(canonical: list[str], part: range, tokens: list[Token], keyword: str | None) -> list[Token]:
-    """The tokens of the source that stand for a part of the canonical text. If that is unclear, all of them."""
+    """The source's tokens for a part of the canonical text. If that is unclear, all of them."""
     texts = [token.text.replace("'", '"') for token in tokens]
     depths = _depths(texts)
     for index, pair in enumerate(pairwise(texts) if keyword else ()):

@@ -95,8 +95,7 @@ def test_a_new_parameter_does_not_shift_the_others():
 
 
 def test_the_spelling_of_a_dimension_is_no_change_beside_a_real_one():
-    text = relax("y = R.reshape(x, (%s,))", "return R.%s(y)", params='x: R.Tensor(("n", 2), "float32")')
-    text = text.replace("    y =", "    n = T.int64()\n    y =")
+    text = relax("return R.%s(y)", params='x: R.Tensor(("n",), "float32"), y: R.Tensor(("%s",), "float32")')
     assert summaries(text % ("n * 2", "exp"), text % ("n + n", "log")) == ["`R.exp` → `R.log`"]
 
 
@@ -114,8 +113,10 @@ def test_a_split_loop_is_its_head_and_its_index():
     found = summaries(
         kernel(*NEST), kernel("for i0 in T.parallel(4):", "  for i1, j in T.grid(4, 8):", *body)
     )
-    assert found[0] == "added `for i0 in T.parallel(4)`"
-    assert found[-1] == "2 times: `i` → `i0 * 4 + i1`" and len(found) == 3
+    assert found == [
+        "`for i, j in T.grid(16, 8)` → `for i0 in T.parallel(4)` and 1 more line",
+        "2 times: `i` → `i0 * 4 + i1`",
+    ]
 
 
 def test_a_guard_does_not_change_what_it_indents():
@@ -130,9 +131,10 @@ def test_a_statement_that_leaves_its_loop_has_moved():
 
 def test_regions_count_only_where_they_do_not_follow_from_the_body():
     head = [NEST[0], '    with T.sblock("b"):', '        u, v = T.axis.remap("SS", [i, j])']
-    block = lambda *lines: kernel(
-        *head, *(" " * 8 + line for line in lines), decorator="@T.prim_func(s_tir=True)"
-    )  # noqa: E731
+
+    def block(*lines):
+        return kernel(*head, *(" " * 8 + line for line in lines), decorator="@T.prim_func(s_tir=True)")
+
     assert summaries(block("B[u, v] = A[u, v]"), block("B[u, v] = A[u, 0]")) == ["`v` → `0`"]
     (change,) = changes(block("B[u, v] = A[u, v]"), block("T.reads(A[u, 0:8])", "B[u, v] = A[u, v]"))
     assert (change.summary, change.occurrences[0].new_span.text) == ("`v` → `0:8`", "0:8")
@@ -177,15 +179,15 @@ def test_renumbered_kernels_are_renamed_and_their_callers_unchanged():
 
 
 def test_kernels_that_swap_bodies_under_an_unchanged_caller_have_changed():
-    assert summaries(calling(f=1, g=2), calling(f=2, g=1)) == ["`1.0` → `2.0`", "`2.0` → `1.0`"]
+    assert summaries(calling(f=5, g=2), calling(f=2, g=5)) == ["`5.0` → `2.0`", "`2.0` → `5.0`"]
 
 
 def test_one_functions_changes():
-    a, b = calling(f=1, g=2), calling(f=3, h=4)
-    assert [change.summary for change in changes(a, b, function="f")] == ["`1.0` → `3.0`"]
+    a, b = calling(f=5, g=2), calling(f=3, h=4)
+    assert [change.summary for change in changes(a, b, function="f")] == ["`5.0` → `3.0`"]
     assert [change.summary for change in changes(a, b, function="h")] == ["it is now `h`", "`2.0` → `4.0`"]
     assert changes(a, b, function="main") == []
-    assert [change.summary for change in rx.diff(rx.parse(a)["f"], rx.parse(b)["h"])] == ["`1.0` → `4.0`"]
+    assert [change.summary for change in rx.diff(rx.parse(a)["f"], rx.parse(b)["h"])] == ["`5.0` → `4.0`"]
     with pytest.raises(rx.Error, match="neither module has a function `mian`; did you mean `main`"):
         changes(a, b, function="mian")
 

@@ -54,6 +54,9 @@ def test_a_change_in_one_place_is_unequal(program, random):
             other = rx.parse(text[: match.start()] + new + text[match.end() :])
         except rx.Error:
             continue
+        changes = rx.diff(module, other)
+        assert bool(changes) != rx.structural_equal(module, other)
+        assert all(each.old_span or each.new_span for change in changes for each in change.occurrences)
         # An edit may be lost in rounding, or in a return type that is narrowed again.
         if script(other, types=False) != text:
             note(f"{new} at offset {match.start()} of\n{text}")

@@ -12,9 +12,11 @@ from relaxscript.cli import files, running, settings
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.trace import duration, table
 from relaxscript.debug.tracing import Trace, finite_elements, number, range_of
-from relaxscript.diagnostics import fault, whole_file
+from relaxscript.diagnostics import Error, fault, whole_file
 from relaxscript.interpreter.inputs.array_files import SUFFIXES, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.ir import Module
+from relaxscript.sources.salvage import salvage_script
 
 _VALUES_SHOWN = 4
 
@@ -39,7 +41,7 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
         # Report a missing folder now, rather than after a long run.
         if not os.path.isdir(folder := os.path.dirname(output) or os.curdir):
             raise fault("unwritable-file", f"there is no folder {folder}", whole_file(output))
-    module = files.load(path).module
+    module = _sound_part(path, options.function)
     name = running.choose_function(module, options.function)
     inputs = running.gather_inputs(module, name, options)
     tracer = Trace() if trace else None
@@ -59,6 +61,19 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
     terminal.note(f"Ran `{name}` in {duration(seconds)}{f', and wrote {output}' if output else ''}.")
     if not trace and any(range_of(array).trouble for array in outputs.values()):
         terminal.note("An output is not finite: --trace shows where that starts.")
+
+
+def _sound_part(path: str, function: str | None) -> Module:
+    """The module without its broken functions. No other function is chosen in the place of one of those."""
+    found = salvage_script(*files.source_file(path))
+    name = function or "main"
+    if name in found.left_out:
+        raise Error([*found.errors, found.warning(name, "run")])
+    if found.errors and not function and name not in found.module:
+        raise Error(found.errors)
+    if found.left_out:
+        terminal.note(f"Left out because of errors, which `check` shows: {terminal.listed(found.left_out)}.")
+    return found.module
 
 
 def _table(outputs: Mapping[str, Array]) -> list[terminal.Line]:
