@@ -4,7 +4,9 @@ from relaxscript.diagnostics import Error, Span, fault
 
 FILE_CHARACTERS = 256 * 2**20
 BRACKET_DEPTH = 60
-INDENT_DEPTH = 60
+# As deep as Python, and therefore TVM, reads.
+INDENT_DEPTH = 99
+BRANCH_DEPTH = 60
 KERNEL_DEPTH = 100
 RANK = 64
 TYPE_DEPTH = 40

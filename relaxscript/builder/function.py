@@ -344,8 +344,8 @@ class FunctionBuilder:
             raise fault(
                 "misplaced", "an `if` cannot stand in a dataflow block", help="end the block before it"
             )
-        if self._depth + len(self._frames) >= limits.INDENT_DEPTH:
-            raise limits.exceeded("the nesting of branches", limits.INDENT_DEPTH)
+        if self._depth + len(self._frames) >= limits.BRANCH_DEPTH:
+            raise limits.exceeded("the nesting of branches", limits.BRANCH_DEPTH)
         ty = value.ty
         sizes = (ty.dims or ()) if isinstance(ty, TensorType) else ()
         if not (ty is ANY or isinstance(ty, TensorType | PrimType)) or any(

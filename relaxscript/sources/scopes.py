@@ -28,6 +28,9 @@ class Scopes:
         self._words: dict[Statement, dict[str, list[Statement]]] = {}
         self._binders: dict[tuple[Statement, str], list[Statement]] = {}
         self._shared: dict[Statement, dict[str, Statement]] = {}
+        self._positions: dict[Statement, dict[Statement, int]] = {}
+        self._python: dict[Statement, tuple[dict[Statement, int], dict[str, list[Statement]]]] = {}
+        self._exposures: dict[tuple[Statement, str, bool], Statement | None] = {}
 
     def mentions(self, scope: Statement, name: str) -> list[Statement]:
         """The statements of a scope that hold a word, in order, without the scopes inside it."""
@@ -37,6 +40,11 @@ class Scopes:
                 for word in {*_WORD.findall(statement.code), *"*" * statement.code.endswith("import *")}:
                     words.setdefault(word, []).append(statement)
         return self._words[scope].get(name, [])
+
+    def positions(self, parent: Statement) -> dict[Statement, int]:
+        if parent not in self._positions:
+            self._positions[parent] = {statement: index for index, statement in enumerate(parent.body)}
+        return self._positions[parent]
 
     def binders(self, scope: Statement, name: str) -> list[Statement]:
         if (scope, name) not in self._binders:
@@ -49,6 +57,40 @@ class Scopes:
             declarations = (statement for statement in scope.walk() if _SHARED.match(statement.code))
             self._shared[scope] = {word: s for s in declarations for word in _WORD.findall(s.code)}
         return self._shared[scope].get(name)
+
+    def exposure(self, scope: Statement, name: str, nested: bool) -> Statement | None:
+        """The first statement, in the scope or a function in it, that may change the list of that name."""
+        if (scope, name, nested) not in self._exposures:
+            exposures = (
+                statement
+                for statement in self._python_in(scope)[1].get(name, ())
+                if any(bindings.exposes(part, name, nested) for part in (statement, *statement.decorators))
+                and not any(self._is_local(outer, name) for outer in Place._path(statement, scope)[:-1])
+            )
+            self._exposures[scope, name, nested] = next(exposures, None)
+        return self._exposures[scope, name, nested]
+
+    def precedes(self, scope: Statement, script: Statement, statement: Statement) -> bool:
+        order = self._python_in(scope)[0]
+        return order.get(script, len(order)) < order[statement]
+
+    def _is_local(self, outer: Statement, name: str) -> bool:
+        return outer.keyword == "def" and bool(self.binders(outer, name) or bindings.parameter(outer, name))
+
+    def _python_in(self, scope: Statement) -> tuple[dict[Statement, int], dict[str, list[Statement]]]:
+        """The order of all statements under a scope, and for each word, those outside scripts with it."""
+        if scope not in self._python:
+            order, words = self._python[scope] = {}, {}
+            waiting = list(reversed(scope.body))
+            while waiting:
+                statement = waiting.pop()
+                order[statement] = len(order)
+                if not any(_READ_BY_TVM.match(decorator.code) for decorator in statement.decorators):
+                    code = " ".join(part.code for part in (statement, *statement.decorators))
+                    for word in set(_WORD.findall(code)):
+                        words.setdefault(word, []).append(statement)
+                    waiting += reversed(statement.body)
+        return self._python[scope]
 
 
 class Place:
@@ -67,24 +109,8 @@ class Place:
         # What follows the script in its own function comes too late, unless a loop goes round again.
         path = self._path(self.script, scope)
         in_time = scope is _scope_of(self.script) and not any(_LOOP.match(outer.code) for outer in path)
-        waiting = list(reversed(scope.body))
-        while waiting:
-            statement = waiting.pop()
-            if statement is self.script and in_time:
-                return False
-            if any(_READ_BY_TVM.match(decorator.code) for decorator in statement.decorators):
-                continue
-            if any(
-                name in part.code and bindings.exposes(part, name, nested)
-                for part in (statement, *statement.decorators)
-            ):
-                return True
-            if not (statement.keyword == "def" and self._is_local(statement, name)):
-                waiting += reversed(statement.body)
-        return False
-
-    def _is_local(self, function: Statement, name: str) -> bool:
-        return bool(self.scopes.binders(function, name) or bindings.parameter(function, name))
+        exposure = self.scopes.exposure(scope, name, nested)
+        return exposure is not None and not (in_time and self.scopes.precedes(scope, self.script, exposure))
 
     @cached_property
     def _enclosing(self) -> list[tuple[Statement, bool]]:
@@ -154,14 +180,14 @@ class _Flow:
         for statement in path:
             assert statement.parent is not None
             block = statement.parent.body
-            index = block.index(statement) if statement in block else len(block)
+            index = self.place.scopes.positions(statement.parent).get(statement, len(block))
             while (
                 index
                 and _branch(block[index]) in ("elif", "else")
                 and _branch(block[index - 1]) in ("if", "elif")
             ):
                 index -= 1  # The branches before this one were not taken.
-            origin = self._after(block[:index], origin)
+            origin = self._after(block[: self._relevant(statement.parent, index)], origin)
             if statement in self.holders and _LOOP.match(statement.code):
                 origin = self._uncertain(statement, "is assigned in a loop")
             elif statement in self.binders and statement is not path[-1]:
@@ -174,6 +200,15 @@ class _Flow:
         if origin is None and len(self.binders) == 1 and later[0].parent is self.scope and late:
             return self._simple(later[0])
         return origins.Uncertain(_span(later[0]), "is assigned again, perhaps before it is used")
+
+    def _relevant(self, parent: Statement, count: int) -> int:
+        """How many of a block's first `count` statements can matter: up to the last that holds a binder."""
+        positions = self.place.scopes.positions(parent)
+        held = (positions.get(holder, count) for holder in self.holders)
+        end = max((index + 1 for index in held if index < count), default=0)
+        while 0 < end < count and _CONTINUATION.match(parent.body[end].code):
+            end += 1
+        return end
 
     def _after(self, block: Sequence[Statement], origin: Origin | None) -> Origin | None:
         # A plain assignment hides all that stands before it.

@@ -6,18 +6,19 @@ Where a form has no edit, or the edits change a function's meaning, that functio
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from relaxscript import parser
 from relaxscript.compare import difference
 from relaxscript.diagnostics import Diagnostic, Edit, Error, Span, fault
-from relaxscript.ir import Module
+from relaxscript.ir import Constant, Module
 from relaxscript.parser import Analysis
 from relaxscript.parser.compat.retired import inexpressible
 from relaxscript.parser.compat.rules import metadata
 from relaxscript.parser.compat.rules.survey import OBSOLETE, OUTDATED, Survey
 from relaxscript.parser.context import Context
 from relaxscript.printer import function_in_place
-from relaxscript.sources import SourceFile
+from relaxscript.sources import Script, SourceFile
 from relaxscript.testing.round_trip import lost_comment
 from relaxscript.upgrader import host
 from relaxscript.upgrader.findings import Findings, editable_scripts
@@ -48,6 +49,7 @@ class Proof:
         self.reprints: dict[Survey, Diagnostic] = {}
         # Why each script that failed its proof did. It stays as it is, and the rest of the file is upgraded.
         self.held_back: dict[int, str] = {}
+        self._unprinted: dict[int, list[str] | None] = {}
 
     def _units(self, file: SourceFile) -> list[Analysis]:
         if self.is_whole:
@@ -105,30 +107,47 @@ class Proof:
 
     def _reprint(self, unit: int, survey: Survey, reason: Diagnostic | None = None) -> bool:
         """Replace a function with its canonical text, if that is new and loses nothing."""
-        if survey in self.reprints or survey.dialect == "module" or not self._stands_alone(unit):
+        if survey in self.reprints or survey.dialect == "module" or (copies := self._copies(unit)) is None:
             return False
         module, name = self.before[unit].module, survey.definition.name.text
         if name not in module.functions:
             return False
-        # `tir_vars=` can call for a private copy of a kernel, which goes below the function that calls it.
-        written = {each.definition.name.text for each in self.surveys[unit] if each.dialect != "module"}
-        printed = "".join(edit.text for change in self.reprints.values() for edit in change.fix)
-        margin, block = survey.margin(survey.extent), metadata.constants(self.findings.surveys)
+        margin, block = survey.margin(survey.extent), self._constants
         text = function_in_place(module, name, margin, block)
-        for copy in [each for each in module.functions if each not in written]:
-            if f"cls.{copy}," in text and f"def {copy}(" not in printed:
-                text += f"\n\n{margin}{function_in_place(module, copy, margin, block)}"
+        # A copy of a kernel goes below the first function that calls it.
+        for copy in [each for each in copies if f"cls.{each}," in text]:
+            text += f"\n\n{margin}{function_in_place(module, copy, margin, block)}"
+            copies.remove(copy)
         if reason is None:
             message = "this function is printed again, since smaller edits would change its meaning"
             reason = Diagnostic(OUTDATED, message, survey.span(survey.definition.name))
         self.reprints[survey] = reason._replace(fix=(Edit(survey.extent, text),))
         return True
 
+    @cached_property
+    def _constants(self) -> list[Constant]:
+        return metadata.constants(self.findings.surveys)
+
+    @cached_property
+    def _baseline_scripts(self) -> list[Script]:
+        return editable_scripts(self.baseline)
+
+    def _copies(self, unit: int) -> list[str] | None:
+        """The private copies of kernels that `tir_vars=` calls for and that are not printed yet.
+
+        None if the unit cannot be printed again at all.
+        """
+        if unit not in self._unprinted:
+            written = {each.definition.name.text for each in self.surveys[unit] if each.dialect != "module"}
+            copies = [name for name in self.before[unit].module.functions if name not in written]
+            self._unprinted[unit] = copies if self._stands_alone(unit) else None
+        return self._unprinted[unit]
+
     def _stands_alone(self, unit: int) -> bool:
         """Printing a script that uses the Python around it would put today's values in place of its names."""
         if self.is_whole or not _is_whole(self.before[unit]):
             return _is_whole(self.before[unit])
-        script = editable_scripts(self.baseline)[unit]
+        script = self._baseline_scripts[unit]
         return _is_whole(parser.read(Context(script.source, script.aliases.namespaces)))
 
     def problems(self) -> Iterator[Diagnostic]:

@@ -44,7 +44,7 @@ def test_what_is_past_a_limit_is_refused(case):
     [
         ["y = " + "+".join(["n"] * limits.EXPRESSION_DEPTH)],
         ["y = " + "+".join(["x"] * limits.EXPRESSION_DEPTH)],
-        ["if c:", " y = x", *["elif c:", " y = x"] * (limits.INDENT_DEPTH - 3), "else:", " y = x"],
+        ["if c:", " y = x", *["elif c:", " y = x"] * (limits.BRANCH_DEPTH - 3), "else:", " y = x"],
         ["t = [[0.5] * 200] * 200", "y = R.const(t)"],
     ],
     ids=["scalars", "tensors", "branches", "lists"],

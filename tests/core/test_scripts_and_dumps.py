@@ -166,3 +166,12 @@ def test_a_type_variable_gives_each_local_function_a_dimension_of_its_own():
     quoted = local.format("f", '"n"') + local.format("g", '"n"')
     declared = 'n = TypeVar("n"); ' + local.format("f", "n") + local.format("g", "n")
     assert_same(function(quoted + "return (f, g)"), function(declared + "return (f, g)"))
+
+
+@pytest.mark.parametrize("listed", ["", 'I.vdevice("cuda", 1)', 'I.vdevice("cuda")'])
+def test_a_device_that_the_module_does_not_list_is_added_once(listed):
+    move = 'R.to_vdevice(v, I.vdevice("cuda"))'
+    main = textwrap.indent(function(f"return ({move}, {move})"), "    ")
+    module = rx.parse(f'@I.ir_module\nclass M:\n    I.module_global_infos({{"vdevice": [{listed}]}})\n{main}')
+    assert [device.vdevice_id for device in module.global_infos["vdevice"]] == [1] * ("1" in listed) + [0]
+    rx.assert_structural_equal(module, rx.parse(module.script()))

@@ -66,8 +66,14 @@ def test_a_thread_has_no_value_outside_its_launch(body, line):
     )
 
 
-def test_text_that_would_be_indented_past_the_limit_is_refused():
+def test_one_with_of_many_blocks_survives_a_round_trip():
     blocks = ", ".join(['T.sblock("b")'] * 95)
+    module = rx.parse(kernel(f"with {blocks}:\n    B[0] = 0", flags="(s_tir=True)"))
+    rx.assert_structural_equal(module, rx.parse(module.script()))
+
+
+def test_text_that_would_be_indented_past_the_limit_is_refused():
+    blocks = ", ".join(['T.sblock("b")'] * 99)
     found = error(kernel(f"with {blocks}:\n    B[0] = 0", flags="(s_tir=True)"))
     assert (found.code, found.line) == ("limit", 2)
     assert "indentation" in found.message

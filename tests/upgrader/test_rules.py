@@ -213,3 +213,7 @@ def test_a_phrase_that_is_outdated_only_where_it_repeats_is_found():
         relax('y = x.astype("int8", out_dtype="void")\nreturn R.matmul(x, x, out_dtype=«"void"¦None»)')
     )
     assert rx.upgrade(old).text == new
+
+
+def test_a_type_that_is_assigned_to_keeps_its_brackets():
+    assert not rx.upgrade(kernel("T.handle[0] = 1")).changes

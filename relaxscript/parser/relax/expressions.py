@@ -116,18 +116,31 @@ class RelaxEvaluator(Evaluator):
     def vdevice(self, value: Any) -> VDevice | None:
         """The device that "kind:index" names among the module's."""
         if value is None or isinstance(value, VDevice):
-            return value
+            return value and self._listed(value)
         if not isinstance(value, str):
             raise expected('a device such as "cuda:0"', value)
         kind, index, *scope = value.split(":") if ":" in value else (value, "0")
         devices = [d for d in self.context.global_infos.get("vdevice", ()) if isinstance(d, VDevice)]
         devices = [device for device in devices if kind in (device.kind, "vdevice")]
         if index == "-1":  # TVM prints this for a device that the module does not list.
-            return VDevice(kind, 0, scope[0] if scope else "global")
+            return self._listed(VDevice(kind, 0, scope[0] if scope else "global"))
         if index not in map(str, range(len(devices))):
             hint = 'list it in I.module_global_infos({"vdevice": [I.vdevice(...)]})'
             raise fault("unknown-device", f"the module has no device {describe(value)}", help=hint)
         return devices[int(index)]
+
+    def _listed(self, device: VDevice) -> VDevice:
+        """Text can name a device only by its place in the module's list, so one that is missing is added."""
+        infos = self.context.global_infos
+        devices = infos.get("vdevice", ())
+        for other in devices:
+            if isinstance(other, VDevice) and all(
+                getattr(other, field) == getattr(device, field)
+                for field in ("options", "vdevice_id", "memory_scope")
+            ):
+                return other
+        infos["vdevice"] = (*devices, device)
+        return device
 
     def doubt_about(self, value: Any) -> int:
         """Relax's stand-ins are honest: a symbolic size, and a type that leaves out what is unknown."""

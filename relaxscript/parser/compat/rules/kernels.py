@@ -38,29 +38,33 @@ def check(surveys: list[Survey]) -> None:
 def _eras(surveys: list[Survey]) -> dict[Survey, spellings.KernelEra]:
     """A kernel's landmarks include its macros'. A macro has no `s_tir=`, so it shares its file's era."""
     macros = [survey for survey in surveys if survey.builtin(survey.decorator) != "T.prim_func"]
+    by_name: dict[str, list[Survey]] = {}
+    for macro in macros:
+        by_name.setdefault(macro.definition.name.text, []).append(macro)
     eras = {}
     for kernel in surveys:
-        if kernel not in macros:
+        if kernel.builtin(kernel.decorator) == "T.prim_func":
             option = keyword(kernel.decorator, "s_tir")
-            eras[kernel] = spellings.kernel_era(option is not None, _landmarks(kernel, macros))
+            eras[kernel] = spellings.kernel_era(option is not None, _landmarks(kernel, by_name))
     old = [era for era in eras.values() if era.binds_names]
+    in_blocks = not any(each.calls("T.sblock_alloc_buffer") for each in surveys)
     for macro in macros:
         is_old = old or any(macro.written(token) == "T.block" for token in macro.names)
         is_old = is_old or not spellings.OLD_IMPORTS.isdisjoint(macro.around.imports.values())
-        in_blocks = not any(each.calls("T.sblock_alloc_buffer") for each in surveys)
         eras[macro] = (
             spellings.KernelEra(False, True, in_blocks, False) if is_old else spellings.KernelEra(True)
         )
     return eras
 
 
-def _landmarks(kernel: Survey, macros: list[Survey]) -> set[str]:
-    found, reached = set[str](), [kernel]
+def _landmarks(kernel: Survey, macros: dict[str, list[Survey]]) -> set[str]:
+    found, reached, followed = set[str](), [kernel], set[str]()
     for survey in reached:
         found.update(map(survey.builtin, survey.names))
         found.update(string(node) or "" for call in survey.calls("T.func_attr") for node in walk(call))
-        called = {token.text for token in survey.names}
-        reached += [m for m in macros if m.definition.name.text in called and m not in reached]
+        called = {token.text for token in survey.names} - followed
+        reached += [macro for name in called for macro in macros.get(name, ())]
+        followed |= called
     return found
 
 

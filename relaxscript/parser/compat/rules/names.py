@@ -150,8 +150,11 @@ def _declarations(survey: Survey) -> None:
 
 
 def _subscripted_types(survey: Survey) -> None:
+    # Python cannot assign to a call.
+    targets = {node.target.start for kind in (s.Assign, s.AugmentedAssign) for node in survey.all(kind)}
     for node in survey.all(s.Subscript):
-        if survey.builtin(node.base) in ("T.Buffer", "T.handle", "R.Tensor", "R.Tuple"):
+        is_type = survey.builtin(node.base) in ("T.Buffer", "T.handle", "R.Tensor", "R.Tuple")
+        if is_type and node.start not in targets:
             name = survey.text(node.base)
             survey.report(node, f"`{name}[...]` is now `{name}(...)`", *as_call(survey, node))
 
