@@ -35,12 +35,6 @@ def barrier_reach(call: Any) -> Literal["warp", "block"] | None:
     )
 
 
-def kernel_launch(statement: tir.Stmt) -> PrimOp | None:
-    """The call, if this statement of a host function launches a device kernel by its name."""
-    call = statement.value if isinstance(statement, tir.Evaluate) else None
-    return call if isinstance(call, PrimOp) and call.op == "call_ffi_kernel" else None
-
-
 def is_device_kernel(function: tir.PrimFunc) -> bool:
     """Whether `SplitHostDevice` made it. That pass follows `ThreadSync`, so all its barriers are written."""
     convention = function.attrs.get("calling_conv")

@@ -15,6 +15,8 @@ class Pointer(NamedTuple):
     # Both in bytes: the whole memory's size, and how far into it this points.
     size: int
     offset: Term = ZERO
+    # For errors: the first buffer that was declared on it.
+    name: str = ""
 
     def moved(self, count: Term, dtype: str) -> "Pointer":
         """That many elements of a dtype further on."""
@@ -23,6 +25,10 @@ class Pointer(NamedTuple):
     def element(self, offset: Term, dtype: str, name: str) -> Index:
         start = apply("//", self.offset, number(itemsize(dtype)))
         return Index(total([start, offset], [1, 1]), self.size // itemsize(dtype), 1, name)
+
+    def load(self, offset: Term, dtype: str, span: Span | None) -> Load:
+        """The element at an offset, which only the size of the memory bounds."""
+        return Load(self.memory, (self.element(offset, dtype, self.name or "buffer"),), dtype, span)
 
 
 class View(NamedTuple):
@@ -76,6 +82,7 @@ def declare(
     name: str, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], data: Pointer, offset: Term
 ) -> View:
     """A view of the memory at a pointer."""
+    data = data._replace(name=data.name or name)
 
     def behind(values: Sequence[Term]) -> tuple[Index, ...]:
         return (data.element(total([offset, *values], [1, *strides]), dtype, name),)

@@ -5,13 +5,15 @@ import re
 from relaxscript.interpreter.tir import operations
 
 # What stands around a function's plain name: `expf`, CUDA's `__expf`, `__fdiv_rn` and `hexp`, libdevice's
-# `__nv_expf`, ROCm's `__ocml_exp_f32`, and Metal's `fast::exp`. Only rounding to nearest is supported.
+# `__nv_expf`, ROCm's `__ocml_exp_f32`, Metal's `fast::exp` and `llvm.exp`. Only rounding to nearest
+# is supported.
 _SPELLINGS = (
     r"(?:__nv_|__|fast::|precise::)?(\w+)",
     r"(?:__nv_|__)?(\w+)(?:f|ll)",
     r"(?:__nv_|__)[fd](\w+)_rn",
     r"__(fma)f?_rn",
     r"(?:__)?h(\w+)",
+    r"llvm\.(\w+)",
     r"__ocml_(\w+)_f(?:16|32|64)",
 )
 _OTHER_NAMES = {
@@ -23,6 +25,9 @@ _OTHER_NAMES = {
     "rcp": "reciprocal",
     "abs": "fabs",
     "popc": "popcount",
+    "fmuladd": "fma",
+    "maxnum": "fmax",
+    "minnum": "fmin",
     "rint": "nearbyint",
     "inverseSqrt": "rsqrt",
     "max": "fmax",

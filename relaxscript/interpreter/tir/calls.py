@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from relaxscript.diagnostics import fault
+from relaxscript.analysis.threads import is_device_kernel
+from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir.algebra import ZERO, cast, number, value_of
 from relaxscript.interpreter.tir.buffers import Pointer
@@ -14,7 +15,7 @@ from relaxscript.interpreter.tir.expressions import Expressions, element_of
 from relaxscript.interpreter.tir.packed import packed_function
 from relaxscript.interpreter.tir.statements import Call
 from relaxscript.interpreter.tir.terms import Load, Term
-from relaxscript.ir import IntImm, PrimOp, tir
+from relaxscript.ir import GlobalVar, IntImm, PrimOp, tir
 
 # Finds a kernel of the module by name, and gives it with the function that runs it.
 Callees = Callable[[str], tuple[tir.PrimFunc, Callable[..., Any]]]
@@ -41,10 +42,23 @@ class Calls(Expressions):
         self._call(function, passed, result)
         return result or number(0, "int32")
 
+    def launch_in(self, statement: tir.Stmt) -> PrimOp | None:
+        """The call, if this statement launches a device kernel, by its name or as `Module.kernel(...)`."""
+        call = statement.value if isinstance(statement, tir.Evaluate) else None
+        if not isinstance(call, PrimOp) or not call.args:
+            return None
+        if isinstance(call.args[0], GlobalVar):
+            with suppress(Error):
+                callee, _ = self._callees(call.args[0].name)
+                takes_buffers = any(isinstance(param, tir.Buffer) for param in callee.params)
+                return call if is_device_kernel(callee) and not takes_buffers else None
+        return call if call.op == "call_ffi_kernel" else None
+
     @contextmanager
     def device_kernel(self, launch: PrimOp) -> Iterator[tir.Body]:
-        """Inside the kernel of a `T.call_ffi_kernel`, whose body then takes the place of the call."""
-        name, *args = launch.args or (None,)
+        """Inside the kernel of a launch, whose body then takes the place of the call."""
+        name, *args = launch.args
+        name = name.name if isinstance(name, GlobalVar) else name
         tags = args.pop().get("launch_params", ()) if args and isinstance(args[-1], dict) else ()
         if not isinstance(name, str) or not isinstance(tags, tuple):
             raise fault("bad-argument", "T.call_ffi_kernel takes a kernel's name, and a list `launch_params`")
@@ -63,13 +77,12 @@ class Calls(Expressions):
             is_pointer = isinstance(param, tir.Pointer)
             bound[param] = self.pointer(arg) if is_pointer else self.kept(cast(self.term(arg), param.dtype))
         sizes = [self.kept(cast(self.term(arg), "int64")) for arg in args[count:]]
-        host = self.bound, self.launched
-        self.bound, self.launched = bound, dict(zip(tags, sizes, strict=True))
+        host = self.bound, self.launched, self.on_host
+        self.bound, self.launched, self.on_host = bound, dict(zip(tags, sizes, strict=True)), False
         try:
-            # A `return` at the kernel's end must not end the host function.
-            yield callee.body[:-1] if callee.body and isinstance(callee.body[-1], tir.Return) else callee.body
+            yield callee.body
         finally:
-            self.bound, self.launched = host
+            self.bound, self.launched, self.on_host = host
 
     def call_packed(self, name: Any, args: Sequence[Any]) -> Term:
         function = packed_function(name, {i: arg for i, arg in enumerate(args) if isinstance(arg, str)})

@@ -15,7 +15,6 @@ from relaxscript.interpreter.tir.algebra import (
     ZERO,
     apply,
     cast,
-    conjunction,
     number,
     value_of,
     variable,
@@ -30,12 +29,21 @@ from relaxscript.interpreter.tir.statements import (
     Store,
     flatten,
 )
-from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize, linear_index
-from relaxscript.interpreter.tir.threads import threads_of, threads_x_last
+from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, itemsize
+from relaxscript.interpreter.tir.threads import threads_of
 from relaxscript.ir import FloatImm, GlobalVar, IntImm, PrimExpr, PrimOp, dtypes, tir
 
 _HINTS = ("likely", "tvm_thread_invariant", "ignore_loop_partition")
-_EXTERNS = ("call_pure_extern", "call_extern")
+_EXTERNS = ("call_pure_extern", "call_extern", "call_llvm_pure_intrin", "call_llvm_intrin")
+_VECTORS = (
+    "Broadcast",
+    "Ramp",
+    "get_active_lane_mask",
+    "vectorlow",
+    "vectorhigh",
+    "Shuffle",
+    "vectorcombine",
+)
 
 
 def element_of(dtype: str) -> str:
@@ -60,12 +68,18 @@ class Expressions(ABC):
         # The scope of each allocation as the text gives it, and whether only intrinsics know its layout.
         self.scopes: dict[Memory, str] = {}
         self._opaque: dict[Memory, bool] = {}
+        # Whether this is a host function that launches kernels, whose threads all share what it allocates.
+        self.on_host = False
 
     @abstractmethod
     def call_kernel(self, name: str, args: Sequence[Any]) -> Term: ...
 
     @abstractmethod
     def call_packed(self, name: Any, args: Sequence[Any]) -> Term: ...
+
+    @abstractmethod
+    def hardware(self, call: PrimOp, name: str, args: Sequence[Any], lane: Linear) -> Term:
+        """One lane of an intrinsic or extern function that is no operation on scalars."""
 
     def emit(self, action: Action) -> None:
         if FALSE not in self.guards or isinstance(action, Allocate):
@@ -90,8 +104,9 @@ class Expressions(ABC):
             self.emit(Fail(tuple(error.at(self.span).diagnostics)))
 
     @contextmanager
-    def each_lane(self, dtype: str) -> Iterator[Linear]:
-        loop = Loop(lanes_of(dtype))
+    def each(self, extent: int) -> Iterator[Linear]:
+        """Inside a new serial loop. It gives the loop's variable."""
+        loop = Loop(extent)
         with self.inside(loop=loop):
             yield variable(loop)
 
@@ -104,12 +119,17 @@ class Expressions(ABC):
     def allocated(self, dtype: str, size: int, scope: str, name: str, movable: bool = False) -> Pointer:
         """New memory, which is undefined. `scope` is as the text gives it."""
         sharing = next((known for known in ("global", "shared", "warp") if scope.startswith(known)), "local")
-        if sharing == "global" and threads_of(self.loops):
-            sharing = "local"
+        if threads_of(self.loops):
+            sharing = "local" if sharing == "global" else sharing
+        elif self.on_host:
+            sharing = "global"
         memory = Memory(dtype, scope=sharing, name=name, span=self.span, movable=movable)
         self.scopes[memory] = scope
         self.emit(Allocate(memory, size))
         return Pointer(memory, size * itemsize(dtype))
+
+    def undefined(self, dtype: str, name: str) -> Load:
+        return Load(self.allocated(dtype, 1, "local", name).memory, (), dtype, self.span)
 
     def use_layout(self, memory: Memory, opaque: bool) -> None:
         """Only the hardware knows where the elements of a warp's matrix lie, so no index can name one."""
@@ -133,7 +153,7 @@ class Expressions(ABC):
         def at(lane: Linear) -> Load:
             return Load(memory, (Index(lane, lanes, 1),), memory.dtype, span)
 
-        with self.each_lane(dtype) as lane:
+        with self.each(lanes) as lane:
             self.emit(Store(at(lane), value(lane)))
         return at
 
@@ -181,7 +201,11 @@ class Expressions(ABC):
     def element(self, buffer: tir.Buffer, indices: Sequence[PrimExpr], lane: Linear) -> Load:
         view: View = self.lookup(buffer)
         self.use_layout(view.data.memory, opaque=False)
-        return view.element(self.position(buffer, indices, lane), self.span)
+        position = self.position(buffer, indices, lane)
+        if len(indices) > 1 and lanes_of(buffer.dtype) == 1 and lanes_of(indices[-1].dtype) > view.shape[-1]:
+            # A vector that is longer than a row goes on in memory, as TVM's tensor intrinsics intend.
+            return view.address(position).load(ZERO, view.dtype, self.span)
+        return view.element(position, self.span)
 
     def _branch(self, condition: Term, expr: PrimExpr, lane: Linear) -> Term:
         if condition != FALSE:
@@ -206,13 +230,12 @@ class Expressions(ABC):
             )
         if name in _HINTS:
             return self.term(args[0], lane)
+        if name == "undef":
+            return self.undefined(element_of(expr.dtype), "T.undef")
         if name == "isnullptr":
             return TRUE if isinstance(args[0], tir.Pointer) and not self.bound.get(args[0]) else FALSE
         if name in _EXTERNS and args and isinstance(args[0], str):
-            name = c_library.operation_named(args[0]) or ""
-            if not name:
-                raise fault("cannot-run", f"T.{expr.op} cannot run the C function {args[0]!r}")
-            args = args[1:]
+            name, args = c_library.operation_named(args[0]) or args[0], args[1:]
         if operations.is_known(name) and expr.dtype != "handle":
             if name == "reinterpret" and lanes_of(args[0].dtype) != lanes_of(expr.dtype):
                 return self._repacked(args[0], expr.dtype, lane)
@@ -220,7 +243,7 @@ class Expressions(ABC):
             if name == "Cast":
                 return cast(operands[0], dtype)
             return apply(name, *operands, dtype=dtype, span=self.span)
-        return self._vector(expr, lane)
+        return self._vector(expr, lane) if expr.op in _VECTORS else self.hardware(expr, name, args, lane)
 
     def _repacked(self, value: PrimExpr, dtype: str, lane: Linear) -> Term:
         """A lane of the value's bytes, read as a dtype with another number of lanes."""
@@ -232,13 +255,6 @@ class Expressions(ABC):
 
     def _vector(self, expr: PrimOp, lane: Linear) -> Term:
         name, args = expr.op, _operands(expr)
-        if name.startswith("tvm_warp_shuffle"):
-            return self._from_other_thread(name, self.term(args[1], lane), *map(self.term, args[2:4]))
-        if name == "undef":
-            memory = self.allocated(element_of(expr.dtype), 1, "local", "T.undef").memory
-            return Load(memory, (), memory.dtype, self.span)
-        if name == "tvm_warp_activemask":
-            return number(0, element_of(expr.dtype))
         if name == "Broadcast":
             return self.term(args[0], _divided(lane, lanes_of(args[0].dtype))[1])
         if name == "Ramp":
@@ -249,8 +265,6 @@ class Expressions(ABC):
             return apply("<", apply("+", first, lane), limit)
         if name in ("vectorlow", "vectorhigh"):
             return self.term(args[0], lane.plus(lanes_of(expr.dtype) * (name == "vectorhigh")))
-        if name not in ("Shuffle", "vectorcombine"):
-            raise fault("cannot-run", f"T.{name} cannot run: it needs the hardware or runtime that it is for")
         vectors = args[0] if name == "Shuffle" else args
         sources = [(vector, number(i)) for vector in vectors for i in range(lanes_of(vector.dtype))]
         if name == "Shuffle":
@@ -260,23 +274,12 @@ class Expressions(ABC):
             sources = [sources[i] for i in chosen]
         return _choose([self.term(*source) for source in sources], lane)  # type: ignore[arg-type]
 
-    def _from_other_thread(self, name: str, value: Term, which: Term, width: Term) -> Term:
-        """A warp shuffle. A thread whose partner is outside its part of the warp keeps its own value."""
-        me = linear_index(threads_x_last(self.loops))
-        count = me.bounds[1] + 1
-        memory = Memory(value.dtype, scope="shared")
-        self.emit(Allocate(memory, count))
-        self.emit(Store(Load(memory, (Index(me, count, 1),), value.dtype, self.span), value))
-        which, width = cast(which, "int64"), cast(width, "int64")
-        own = apply("%", me, width, span=self.span)
-        move = {"up": "-", "down": "+", "xor": "bitwise_xor"}.get(name.rpartition("_")[2])
-        place = apply(move, own, which) if move else apply("%", which, width, span=self.span)
-        other = apply("+", apply("-", me, own), place)
-        exists = conjunction(
-            [apply(">=", place, ZERO), apply("<", place, width), apply("<", other, number(count))]
-        )
-        source = Index(apply("Select", exists, other, me), count, 1)
-        return self.kept(Load(memory, (source,), value.dtype, self.span))
+    def pointee(self, expr: Any) -> str:
+        """The dtype of the elements that a pointer points to, without lanes."""
+        if isinstance(expr, PrimOp) and expr.op in ("tvm_access_ptr", "address_of", "buffer_data"):
+            expr = expr.args[0]
+        dtype = expr.element if isinstance(expr, tir.Pointer) else getattr(expr, "dtype", None)
+        return element_of(dtype) if dtype and dtype != "handle" else self.pointer(expr).memory.dtype
 
     def pointer(self, expr: Any) -> Pointer:
         found: Pointer

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from relaxscript.analysis.threads import is_device_kernel, kernel_launch
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter import undefined
 from relaxscript.interpreter.tir import arguments, schedule
@@ -190,12 +189,8 @@ class Kernel:
         key = self._key(args, attrgetter("shape", "dtype")), tuple(places.items())
         if key in self._plans:
             return self._plans[key]
-        explicit_barriers = (
-            self._explicit_barriers
-            or is_device_kernel(self._function)
-            or any(map(kernel_launch, tir.statements(self._function.body)))
-        )
-        lowering = Lowering(self._function, self._callee, explicit_barriers)
+        lowering = Lowering(self._function, self._callee, self._explicit_barriers)
+        explicit_barriers = lowering.explicit_barriers
         try:
             with np.errstate(all="ignore"):
                 memories = arguments.bind(lowering, self._function, args, self._planned, places)

@@ -5,12 +5,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from relaxscript.analysis.threads import barrier_reach, is_unordered, kernel_launch
+from relaxscript.analysis.threads import barrier_reach, is_device_kernel, is_unordered
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.tir import buffers, matrices
+from relaxscript.interpreter.tir import buffers, matrices, warps
 from relaxscript.interpreter.tir.algebra import FALSE, TRUE, ZERO, apply, cast, number, value_of, variable
 from relaxscript.interpreter.tir.calls import Callees
 from relaxscript.interpreter.tir.declarations import Declarations
+from relaxscript.interpreter.tir.dot_products import dot_product
 from relaxscript.interpreter.tir.expressions import element_of, lanes_of
 from relaxscript.interpreter.tir.statements import (
     Allocate,
@@ -42,8 +43,11 @@ _WITHOUT_EFFECT = (
 class Lowering(Declarations):
     def __init__(self, function: tir.PrimFunc, callees: Callees, explicit_barriers: bool) -> None:
         super().__init__(callees)
-        self._explicit_barriers = explicit_barriers
-        self._has_launches = any(map(_grid_of, tir.statements(function.body)))
+        statements = list(tir.statements(function.body))
+        self.on_host = any(map(self.launch_in, statements))
+        # A device kernel has all its barriers, and so has the host function whose body takes it in.
+        self.explicit_barriers = explicit_barriers or is_device_kernel(function) or self.on_host
+        self._has_launches = any(map(self._grid_of, statements))
         self._matrices = matrices.Matrices(self)
         self._launch: Launch | None = None
         self._jumps: dict[str, Load] = {}
@@ -76,7 +80,7 @@ class Lowering(Declarations):
             )
             # A warp runs one load and then one store, on which TVM's scans rely.
             self._barrier("warp")
-        with self.each_lane(node.value.dtype) as lane, self.inside(enabled(lane)):
+        with self.each(lanes_of(node.value.dtype)) as lane, self.inside(enabled(lane)):
             term = cast(value(lane), dtype)
             self.emit(Store(self.element(node.buffer, node.indices, lane), term))
 
@@ -121,7 +125,13 @@ class Lowering(Declarations):
             return False
         inner = list(tir.statements(node.body))
         changing = {node.var, *(let.var for let in inner if isinstance(let, tir.Let))}
-        return any(not changing.isdisjoint(walk(grid)) for grid in map(_grid_of, inner) if grid)
+        return any(not changing.isdisjoint(walk(grid)) for grid in map(self._grid_of, inner) if grid)
+
+    def _grid_of(self, node: tir.Stmt) -> tuple[Any, ...]:
+        """If a statement launches blocks or threads, the expressions that decide how many."""
+        if isinstance(node, tir.For | tir.Launch) and role_of(node.thread):
+            return (node.extent,)
+        return launch.args if (launch := self.launch_in(node)) else ()
 
     def _launch_thread(self, node: tir.Launch) -> None:
         count = self.launched.get(node.thread) or cast(self.term(node.extent), "int64")
@@ -263,14 +273,35 @@ class Lowering(Declarations):
             self._allreduce(self._reducer, node.value.args)
         elif isinstance(node.value, PrimOp) and name in matrices.INTRINSICS:
             self._matrices.lower(node.value)
-        elif launch := kernel_launch(node):
-            with self.device_kernel(launch) as body:
-                self.body(body)
+        elif isinstance(node.value, PrimOp) and name in warps.MATRIX_INSTRUCTIONS:
+            warps.Warp(self).lower(node.value)
+        elif launch := self.launch_in(node):
+            self._device_kernel(launch)
         elif name not in _WITHOUT_EFFECT and not isinstance(node.value, tir.Pointer):
             self.term(node.value)
 
+    def _device_kernel(self, launch: PrimOp) -> None:
+        start = len(self.statements)
+        with self.device_kernel(launch) as body:
+            # A `return` of the kernel must not end the host function.
+            self.body(body[:-1] if body and isinstance(body[-1], tir.Return) else body)
+        if any(isinstance(statement.action, Return) for statement in self.statements[start:]):
+            del self.statements[start:]
+            raise fault("cannot-run", "a device kernel cannot run with an early `return` outside its threads")
+
+    def hardware(self, call: PrimOp, name: str, args: Sequence[Any], lane: Linear) -> Term:
+        if shuffle := warps.SHUFFLE.fullmatch(call.op):
+            return warps.Warp(self).shuffle(call, shuffle[1], lane)
+        if call.op in warps.ACTIVE_MASK:
+            return warps.Warp(self).active_mask()
+        if call.dtype not in ("void", "handle") and (term := dot_product(self, name, args, call.dtype, lane)):
+            return term
+        if name != call.op:
+            raise fault("cannot-run", f"T.{call.op} cannot run the C function {name!r}")
+        raise fault("cannot-run", f"T.{name} cannot run: it needs the hardware or runtime that it is for")
+
     def _barrier(self, scope: str) -> None:
-        if self._explicit_barriers and self._launch:
+        if self.explicit_barriers and self._launch:
             self.emit(Barrier(scope))
 
     def _allreduce(self, reducer: tir.Reducer, args: Sequence[Any]) -> None:
@@ -318,13 +349,6 @@ class Lowering(Declarations):
         if isinstance(node.subject, tir.Reducer):
             self._reducer = node.subject
         self.body(node.body)
-
-
-def _grid_of(node: tir.Stmt) -> tuple[Any, ...]:
-    """If a statement launches blocks or threads, the expressions that decide how many."""
-    if isinstance(node, tir.For | tir.Launch) and role_of(node.thread):
-        return (node.extent,)
-    return launch.args if (launch := kernel_launch(node)) else ()
 
 
 def _jumps_in(body: tir.Body) -> set[str]:

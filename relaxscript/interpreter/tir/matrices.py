@@ -4,16 +4,15 @@ Their intrinsics become plain loops of stores, so the sanitizer sees each elemen
 matrix over the warp in a way that no program may rely on. Here each thread has all of it, row by row.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.tir.algebra import ZERO, apply, cast, number, value_of, variable
+from relaxscript.interpreter.tir.algebra import ZERO, apply, cast, number, value_of
 from relaxscript.interpreter.tir.buffers import total
-from relaxscript.interpreter.tir.expressions import Expressions, element_of
+from relaxscript.interpreter.tir.expressions import Expressions
 from relaxscript.interpreter.tir.statements import Allocate, Store
-from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Term, linear_index
+from relaxscript.interpreter.tir.terms import Index, Linear, Load, Memory, Term, linear_index
 from relaxscript.interpreter.tir.threads import WARP, threads_x_last
 from relaxscript.ir import PrimOp, dtypes
 
@@ -65,38 +64,29 @@ class Matrices:
             raise fault("cannot-run", f"a warp's matrix of {memory.dtype} cannot run")
         lowering.use_layout(memory, opaque=True)
         rows, columns = shape.of(scope)
-        name, which = memory.name or "", lowering.kept(cast(lowering.term(index), "int64"))
+        which = lowering.kept(cast(lowering.term(index), "int64"))
 
         def element(row: Linear, column: Linear) -> Load:
             offset = total([which, row, column], [rows * columns, columns, 1])
-            place = pointer.element(offset, memory.dtype, name)
-            return Load(memory, (place,), memory.dtype, lowering.span)
+            return pointer.load(offset, memory.dtype, lowering.span)
 
         return element, (rows, columns)
 
-    def _in_memory(self, address: Any, stride: Any, transposed: bool, dtype: str) -> Matrix:
+    def _in_memory(self, address: Any, stride: Any, transposed: bool) -> Matrix:
         """The matrix at an address, whose rows are `stride` elements apart, or its columns if transposed."""
         lowering = self._lowering
         pointer, step = lowering.pointer(address), cast(lowering.term(stride), "int64")
-        if isinstance(address, PrimOp) and address.op == "tvm_access_ptr":
-            dtype = element_of(address.args[0].dtype)
+        dtype = lowering.pointee(address)
 
         def element(row: Linear, column: Linear) -> Load:
             major, minor = (column, row) if transposed else (row, column)
             offset = total([apply("*", major, step), minor], [1, 1])
-            place = pointer.element(offset, dtype, pointer.memory.name or "buffer")
-            return Load(pointer.memory, (place,), dtype, lowering.span)
+            return pointer.load(offset, dtype, lowering.span)
 
         return element
 
-    @contextmanager
-    def _each(self, extent: int) -> Iterator[Linear]:
-        loop = Loop(extent)
-        with self._lowering.inside(loop=loop):
-            yield variable(loop)
-
     def _assign(self, target: Matrix, size: tuple[int, int], value: Callable[[Linear, Linear], Term]) -> None:
-        with self._each(size[0]) as row, self._each(size[1]) as column:
+        with self._lowering.each(size[0]) as row, self._lowering.each(size[1]) as column:
             element = target(row, column)
             self._lowering.emit(Store(element, cast(value(row, column), element.dtype)))
 
@@ -106,13 +96,13 @@ class Matrices:
 
     def _load(self, data: Any, shape: Shape, index: Any, address: Any, stride: Any, transposed: bool) -> None:
         fragment, size = self._fragment(data, index, shape)
-        self._assign(fragment, size, self._in_memory(address, stride, transposed, fragment(ZERO, ZERO).dtype))
+        self._assign(fragment, size, self._in_memory(address, stride, transposed))
 
     def _store(
         self, data: Any, shape: Shape, index: Any, address: Any, stride: Any, transposed: bool
     ) -> None:
         fragment, size = self._fragment(data, index, shape)
-        target = self._in_memory(address, stride, transposed, fragment(ZERO, ZERO).dtype)
+        target = self._in_memory(address, stride, transposed)
         # The warp writes each element once, so its first thread stands for it.
         lane = apply("%", linear_index(threads_x_last(self._lowering.loops)), number(WARP))
         has_lanes = any(loop.name == "threadIdx.x" for loop in self._lowering.loops)
@@ -140,7 +130,7 @@ class Matrices:
             return Load(memory, (Index(row, shape.m, shape.n), Index(column, shape.n, 1)), dtype, None)
 
         self._assign(sums, size, c)
-        with self._each(shape.k) as k:
+        with lowering.each(shape.k) as k:
             self._assign(
                 sums,
                 size,

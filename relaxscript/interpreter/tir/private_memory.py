@@ -8,13 +8,54 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import groupby
 from typing import Any
 
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.buffers import compact_strides
-from relaxscript.interpreter.tir.statements import Allocate, Call, Statement, common_loops
+from relaxscript.interpreter.tir.statements import Allocate, Call, Statement, Store, common_loops
 from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Role, Term, never_overlap
 from relaxscript.ir.arith.linear import variables_of
+
+
+def split_by_launch(statements: list[Statement]) -> list[Statement]:
+    """Local and shared memory lasts for one launch, though the text may allocate it once for several."""
+    allocations = {s.action.memory: s for s in statements if isinstance(s.action, Allocate)}
+    grids: dict[Memory, set[tuple[Loop, ...]]] = {memory: set() for memory in allocations}
+    for statement in statements:
+        for memory in () if isinstance(statement.action, Allocate) else statement.memories & grids.keys():
+            grids[memory].add(_grid(statement))
+    reused = {m for m, used in grids.items() if len(used) > 1 and m.scope != "global" and m.name}
+    result: list[Statement] = []
+    for grid, members in groupby(statements, _grid):
+        group = list(members)
+        written = (m for s in group if grid and isinstance(s.action, Store) for m in s.written)
+        own = {memory: replace(memory) for memory in written if memory in reused}
+        for old, new in own.items():
+            action: Any = allocations[old].action
+            result.append(Statement(Allocate(new, action.size), grid[:-1], (), old.span))
+        result += [_renamed(statement, own) for statement in group]
+    return result
+
+
+def _renamed(statement: Statement, memories: dict[Memory, Memory]) -> Statement:
+    def concerns(item: Term | Statement) -> bool:
+        return not item.memories.isdisjoint(memories)
+
+    def moved(term: Term) -> Term:
+        if not isinstance(term, Load) or term.memory not in memories:
+            return term
+        return Load(memories[term.memory], term.indices, term.dtype, term.span)
+
+    if not (memories and concerns(statement)):
+        return statement
+    return statement.rewritten(lambda term: algebra.rewrite(term, moved, concerns))
+
+
+def _grid(statement: Statement) -> tuple[Loop, ...]:
+    """The loops down to the first of its launch, if it is in one."""
+    on_gpu = (i for i, loop in enumerate(statement.loops) if loop.role in (Role.BLOCK, Role.THREAD))
+    return statement.loops[: next(on_gpu, -1) + 1]
 
 
 def sink_allocations(statements: list[Statement]) -> list[Statement]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.algebra import ZERO, apply, number, variable
-from relaxscript.interpreter.tir.private_memory import compact, sink_allocations
+from relaxscript.interpreter.tir.private_memory import compact, sink_allocations, split_by_launch
 from relaxscript.interpreter.tir.statements import (
     Allocate,
     Barrier,
@@ -77,7 +77,7 @@ def in_lockstep(statements: list[Statement], explicit_barriers: bool) -> list[St
     """Give blocks and threads their own memory, and make threads read before any of them writes."""
     if not any(loop.role for statement in statements for loop in statement.loops):
         return statements
-    statements = sink_allocations(statements)
+    statements = sink_allocations(split_by_launch(statements))
     copies = _find_copies(statements)
     statements = compact(statements, _private_loops(statements, copies))
     statements = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -164,11 +165,20 @@ def _env_thread(reader: KernelReader, thread_tag: Any, dtype: Any = "int32") -> 
     return var
 
 
+_AXIS_IN_NAME = re.compile(r"(blockIdx|threadIdx|vthread)_([xyz])(_\d+)*")
+
+
 @word(WORDS, "T.launch_thread")
 def _launch_thread(reader: KernelReader, thread: Any, extent: Any) -> SymVar | None:
     if isinstance(thread, SymVar) and thread in reader.threads:
         reader.builder.launch(thread, reader.threads[thread], extent, reader.place())
         return thread
+    # TVM prints a thread that a pragma mentions as a plain variable, and only its name tells the axis.
+    if isinstance(thread, SymVar) and (axis := _AXIS_IN_NAME.fullmatch(thread.name)):
+        var = SymVar(thread.name, thread.dtype, thread.span)
+        reader.builder.launch(var, f"{axis[1]}.{axis[2]}", extent, reader.place())
+        reader.scope.define(var.name, var)
+        return var
     name, span = reader.next_name()
     var = SymVar(name, buffers.integer(extent, "the number of threads").dtype, span)
     reader.builder.launch(var, text(thread, "a thread"), extent, reader.place())

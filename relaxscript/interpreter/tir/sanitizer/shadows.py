@@ -49,6 +49,9 @@ def address(load: Load) -> Term:
 def _text_indices(load: Load) -> list[Index]:
     """Those that the text writes, without the ones into the memory behind a view."""
     buffer = load.indices[0].buffer if load.indices else ""
+    if buffer and load.indices[0].axis is None:
+        # An intrinsic's access through a pointer has only an offset.
+        return [load.indices[0]]
     return [index for axis, index in enumerate(load.indices) if (index.buffer, index.axis) == (buffer, axis)]
 
 
