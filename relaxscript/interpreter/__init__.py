@@ -12,7 +12,7 @@ import numpy as np
 from relaxscript.analysis.effects import Writer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import undefined, values
-from relaxscript.interpreter.vm.functions import Externs, LoopNest, find_function
+from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, find_function
 from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, OnEntry, located
 from relaxscript.ir import ANY, Function, Module, TensorType, Type
 
@@ -27,6 +27,7 @@ class Interpreter:
     """A module's functions as Python callables: `Interpreter(module)["main"](x, w)`.
 
     Each plans once for the shapes that it is given, so keep it for repeated calls. Threads may share it.
+    TVM's builtins are there too, by their names: `machine["vm.builtin.kv_state_add_sequence"](cache, 0)`.
 
     externs: the Python functions that R.call_packed and its kin call, by name.
     callback: is called after each binding with the `Binding`, its value and the seconds that it took.
@@ -52,6 +53,8 @@ class Interpreter:
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if not isinstance(name, str):
             raise TypeError(f'expected the name of a function, such as "main", found a {type(name).__name__}')
+        if name.startswith("vm.builtin.") and name not in self.module:
+            return _builtin(name, self._machine.externs)
         find_function(self.module, name)
         function = self._machine.function(name)
         if isinstance(function, Closure):
@@ -75,6 +78,30 @@ class Interpreter:
 def run(module: Module, name: str, /, *args: Any, **keywords: Any) -> Any:
     """Call one function of a module: arrays in, and an array or nested tuples out."""
     return Interpreter(module)[name](*args, **keywords)
+
+
+def _builtin(name: str, externs: Externs) -> Callable[..., Any]:
+    """One of the virtual machine's functions, as the host calls it."""
+    from relaxscript.interpreter.runtime.builtins import BUILTINS, CALLING_BY_NAME
+
+    if name not in externs and name not in BUILTINS and name not in CALLING_BY_NAME:
+        raise fault("unknown-function", f"there is no builtin `{name}`", help=suggest(name, BUILTINS))
+    function = Extern(name, externs)
+
+    def call(*args: Any) -> Any:
+        undefined.running.set(None)
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*args)
+            if undefined.records:
+                undefined.require_defined((result, *args), f"an output of `{name}`", None)
+            return result
+        except MemoryError as error:
+            raise located(error, None) from None
+        finally:
+            undefined.forget(args)
+
+    return call
 
 
 class _Entry:

@@ -234,6 +234,13 @@ def overwrite(array: Array) -> None:
             mark(lost, Holes(None, partial(_overwritten, running.get(), other.span, record.span)))
 
 
+def to_fill(*outputs: Array) -> None:
+    """These are the outputs of a builtin, so what its kernels leave unwritten is undefined."""
+    for output in outputs:
+        overwrite(output)
+        mark(output, new_memory())
+
+
 def _overwritten(call: Span | None, lost: Span | None, written: Span | None, _: Element) -> Origin:
     message = "this call overwrites a tensor that is still in use, since the two share a storage"
     return Origin(message, call, ((lost, "the tensor that is lost"), (written, "the tensor that is written")))

@@ -1,14 +1,16 @@
 """The functions of TVM's virtual machine that lowered programs call by name, and that need no device."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter import values
-from relaxscript.interpreter.kernels import effects, memory, search, shapes
+from relaxscript.interpreter.kernels import calls, effects, memory, search, shapes
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.runtime import language_models
 from relaxscript.interpreter.vm.functions import Partial
 
 # What `match_shape` does with a dimension, and where `make_shape` finds one.
@@ -62,25 +64,6 @@ def _make_shape(heap: Array, rank: int, *sources: int) -> tuple[int, ...]:
     return tuple(_make_scalar(heap, *sources[2 * axis : 2 * axis + 2]) for axis in range(rank))
 
 
-class _Cache:
-    """The rows of keys or values that attention has seen."""
-
-    def __init__(self, initial: Array, reserved: tuple[int, ...], filled: int = -1) -> None:
-        self.rows = initial[: filled if filled >= 0 else None].copy()
-
-    def append(self, rows: Array) -> "_Cache":
-        self.rows = np.concatenate([self.rows, rows], casting="no")
-        return self
-
-    def update(self, rows: Array) -> "_Cache":
-        self.rows = rows.copy()
-        return self
-
-    def view(self, shape: tuple[int, ...] | None = None) -> Array:
-        _require(shape in (None, self.rows.shape), f"a cache of shape {shape}", self.rows, "")
-        return self.rows.copy()
-
-
 def _unique(x: Array, ordered: int, index: int, inverse: int, counts: int, axis: int | None = None) -> Any:
     return search.unique(x, bool(ordered), bool(index), bool(inverse), bool(counts), axis)
 
@@ -102,13 +85,11 @@ _MACHINE: dict[str, Callable[..., Any]] = {
     "alloc_tensor": lambda storage, offset, shape, dtype, device=0: memory.alloc_tensor(
         storage, offset, shape, dtype, device
     ),
-    "attention_kv_cache_append": _Cache.append,
-    "attention_kv_cache_create": _Cache,
-    "attention_kv_cache_update": _Cache.update,
-    "attention_kv_cache_view": _Cache.view,
     "check_func_info": lambda value, context: _require(callable(value), "a function", value, context),
     "check_prim_value_info": _check_scalar,
     "check_shape_info": _check_length,
+    "call_tir_dyn": lambda function, *args: calls.call_tir_dyn(function, args),
+    "check_string_info": lambda value, context: _require(isinstance(value, str), "a string", value, context),
     "check_tensor_info": _check_tensor,
     "check_tuple_info": _check_length,
     "copy": lambda value: value,
@@ -123,6 +104,7 @@ _MACHINE: dict[str, Callable[..., Any]] = {
     "make_tuple": lambda *items: items,
     "match_prim_value": _match_scalar,
     "match_shape": _match_shape,
+    "memory_manager.clear": lambda: None,
     "null_value": lambda: None,
     "read_if_cond": bool,
     "reshape": lambda tensor, shape: (tensor if tensor.flags.c_contiguous else values.copied(tensor)).reshape(
@@ -135,21 +117,55 @@ _MACHINE: dict[str, Callable[..., Any]] = {
     "tuple_getitem": lambda items, index: items[index],
     "tuple_reset_item": lambda items, index: None,
 }
+
+
+def _named(prefix: str, names: str) -> tuple[str, ...]:
+    return tuple(f"vm.builtin.{prefix}{name}" for name in names.split())
+
+
+def _refuse(name: str, why: str, *args: Any) -> None:
+    raise fault(
+        "missing-extern", f'"{name}" is not built in: {why}', help="give it among the externs, to run it"
+    )
+
+
+_CHECKPOINTS = (
+    "export_page_group finish_import get_checkpoint_metadata get_layout_hash import_page_group prepare_import"
+)
+_NOT_BUILT_IN = {
+    _named("attention_kv_cache_", _CHECKPOINTS): "it saves or restores a checkpoint of a cache",
+    _named("kv_cache_disagg_", "mark_send prepare_recv"): "it moves a cache's pages between machines",
+    _named("tensor_cache.", "clear get load remove update")
+    + _named("ndarray_cache.", "clear get load remove update")
+    + _named("param_array_from_", "cache cache_by_name cache_by_name_unpacked")
+    + _named(
+        "param_module_from_", "cache cache_by_name"
+    ): "it uses TVM's global store of weights, for which there is rx.load_weights",
+    _named("", "call_py_func clear_py_func_registry get_py_func register_py_func"): (
+        "it uses TVM's global registry of Python functions"
+    ),
+    _named("paged_attention_kv_cache_", "create_reduced"): "it makes the paged cache of TVM 0.19 and earlier",
+    ("mlc.create_paged_kv_cache_generic",): (
+        "it stands for a cache whose kernels MLC-LLM adds in DispatchKVCacheCreation, so use a later dump"
+    ),
+}
 BUILTINS: dict[str, Callable[..., Any]] = {
-    **{f"vm.builtin.{name}": function for name, function in _MACHINE.items()},
+    **{f"vm.builtin.{name}": function for name, function in (_MACHINE | language_models.BUILTINS).items()},
+    **{name: partial(_refuse, name, why) for names, why in _NOT_BUILT_IN.items() for name in names},
     "relax.run.assert_op": lambda holds, text, *args: effects.assert_op(holds, args, (), format=text),
     "relax.run.nonzero": lambda tensor: np.array(np.nonzero(np.atleast_1d(tensor)), np.int64),
     "relax.run.print": lambda text, *args: effects.print_(args, format=text),
     "relax.run.shape_to_tensor": shapes.shape_to_tensor,
     "relax.run.unique": _unique,
 }
-# These read no element of a tensor, so it may be undefined. Any other builtin is like a host function.
+# These read no element themselves, so a tensor may be undefined. Any other builtin is like a host function.
 READ_NO_ELEMENTS = frozenset(
     f"vm.builtin.{name}"
     for name in (
         *("check_tensor_info", "check_tuple_info", "copy", "cuda_graph.run_or_capture", "ensure_zero_offset"),
         *("invoke_closure", "make_closure", "make_tuple", "match_shape", "reshape", "shape_of", "to_device"),
-        *("tuple_getitem", "tuple_reset_item"),
+        *("tuple_getitem", "tuple_reset_item", "call_tir_dyn"),
+        *language_models.CALL_KERNELS,
     )
 )
 # These call another host function by its name. Their first argument is a function that finds it.
