@@ -110,7 +110,19 @@ def typical_size(magnitudes: Array) -> float:
     return float(np.median(usual)) if usual.size else 0.0
 
 
+def in_effect(tolerance: Tolerance, expected: Array) -> tuple[float, float]:
+    """`rtol` and `atol` for an output, with the defaults worked out."""
+    if not dtypes.is_float(expected.dtype.name):
+        return 0.0, tolerance.atol or 0.0
+    return _with_defaults(np.abs(expected.astype(np.float64)), expected.dtype.name, tolerance)
+
+
 def _allowed(magnitudes: Array, dtype: str, tolerance: Tolerance) -> Array:
+    rtol, atol = _with_defaults(magnitudes, dtype, tolerance)
+    return atol + rtol * magnitudes
+
+
+def _with_defaults(magnitudes: Array, dtype: str, tolerance: Tolerance) -> tuple[float, float]:
     rtol, atol = tolerance
     if rtol is None:
         rtol = _RELATIVE.get(dtype, _RELATIVE_FOR_SMALL_FLOATS)
@@ -119,4 +131,4 @@ def _allowed(magnitudes: Array, dtype: str, tolerance: Tolerance) -> Array:
         atol = rtol * min(typical_size(magnitudes), 10)
         # Near zero, float16 has steps that are coarser than any relative tolerance.
         atol += _FLOAT16_STEP * (dtype == "float16")
-    return atol + rtol * magnitudes
+    return rtol, atol

@@ -1,0 +1,74 @@
+"""Cutting what the kernels of two programs have in common.
+
+This is for texts that differ in one place only, which must then be the fault. A cut is made on both sides,
+and counts only if the texts still differ in just that.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from relaxscript.debug.reduction import statements
+from relaxscript.debug.reduction.disagreement import Disagreement, Draft
+from relaxscript.debug.reduction.shrinking import Cut, text_of
+from relaxscript.ir import Module, tir
+from relaxscript.ir.traversal import variables_in
+
+# More lines than this may be a rewrite that relies on the statements around it.
+_MOST_LINES = 3
+_TOKEN = re.compile(r"[\w.]+|[^ ]")
+# Lines that follow from the statements near them.
+_IMPLIED = re.compile(r"^ *(?:#|T\.reads\(|T\.writes\().*\n", re.MULTILINE)
+
+
+def _difference(pair: Disagreement) -> list[list[str]]:
+    """The tokens of each text, without those at the start and the end that are the same."""
+    a, b = (_TOKEN.findall(_IMPLIED.sub("", text_of(module))) for module in (pair.a, pair.b))
+    for _ in "start", "end":
+        while a and b and a[-1] == b[-1]:
+            del a[-1], b[-1]
+        a, b = a[::-1], b[::-1]
+    return [a, b]
+
+
+def _outline(site: Any) -> tuple[Any, ...]:
+    """Enough of a site to find it in the other program."""
+    if isinstance(site, tuple):
+        return site[0].op, site[0].args.index(site[1])
+    variable = getattr(site, "buffer", None) or getattr(site, "var", site)
+    return type(site), getattr(variable, "name", None)
+
+
+def _sites(cut: Cut[Module], module: Module) -> list[Any]:
+    """Without a loop over a symbolic size, A would be right only at the size that the inputs have now."""
+    return [
+        s
+        for s in cut.sites(module)
+        if not (isinstance(s, tir.For) and variables_in(s.extent) and cut is statements.WRAPPERS)
+    ]
+
+
+def _on_both_sides(cut: Cut[Module]) -> Cut[Any]:
+    def sites(pair: Disagreement) -> Sequence[tuple[Any, Any]]:
+        if any(tokens.count("\n") > _MOST_LINES for tokens in _difference(pair)):
+            return []
+        ours, theirs = _sites(cut, pair.a), _sites(cut, pair.b)
+        matcher = SequenceMatcher(
+            None, list(map(_outline, ours)), list(map(_outline, theirs)), autojunk=False
+        )
+        return [
+            (ours[i + k], theirs[j + k])
+            for i, j, count in matcher.get_matching_blocks()
+            for k in range(count)
+        ]
+
+    def apply(pair: Disagreement, chosen: Collection[tuple[Any, Any]]) -> Draft:
+        a, b = (cut.apply(m, {site[side] for site in chosen}) for side, m in enumerate((pair.a, pair.b)))
+        arguments = list(pair.inputs.values())
+        return Draft(a, b, arguments, lambda found: _difference(found) == _difference(pair))
+
+    return Cut(cut.name, sites, apply)
+
+
+CUTS = tuple(map(_on_both_sides, statements.CUTS))

@@ -1,0 +1,220 @@
+"""Cutting two programs down to what lies between values that match and the first value that does not.
+
+Values that match become inputs, with the elements that they really had. Where results differ, the verdict's
+cause says which value is wrong, and which of A's it should be. A run that fails has no cause. Then the
+counterpart is found by repair: with A's value in its place, the steps of B that follow must match again.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from relaxscript.debug.causes import Cause
+from relaxscript.debug.closeness import Tolerance, compare
+from relaxscript.debug.reduction.dataflow import Dataflow, Input, Version, dims_of
+from relaxscript.debug.reduction.disagreement import Disagreement, Draft
+from relaxscript.debug.reduction.shrinking import Cut, checked
+from relaxscript.diagnostics import Error
+from relaxscript.ir import Function, Module, TensorType
+
+# How many wrong values are tried, how many counterparts for each, and how far a repair is followed.
+_SUSPECTS, _COUNTERPARTS, _STEPS = 32, 8, 12
+# How many elements of two tensors are compared before all of them are.
+_SAMPLE = 32
+
+
+class _Equals:
+    """A's values, for finding the one that another equals. Of several, the first stands for them all."""
+
+    def __init__(self, a: Dataflow, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance
+        self._by_type: dict[Any, list[Version]] = defaultdict(list)
+        self.first: dict[Version, Version] = {}
+        for version in a.versions:
+            if version.held is not None:
+                alike = self._by_type[_kind(version.held)]
+                twin = next((other for other in alike if _is_identical(other.held, version.held)), None)
+                self.first[version] = twin or version
+                alike += [] if twin else [version]
+
+    def find(self, held: Any) -> Version | None:
+        alike = self._by_type[_kind(held)] if held is not None else []
+        if same := next((version for version in alike if _is_identical(version.held, held)), None):
+            return same
+        if not isinstance(held, np.ndarray):
+            return None
+        near = sorted(alike, key=lambda version: _distance(_sample(version.held), _sample(held)))[:2]
+        return next(
+            (v for v in near if not compare({"": held}, {"": v.held}, self._tolerance)[0].problem), None
+        )
+
+
+def _kind(held: Any) -> Any:
+    return (held.shape, held.dtype) if isinstance(held, np.ndarray) else type(held)
+
+
+def _sample(array: Any) -> Any:
+    return array.flat[:: array.size // _SAMPLE | 1]
+
+
+def _distance(a: Any, b: Any) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.nansum(np.abs(a.astype(np.float64) - b.astype(np.float64))))
+
+
+def _is_identical(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a is b or (_sample(a).tobytes() == _sample(b).tobytes() and a.tobytes() == b.tobytes())
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_is_identical, a, b))
+    return a is b or (type(a) is type(b) and isinstance(a, int | float | str) and a == b)
+
+
+class _Isolation:
+    def __init__(self, pair: Disagreement, a: Module, b: Module) -> None:
+        self._options = pair.options
+        self.a = Dataflow(a, pair.function, list(pair.inputs.values()), pair.options)
+        self.b = Dataflow(b, pair.function, pair.arguments_of_b(), pair.options)
+        self._equals = _Equals(self.a, Tolerance(pair.options.get("rtol"), pair.options.get("atol")))
+        self._matches = {v: found for v in self.b.versions if (found := self._equals.find(v.held))}
+        self._matched = set(self._matches.values())
+        self._sizes = self.b.sizes()
+
+    def drafts(self, cause: Cause | None) -> Iterator[Draft]:
+        """The smallest part first."""
+        ours, theirs = self.a.results(), self.b.results()
+        ends = [(a, b) for a, b in zip(ours, theirs, strict=False) if a and b and len(ours) == len(theirs)]
+        wrong = [(a, b) for a, b in ends if self._matches.get(b) is not self._equals.first.get(a, a)]
+        results = [b for _, b in wrong]
+        # A result may be wrong by being another of A's values.
+        self._matches = {version: found for version, found in self._matches.items() if version not in results}
+        if cause and cause.confirmed:
+            a, b = self.a.version_of(cause.expected), self.b.version_of(cause.found)
+            if a and b and _kind(a.held) == _kind(b.held):
+                yield from self._draft(a, b, self._matches.keys())
+        unmatched, _ = self.b.cone(results, self._matches.__contains__)
+        suspects = [v for v in unmatched if isinstance(v.var.ty, TensorType) and v not in results]
+        found = ((suspect, self._counterparts(suspect)) for suspect in suspects[: 4 * _SUSPECTS])
+        options = dict(islice(((suspect, options) for suspect, options in found if options), _SUSPECTS))
+        for suspect in options:
+            if counterpart := self._proven_counterpart(suspect, options):
+                yield from self._draft(counterpart, suspect, self._matches.keys())
+        for a, b in wrong:
+            yield from self._draft(a, b, self._matches.keys())
+            # The fault may need what happens to the values that match, such as the reuse of their memory.
+            yield from self._draft(a, b, ())
+
+    def _leaves(self, end: Version, stops: Collection[Version]) -> list[Version]:
+        return self.b.cone([end], lambda version: version in stops and version is not end)[1]
+
+    def _counterparts(self, suspect: Version) -> list[Version]:
+        """A's values of this type that B lacks, and that come from the same matched values and no others."""
+        wanted = {self._matches.get(leaf) for leaf in self._leaves(suspect, self._matches)}
+        first, ty = self._equals.first, suspect.var.ty
+        shape = [self._sizes.get(dim, dim) for dim in dims_of(ty)]
+        sources: dict[Version, set[Version]] = {}
+        found: dict[Version, Version] = {}
+        for version in self.a.versions:
+            if first.get(version) in wanted - {None}:
+                sources[version] = {first[version]}
+            elif version.binding and all(operand in sources for operand in version.operands):
+                sources[version] = {source for operand in version.operands for source in sources[operand]}
+                held = version.held
+                fits = (
+                    held is not None
+                    and held.dtype.name == getattr(ty, "dtype", None)
+                    and held.ndim == len(shape)
+                )
+                fits = fits and all(
+                    n == size for n, size in zip(shape, held.shape, strict=True) if type(n) is int
+                )
+                if fits and sources[version] == wanted and first[version] not in self._matched:
+                    found.setdefault(first[version], version)
+        return list(found.values())[:_COUNTERPARTS]
+
+    def _proven_counterpart(
+        self, suspect: Version, options: Mapping[Version, list[Version]]
+    ) -> Version | None:
+        """A wrong kernel may also make the other operands of the next step, which then need repair too."""
+        later = self._dependants(suspect)
+        others = {v: found[0] for v, found in options.items() if len(found) == 1 and v not in later}
+        for repairs in ({}, others) if others.keys() - {suspect} else ({},):
+            proven = [a for a in options[suspect] if self._heals(suspect, {**repairs, suspect: a}, later)]
+            if proven:
+                return proven[0] if len(proven) == 1 else None
+        return None
+
+    def _dependants(self, start: Version) -> list[Version]:
+        found = {start: None}
+        for version in self.b.versions:
+            if any(operand in found for operand in version.operands):
+                found[version] = None
+        return list(found)[1:]
+
+    def _heals(self, suspect: Version, repairs: Mapping[Version, Version], later: Sequence[Version]) -> bool:
+        known = {**self._matches, **repairs}
+        ends = [v for v in later if v not in known and isinstance(v.var.ty, TensorType)][:_STEPS]
+        leaves = self.b.cone(ends, known.__contains__)[1]
+        inputs = [Input("x", [leaf], known.get(leaf, leaf).held) for leaf in leaves]
+        try:
+            module = checked(self.b.part(ends, inputs))
+        except Error:
+            return False
+        run = Dataflow(module, self.b.function.name, [each.held for each in inputs], self._options)
+        repaired = next((v for v, leaf in zip(run.versions, leaves, strict=False) if leaf is suspect), None)
+        reached = {repaired}
+        for version in run.versions:
+            if not reached.isdisjoint(version.operands):
+                reached.add(version)
+                found = self._equals.find(version.held)
+                if found and found not in self._matched and found is not self._equals.first[repairs[suspect]]:
+                    return True
+        return False
+
+    def _draft(self, a: Version, b: Version, stops: Collection[Version]) -> Iterator[Draft]:
+        first = self._equals.first
+        while True:
+            theirs = self._leaves(b, stops)
+            if any(leaf not in self._matches for leaf in theirs):
+                return
+            shared = {self._matches[leaf] for leaf in theirs}
+            stops_of_a = {version for version in first if first[version] in shared} - {a}
+            ours = self.a.cone([a], stops_of_a.__contains__)[1]
+            # As an input of B alone, a value would lose its tie to what A computes.
+            unused = shared - {first[leaf] for leaf in ours}
+            if not (lone := {leaf for leaf in theirs if leaf.binding and self._matches[leaf] in unused}):
+                break
+            stops = set(stops) - lone
+        keys = dict.fromkeys([*(first[leaf] for leaf in ours), *(self._matches[leaf] for leaf in theirs)])
+        inputs_a, inputs_b = [], []
+        for key in keys:
+            versions = [leaf for leaf in ours if first[leaf] is key]
+            name = (versions or [key])[0].var.name
+            inputs_a.append(Input(name, versions, key.held))
+            inputs_b.append(Input(name, [leaf for leaf in theirs if self._matches[leaf] is key], key.held))
+        try:
+            yield Draft(self.a.part([a], inputs_a), self.b.part([b], inputs_b), [key.held for key in keys])
+        except Error:
+            return
+
+
+def isolated(pair: Disagreement, a: Module, b: Module, cause: Cause | None = None) -> Iterator[Draft]:
+    """Parts of two modules that do what those of the pair do."""
+    if isinstance(a[pair.function], Function) and isinstance(b[pair.function], Function):
+        yield from _Isolation(pair, a, b).drafts(cause)
+
+
+def chosen(pair: Disagreement, drafts: Collection[Draft]) -> Draft:
+    """For a cut whose sites are whole drafts."""
+    return next(iter(drafts))
+
+
+def _drafts(pair: Disagreement) -> Iterator[Draft]:
+    cause = pair.mismatch.locate() if pair.fault.code == "results-differ" else None
+    return isolated(pair, pair.a, pair.b, cause)
+
+
+VALUES = Cut[Any]("bindings", _drafts, chosen, singly=True)

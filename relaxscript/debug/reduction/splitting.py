@@ -1,0 +1,117 @@
+"""Cutting a kernel between two of its loop nests.
+
+Split in two, a kernel does what it did, and the buffers between its halves become values of the Relax
+function. `isolation` then keeps the half with the fault, if the other program has those values too.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from relaxscript import op
+from relaxscript.analysis.regions import deduce
+from relaxscript.debug.reduction.bindings import edited
+from relaxscript.debug.reduction.dataflow import dims_of
+from relaxscript.debug.reduction.disagreement import Disagreement, Draft
+from relaxscript.debug.reduction.functions import with_functions
+from relaxscript.debug.reduction.isolation import chosen, isolated
+from relaxscript.debug.reduction.shrinking import Cut, checked
+from relaxscript.diagnostics import Error
+from relaxscript.ir import Apply, Binding, Expr, Function, GetItem, GlobalVar, Module, SymVar, Tuple, Var, tir
+from relaxscript.ir.subtyping import substitute
+from relaxscript.ir.traversal import walk
+from relaxscript.ops.calling import call_site
+
+# Splitting is for what isolation has left, and not for a whole model.
+_MOST_CALLS = 4
+
+
+def _split_call(module: Module, binding: Binding, at: int) -> tuple[list[Binding], list[tir.PrimFunc]] | None:
+    """The bindings and the two kernels that stand for a call, if its kernel can be split before nest `at`."""
+    site: Any = call_site(binding.value)
+    kernel: Any = module[site.callee.name]
+    root = kernel.body[0]
+    halves = root.body[:at], root.body[at:]
+    used = [{node for node in walk(half) if isinstance(node, tir.Buffer)} for half in halves]
+    written = [{region.buffer for region in deduce((), (), (), None, half)[1]} for half in halves]
+    local = [allocation.buffer for allocation in root.allocations]
+    given = dict(zip(kernel.params, site.args.fields, strict=False))
+    outputs = kernel.params[len(given) :]
+    handed = [b for b in (*local, *outputs) if b in written[0] and (b in used[1] or b in outputs)]
+    if not handed or written[0] & (written[1] | set(given)) or any(b.scope != "global" for b in handed):
+        return None
+    if any(b in used[0] and b in used[1] and b not in handed for b in (*local, *outputs)):
+        return None
+    sizes: dict[Any, Any] = {}
+    for buffer, arg in given.items():
+        stated = zip(dims_of(buffer.ty), dims_of(arg.ty), strict=False)
+        sizes |= {ours: theirs for ours, theirs in stated if isinstance(ours, SymVar)}
+    held: dict[tir.Buffer, Expr] = dict(given)
+    bindings: list[Binding] = []
+    kernels: list[tir.PrimFunc] = []
+
+    def add(half: int, name: str, results: Sequence[tir.Buffer]) -> None:
+        reads = [buffer for buffer in held if buffer in used[half]]
+        params = (*reads, *results)
+        allocations = tuple(a for a in root.allocations if a.buffer in used[half] and a.buffer not in params)
+        body = (replace(root, body=halves[half], allocations=allocations),)
+        attrs = {key: value for key, value in kernel.attrs.items() if key != "global_symbol"}
+        kernels.append(replace(kernel, name=name, params=params, body=body, attrs=attrs, private=True))
+        callee, args = GlobalVar(name, kernels[-1].ty), tuple(held[buffer] for buffer in reads)
+        types = [substitute(buffer.ty, sizes) for buffer in results]
+        if not results:
+            bindings.append(Binding(binding.var, Apply(callee, args, binding.var.ty)))
+            return
+        call = op.call_tir(callee, Tuple(args), out_ty=types[0] if len(types) == 1 else types)
+        bindings.append(Binding(whole := Var(results[0].name, call.ty), call))
+        held[results[0]] = whole
+        for index, buffer in enumerate(results if len(results) > 1 else ()):
+            held[buffer] = item = Var(buffer.name, call.ty)
+            bindings.append(Binding(item, GetItem(whole, index, call.ty)))
+
+    add(0, f"{kernel.name}_head", handed)
+    add(1, f"{kernel.name}_tail", [buffer for buffer in outputs if buffer not in handed])
+    if outputs:
+        results = tuple(held[buffer] for buffer in outputs)
+        bindings.append(Binding(binding.var, results[0] if len(results) == 1 else Tuple(results)))
+    return bindings, kernels
+
+
+def _calls(module: Module, function: str) -> list[tuple[Binding, int]]:
+    """The calls of kernels that have loop nests in a root block, and how many."""
+    found = []
+    entry = module[function]
+    for binding in entry.body.bindings if isinstance(entry, Function) else ():
+        site = call_site(binding.value)
+        if site and isinstance(site.callee, GlobalVar) and isinstance(site.args, Tuple) and not site.in_place:
+            kernel = module[site.callee.name]
+            if isinstance(kernel, tir.PrimFunc) and all(isinstance(p, tir.Buffer) for p in kernel.params):
+                root = kernel.body[0] if len(kernel.body) == 1 else None
+                if isinstance(root, tir.Block) and not root.matches:
+                    found.append((binding, len(root.body)))
+    return found if len(found) <= _MOST_CALLS else []
+
+
+def _splits(module: Module, function: str) -> dict[tuple[int, int], Module]:
+    """The module with one kernel split, by the number of the call and of the nest."""
+    found = {}
+    entry: Any = module[function]
+    for number, (call, nests) in enumerate(_calls(module, function)):
+        for at in range(1, nests):
+            try:
+                if parts := _split_call(module, call, at):
+                    edits = {call: parts[0]}
+                    body = edited(entry.body, lambda b, edits=edits: edits.get(b, [b]), nested=False)  # type: ignore[misc]
+                    found[number, at] = checked(with_functions(module, *parts[1], replace(entry, body=body)))
+            except Error:
+                continue
+    return found
+
+
+def _drafts(pair: Disagreement) -> Iterator[Draft]:
+    ours, theirs = _splits(pair.a, pair.function), _splits(pair.b, pair.function)
+    for place in sorted(ours.keys() | theirs.keys()):
+        yield from isolated(pair, ours.get(place, pair.a), theirs.get(place, pair.b))
+
+
+STAGES = Cut[Any]("loop nests", _drafts, chosen, singly=True)
