@@ -9,7 +9,7 @@ from relaxscript.ir.node import Node, Trivia, node
 from relaxscript.ir.relax import Opaque
 from relaxscript.ir.scalar import IntImm
 from relaxscript.ir.targets import as_mapping, chosen_options, without_flags
-from relaxscript.ir.text import OmittedText, describe
+from relaxscript.ir.text import OpaqueItem, describe
 
 
 def attribute_value(value: Any) -> Any:
@@ -19,7 +19,7 @@ def attribute_value(value: Any) -> Any:
         return tuple(map(attribute_value, value))
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: attribute_value(item) for key, item in value.items()}
-    if value is None or type(value) in (bool, int, float, str, OmittedText) or isinstance(value, Node):
+    if value is None or type(value) in (bool, int, float, str, OpaqueItem) or isinstance(value, Node):
         return value
     raise fault("bad-argument", f"expected a number, a string, a list or a dict, found {describe(value)}")
 

@@ -8,16 +8,42 @@ import io
 import json
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.ir import abridging, dtypes, tensor_records
 from relaxscript.ir.relax import CONSTANTS_KEY, Constant
+from relaxscript.ir.text import OpaqueItem
 from relaxscript.ir.types import TensorType
 
-# An entry is None if it is neither a constant nor a string.
-Entry = Constant | str | None
+
+class Subgraph:
+    """An item that is neither a constant nor a string: its node, and those that it may refer to.
+
+    Only TVM knows which numbers in a node are indices of others. So each counts as one, and no node may move.
+    """
+
+    def __init__(self, graph: Sequence[Any], root: int) -> None:
+        import hashlib
+
+        self.root, self.nodes, pending = root, {root: graph[root]}, [graph[root].get("data")]
+        while pending:
+            value = pending.pop()
+            if isinstance(value, dict | list):
+                pending += value.values() if isinstance(value, dict) else value
+            elif type(value) is int and 0 <= value < root and value not in self.nodes:
+                self.nodes[value] = graph[value]
+                pending.append(graph[value].get("data"))
+        # This also keeps alive the payloads of any stand-ins.
+        self._text = abridging.holding(json.dumps(list(self.nodes.values())))
+        digest = hashlib.sha256()
+        for piece in abridging.pieces(self._text):
+            digest.update(piece.replace("\\", "").encode())
+        self.digest = digest.hexdigest()
+
+
+Entry = Constant | str | Subgraph
 Lists = dict[str, list[Entry]]
 Payloads = Callable[[bytes], abridging.Payload | None]
 
@@ -45,7 +71,8 @@ def decode(text: str) -> Lists:
 def _lists(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
     nodes, tensors = graph["nodes"], dict[int, Constant]()
 
-    def entry(node: Any) -> Entry:
+    def entry(position: int) -> Entry:
+        node = nodes[position]
         if node["type"] == "ffi.String":
             return str(node["data"])
         if node["type"].endswith(".StringImm"):
@@ -55,12 +82,13 @@ def _lists(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
             index = node["data"].get("value", node["data"].get("data"))
             if index not in tensors and nodes[index]["type"].endswith(("Tensor", "NDArray")):
                 tensors[index] = tensor(nodes[index]["data"])
-            return tensors.get(index)
-        return None
+            if index in tensors:
+                return tensors[index]
+        return Subgraph(nodes, position)
 
     pairs = nodes[graph["root_index"]]["data"]
     return {
-        str(nodes[key]["data"]): [entry(nodes[index]) for index in nodes[listed]["data"]]
+        str(nodes[key]["data"]): list(map(entry, nodes[listed]["data"]))
         for key, listed in zip(pairs[::2], pairs[1::2], strict=True)
     }
 
@@ -83,7 +111,8 @@ def _lists_up_to_0_21(graph: Any, tensor: Callable[[str], Constant]) -> Lists:
             if (index := int(node["attrs"]["data"])) not in tensors:
                 tensors[index] = tensor(records[index] if records else nodes[index]["repr_str"])
             return tensors[index]
-        return None
+        # TVM 0.27 cannot load this layout, but the node still tells one item from another.
+        return Subgraph([{"type": node["type_key"], "data": json.dumps(node)}], 0)
 
     root = nodes[graph["root"]]
     return {
@@ -134,16 +163,22 @@ def _write_tensor(constant: Constant, payload_of: Payloads) -> str:
     return abridging.stand_in(header, payload) if payload else base64.b64encode(header + data).decode()
 
 
-def encode(constants: Sequence[Constant], payload_of: Payloads = lambda data: None) -> str:
+def encode(
+    constants: Sequence[Constant], payload_of: Payloads = lambda data: None, items: Iterable[OpaqueItem] = ()
+) -> str:
     """The JSON of a block that TVM 0.27 loads, with a node to a line, and a stand-in for each payload."""
-    nodes: list[dict[str, Any]] = [{"type": "None"}]
+    stored = {(item.key, item.position): item.stored for item in items if item.stored}
+    fixed = {i: node for part in stored.values() if len(part.nodes) > 1 for i, node in part.nodes.items()}
+    nodes: list[dict[str, Any]] = [fixed.get(i, {"type": "None"}) for i in range(max(fixed, default=-1) + 1)]
+    none = len(nodes)
+    nodes.append({"type": "None"})
 
     def add(kind: str, data: Any) -> int:
         nodes.append({"type": kind, "data": data})
         return len(nodes) - 1
 
     def add_object(kind: str, **fields: Any) -> int:
-        return add(kind, {"span": 0, **fields})
+        return add(kind, {"span": none, **fields})
 
     int64 = add_object("ir.PrimType", dtype="int64")
     entries = []
@@ -154,10 +189,16 @@ def encode(constants: Sequence[Constant], payload_of: Payloads = lambda data: No
         shape_type = add_object("relax.ShapeType", values=values, ndim=rank)
         shape = add_object("relax.expr.ShapeExpr", ty=shape_type, values=values)
         dtype = add_object("ir.PrimType", dtype=constant.ty.dtype)
-        ty = add_object("relax.TensorType", shape=shape, dtype=dtype, vdevice=0, ndim=rank)
+        ty = add_object("relax.TensorType", shape=shape, dtype=dtype, vdevice=none, ndim=rank)
         tensor = add("ffi.Tensor", _write_tensor(constant, payload_of))
         entries.append(add_object(CONSTANTS_KEY, ty=ty, value=tensor))
-    root = add("ffi.Map", [add("ffi.String", CONSTANTS_KEY), add("ffi.Array", entries)])
+    lists = {CONSTANTS_KEY: entries}
+    for (key, position), part in sorted(stored.items()):
+        listed, node = lists.setdefault(key, []), part.nodes[part.root]
+        listed += [none] * (position - len(listed))
+        listed.append(part.root if len(part.nodes) > 1 else add(node["type"], node.get("data")))
+    pairs = [(add("ffi.String", key), add("ffi.Array", listed)) for key, listed in lists.items()]
+    root = add("ffi.Map", [index for pair in pairs for index in pair])
     lines = ",\n    ".join(map(json.dumps, nodes))
     packed = {"packed": True} if any(_bits(constant) < 8 for constant in constants) else {}
     version = f'"metadata": {json.dumps(_VERSION | packed)}'

@@ -7,7 +7,7 @@ import keyword
 import math
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relaxscript.ir import dtypes, scalar
 from relaxscript.ir.node import Expr, Var, Variable
@@ -23,6 +23,9 @@ from relaxscript.ir.types import (
     Type,
     VDevice,
 )
+
+if TYPE_CHECKING:
+    from relaxscript.ir.metadata import Subgraph
 
 _FLOAT32_MAX = 3.4028234663852886e38
 _LARGEST_SINGLE = 3.4028234663852886e38
@@ -40,8 +43,22 @@ UNFOLDED = {
 }  # fmt: skip
 
 
-class OmittedText(str):
-    """`metadata[key][index]` for an omitted item that is not a constant. It is kept and printed as it is."""
+class OpaqueItem(str):
+    """`metadata[key][index]` for an item that is not read, such as a compiled module. It is printed as it is.
+
+    If the block has the item, a digest of it follows the reference, so that its content is compared.
+    """
+
+    key: str
+    position: int
+    # What the block has for it, or None if it was omitted.
+    stored: Subgraph | None
+
+    @classmethod
+    def at(cls, key: str, index: int, stored: Subgraph | None) -> OpaqueItem:
+        item = cls(f"metadata[{quote(key)}][{index}]{stored.digest if stored else ''}")
+        item.key, item.position, item.stored = key, index, stored
+        return item
 
     def __str__(self) -> str:
         return self  # So that `str(item)` does not turn it into a plain string.
@@ -49,8 +66,8 @@ class OmittedText(str):
 
 def quote(text: str) -> str:
     """A Python string literal in double quotes, with whatever is not printable escaped."""
-    if type(text) is OmittedText:
-        return text
+    if type(text) is OpaqueItem:
+        return text[: text.rindex("]") + 1]
     quoted = json.dumps(text, ensure_ascii=False)
     return (
         quoted if quoted.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)

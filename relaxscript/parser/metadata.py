@@ -3,9 +3,9 @@
 from typing import Any
 
 from relaxscript.diagnostics import fault
-from relaxscript.ir import OmittedConstant
+from relaxscript.ir import Constant, OmittedConstant
 from relaxscript.ir.relax import CONSTANTS_KEY
-from relaxscript.ir.text import OmittedText, describe, quote
+from relaxscript.ir.text import OpaqueItem, describe
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Evaluator
 from relaxscript.parser.syntax import tree as s
@@ -33,16 +33,17 @@ class Metadata:
             return Metadata(self.entries, spellings.METADATA_KEYS.get(index, index))
         if key is None or type(index) is not int or index < 0:
             raise fault("bad-metadata", f"the metadata has no item {describe(index)}")
-        # A block that we print holds only constants, so an omitted item of another kind can stand beside it.
+        # An omitted item of another kind can stand beside the constants of a block that we print.
         if key != CONSTANTS_KEY and key not in (self.entries or ()):
-            return OmittedText(f"metadata[{quote(key)}][{index}]")
+            return OpaqueItem.at(key, index, None)
         if self.entries is None:
             return OmittedConstant(index, reader.span(node))
         listed = self.entries.get(key, [])
         if index >= len(listed):
             message = f"the metadata has {len(listed)} entries of this kind, so no item {index}"
             raise fault("bad-metadata", message)
-        if listed[index] is None:
-            message = f"only constant tensors and strings are read from metadata, not {describe(key)}"
-            raise fault("bad-metadata", message, help="print the module without `show_meta=True`")
-        return listed[index]
+        if isinstance(entry := listed[index], Constant | str):
+            return entry
+        if key == CONSTANTS_KEY:
+            raise fault("bad-metadata", f"constant {index} of the metadata is not a tensor")
+        return OpaqueItem.at(key, index, entry)

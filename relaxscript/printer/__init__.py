@@ -22,7 +22,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.arith import dims
 from relaxscript.ir.sizes import sizes_of
-from relaxscript.printer.constants import ConstantTable
+from relaxscript.printer.constants import ConstantTable, stored_items
 from relaxscript.printer.names import RESERVED
 from relaxscript.printer.relax import RelaxWriter
 from relaxscript.printer.writer import INDENT, Document
@@ -104,11 +104,13 @@ def _module(module: Module, types: bool, constants: ConstantTable, undeclarable:
     body, document.lines = document.lines, []
     if layout.class_name:
         _class_header(document, module, layout, bool(body))
+    code = "\n".join(document.lines + body)
+    items = stored_items(module, code)
     sections = [
         layout.header,
-        [constants.block()] if constants.stored else (),
+        [constants.block(items)] if constants.stored or items else (),
         [f'{name} = TypeVar("{name}")' for name in document.type_variables],
-        document.lines + body,
+        [code],
         layout.footer,
     ]
     text = "\n\n".join("\n".join(section) for section in sections if section) + "\n"

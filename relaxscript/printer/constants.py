@@ -1,14 +1,19 @@
 """The text of constants: inline when they are small, and otherwise in the metadata block."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from relaxscript.ir import Constant, abridging, const, dtypes
+from relaxscript.ir import Constant, Module, abridging, const, dtypes
 from relaxscript.ir.constants import INLINE_FLOAT4_ELEMENTS, to_lists
+from relaxscript.ir.node import roles
 from relaxscript.ir.relax import CONSTANTS_KEY
+from relaxscript.ir.text import OpaqueItem
+from relaxscript.ir.traversal import walk
 
 _INLINE_ELEMENTS = 64
+_OTHER_ITEM = re.compile(rf'metadata\[(?!"{re.escape(CONSTANTS_KEY)}")')
 
 
 class ConstantTable:
@@ -34,12 +39,13 @@ class ConstantTable:
         """Print these as the items of a metadata block that exists already."""
         self._texts |= {(item.ty, item.data): reference(index) for index, item in enumerate(block)}
 
-    def block(self) -> str:
+    def block(self, items: Sequence[OpaqueItem]) -> str:
         """The block's line, which is abridged if it is large."""
         from relaxscript.ir.metadata import encode
 
         is_large = 4 * sum(len(constant.data) for constant in self.stored) > 3 * abridging.LARGE_TEXT
-        json = encode(self.stored, self._payload) if is_large else encode(self.stored)
+        json = encode(self.stored, self._payload if is_large else lambda data: None, items)
+        json = json.replace("\\", "\\\\")
         return f'metadata = tvm.ir.load_json("""{json}""")'
 
     def _payload(self, data: bytes) -> abridging.Payload | None:
@@ -69,6 +75,20 @@ class ConstantTable:
             if const(values, dtype).data == constant.data
             else None
         )
+
+
+def stored_items(module: Module, text: str) -> list[OpaqueItem]:
+    """The opaque items that the module's text refers to, and that its block must therefore have."""
+    if not _OTHER_ITEM.search(text):
+        return []
+    found, values = [], [getattr(node, name) for node in walk(module) for name, _ in roles(type(node))]
+    while values:
+        value = values.pop()
+        if isinstance(value, tuple | list | dict):
+            values += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, OpaqueItem) and value.stored:
+            found.append(value)
+    return found
 
 
 def reference(index: int) -> str:

@@ -81,7 +81,7 @@ def test_files_that_fail_are_left_and_the_rest_are_written():
     ],
 )
 def test_text_that_does_not_come_back_is_not_written(monkeypatch, printed, message):
-    monkeypatch.setattr(round_trip, "script", lambda *_, **__: printed)
+    monkeypatch.setattr(round_trip, "abridged_script", lambda *_, **__: printed)
     monkeypatch.setattr(formatter, "laid_out", lambda _: printed)
     for command in (["fmt", "--write"], ["fmt", "--canonical", "--write"], ["check"]):
         what = "formatted" if command == ["fmt", "--write"] else "canonical"

@@ -171,3 +171,27 @@ def test_an_omitted_item_is_opaque(template, key):
     rx.assert_structural_equal(module, rx.parse(module.script()))
     for other in (item.replace("1", "2"), repr(item)):
         assert not rx.structural_equal(module, rx.parse(template.replace("ITEM", other)))
+
+
+def with_item(data, body='R.func_attr({"a": [ITEM]})\n    return R.const(list(range(99)))'):
+    nodes = [{"type": "ffi.String", "data": "ffi.Module"}, {"type": "ffi.String", "data": 'a\n"b"'}]
+    nodes += [{"type": "ffi.Module", "data": data}, {"type": "ffi.Array", "data": [2, 2]}]
+    graph = json.dumps({"root_index": 4, "nodes": [*nodes, {"type": "ffi.Map", "data": [0, 3]}]})
+    body = body.replace("ITEM", 'metadata["ffi.Module"][1]').replace("list(range(99))", str([*range(99)]))
+    return rx.parse(f"metadata = tvm.ir.load_json({graph!r})\n@R.function\ndef f():\n    {body}")
+
+
+@pytest.mark.parametrize("data", ["AgAA", {"code": 1}])
+def test_a_stored_item_is_opaque_and_is_kept_and_compared(data):
+    module = with_item(data)
+    again = rx.parse(module.script())
+    rx.assert_structural_equal(module, again)
+    assert again.script() == module.script()
+    assert rx.run(again, "f").tolist() == [*range(99)]
+    assert not rx.structural_equal(module, with_item("AwAA"))
+
+
+def test_an_opaque_item_has_no_value_to_run_with():
+    module = with_item("AgAA", "return R.call_pure_packed('g', ITEM, ty_args=R.Any)")
+    with pytest.raises(rx.Error, match=r'4:.*metadata\["ffi.Module"\]\[1\] is an object of TVM'):
+        rx.Interpreter(module, externs={"g": len})["f"]()

@@ -34,6 +34,7 @@ from relaxscript.ir import (
 )
 from relaxscript.ir.arith import dims
 from relaxscript.ir.subtyping import Fit, defined_variables, fit
+from relaxscript.ir.text import OpaqueItem, quote
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops import op_of
 from relaxscript.ops.traits import Sharing
@@ -208,6 +209,9 @@ class Code:
             return self._literal(expr, expr.numpy)
         if isinstance(expr, GlobalVar | ExternFunc):
             return self._literal(expr, lambda: self._linker.resolve(expr))
+        if isinstance(expr, StringImm) and isinstance(expr.value, OpaqueItem):
+            message, span = f"{quote(expr.value)} is an object of TVM's, which has no value here", self._span
+            return self._emit(Do.FAIL, (), lambda: fault("cannot-run", message, span))
         if isinstance(expr, StringImm | DataTypeImm):
             return self._literal(expr.value, lambda: expr.value)
         if isinstance(expr, ShapeExpr) and all(type(dim) is int for dim in expr.values):

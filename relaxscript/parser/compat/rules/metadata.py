@@ -34,7 +34,7 @@ def _block(survey: Survey, call: s.Call) -> Lists:
     if is_current or not (entries := _entries(call)):
         return {}
     edits = []
-    if all(entry is not None for listed in entries.values() for entry in listed):
+    if all(isinstance(entry, Constant | str) for listed in entries.values() for entry in listed):
         edits.append(survey.replace(node, f'"""{encode(_constants(entries), payload_of)}"""'))
     survey.report(call.callee, "this metadata block is in the format of an older release", *edits)
     return entries
