@@ -6,9 +6,22 @@ leave unproved, and `differences` says whether two runs agree. If not, `causes` 
 value, by `matching` the values of the `steps` that each side ran.
 """
 
+from relaxscript.debug.bisection import Bisection, Blame, bisect
 from relaxscript.debug.causes import Cause
 from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.steps import Step, Value
 from relaxscript.debug.verdicts import Mismatch, Reference, Verdict, judge
 
-__all__ = ["Cause", "Step", "Value", "Mismatch", "Reference", "Tolerance", "Verdict", "judge"]
+__all__ = [
+    "Bisection",
+    "Blame",
+    "Cause",
+    "Step",
+    "Value",
+    "Mismatch",
+    "Reference",
+    "Tolerance",
+    "Verdict",
+    "bisect",
+    "judge",
+]

@@ -97,8 +97,16 @@ class Reference:
         self.module, self.tolerance, self.locate = module, Tolerance(rtol, atol), locate
         self._files, self._named, self._given, self._dims = tuple(files), named or {}, given or {}, dims or {}
         self._random, self._seed, self._running = random, seed, running
-        self._interpreter = Interpreter(module, protect_inputs=False, **running)
+        self._interpreter = self.interpreter(module)
         self._trials: dict[str, Trials] = {}
+
+    def interpreter(self, module: Module, **running: Any) -> Interpreter:
+        """Runs a module as the reference is run."""
+        return Interpreter(module, protect_inputs=False, **(self._running | running))
+
+    def arguments(self, name: str, candidate: Program) -> Arguments:
+        """Makes a candidate's arguments from the inputs of one function."""
+        return Arguments(self.trials(name).program, candidate, self._completed, self._seed)
 
     def program(self, name: str) -> Program:
         return Program(self._interpreter, name)
@@ -125,7 +133,7 @@ class Reference:
 
         Raises `Error` if the inputs that were given do not fit the first function.
         """
-        interpreter = Interpreter(candidate, protect_inputs=False, **(self._running | running))
+        interpreter = self.interpreter(candidate, **running)
         pairs = [Pair(function, function)] if function else pair_functions(self.module, candidate)
         diagnostics: list[Diagnostic] = []
         mismatches: list[Mismatch] = []
@@ -182,7 +190,7 @@ class _Contest:
 
     def __init__(self, reference: Reference, trials: Trials, candidate: Program) -> None:
         self._tolerance, self._trials, self._candidate = reference.tolerance, trials, candidate
-        self._arguments = Arguments(trials.program, candidate, reference._completed, reference._seed)
+        self._arguments = reference.arguments(trials.program.name, candidate)
         self._search = Search(trials, candidate, self._visit)
         self._locate = reference.locate
         self._largest: dict[str, float] = {}

@@ -1,6 +1,6 @@
 """What a run does besides computing values: what it prints and asserts, and which branches it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -23,6 +23,8 @@ class Events:
 
 
 current: ContextVar[Events | None] = ContextVar("events", default=None)
+# If set, it makes each call of a kernel, given the `LoopNest` and the arguments of its `call`.
+interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("interceptor", default=None)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ COMMANDS = {
     "fmt": "Tidy the layout and the spelling of scripts.",
     "upgrade": "Make the smallest edits that TVM 0.27 needs.",
     "diff": "Compare two scripts by structure, or by their results.",
+    "bisect": "Find the pass that broke a program, from TVM's dumps.",
     "reduce": "Shrink a fault until it fits in a bug report.",
     "run": "Run a function on NumPy.",
     "test": "Replay recorded cases, or record one.",

@@ -39,7 +39,7 @@ def call_tir(*operands: Any, out_ty: tuple[TensorType, ...]) -> Function:
             # The call is pure, even if the kernel uses an input as scratch.
             if (written := function.written) and written[0] < len(args):
                 args = values.copied_at(written, args)
-            function.compiled.call((*args, *outputs), len(outputs))
+            function.call((*args, *outputs), len(outputs))
         else:
             function(*args, *outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -60,7 +60,7 @@ def call_tir_inplace(
         outputs = [np.zeros(*layout) if index < 0 else inputs[index] for index, layout in pairs]
         new = [output for output, index in zip(outputs, inplace_indices, strict=True) if index < 0]
         if isinstance(function, LoopNest):
-            function.compiled.call((*inputs, *new), len(new))
+            function.call((*inputs, *new), len(new))
         else:
             function(*inputs, *new)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -1,12 +1,12 @@
 """Run-time values for host functions, kernels and R.make_closure. Relax functions are in `machine`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import Error, fault, suggest
-from relaxscript.interpreter import undefined
+from relaxscript.interpreter import events, undefined
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.ir.text import quote
 
@@ -77,7 +77,13 @@ class LoopNest:
         return sorted(self.effects.summary(self.function).writes)
 
     def __call__(self, *args: Any) -> Any:
-        return self.compiled.call(args, 0)
+        return self.call(args, 0)
+
+    def call(self, args: Sequence[Any], outputs: int) -> Any:
+        """The last `outputs` arguments are new memory, which is undefined."""
+        if intercept := events.interceptor.get():
+            return intercept(self, args, outputs)
+        return self.compiled.call(args, outputs)
 
 
 class Partial:
