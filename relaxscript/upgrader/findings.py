@@ -42,11 +42,9 @@ class Findings:
                 file.kind == "script" and _ASSIGNMENT.match(statement.code)
             ):
                 pieces.append((statement.excerpt(), _surroundings(aliases)))
-            elif host.is_import(statement):
-                self.imports.append(statement)
-                self.in_host += host.in_import(statement)
             else:
-                self.in_host += host.in_code(statement, aliases)
+                self.imports += [statement] * host.is_import(statement)
+                self.in_host += [*host.in_imports(statement), *host.in_code(statement, aliases)]
         self.surveys = surveyed(pieces)
 
     @property

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 
 from relaxscript.diagnostics import Diagnostic, Edit, Span
 from relaxscript.parser.compat import python_api, spellings
-from relaxscript.parser.compat.rules.survey import OUTDATED
+from relaxscript.parser.compat.rules.survey import OUTDATED, UNREAD
 from relaxscript.sources.aliases import Aliases
 from relaxscript.sources.outline import Statement
 
 _IMPORT = re.compile(r"(?:import|from)\s")
+_IMPORT_CLAUSE = re.compile(r"(?:^|[;:])\s*+((?:import|from)\s[^;]*)")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)+|\.struct_info\b|(?<=[(,\s])(\w+)(?==[^=])")
 _SCRIPT_MODULE = re.compile(r"tvm\.script\.(?:\w+\.)?tir\b")
 _IMPORTED_TIR = re.compile(r"(?<=[\s,(])tir(?![\w.])(\s+as\s)?")
@@ -23,26 +24,43 @@ def is_import(statement: Statement) -> bool:
     return bool(_IMPORT.match(statement.code))
 
 
-def in_import(statement: Statement) -> Iterator[Diagnostic]:
-    if "tvm" not in statement.code or not isinstance(tree := statement.tree, ast.Import | ast.ImportFrom):
+def in_imports(statement: Statement) -> Iterator[Diagnostic]:
+    """The old names in a line's imports, which may follow a `;`, or a header such as `try:`."""
+    for clause in _IMPORT_CLAUSE.finditer(statement.code) if "tvm" in statement.code else ():
+        if "tvm" in clause[1]:
+            yield from _in_import(clause[1], _span(statement, *clause.span(1)))
+
+
+def _in_import(code: str, place: Span) -> Iterator[Diagnostic]:
+    def part(start: int, end: int) -> Span:
+        return Span(place.source, place.start + start, place.start + end)
+
+    try:
+        tree = ast.parse(code).body[0]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        tree = None
+    if not isinstance(tree, ast.Import | ast.ImportFrom):
+        message = "this import is not valid Python, so old names in it may be left"
+        yield Diagnostic(UNREAD, message, place, severity="warning")
         return
     package = f"{tree.module}." if isinstance(tree, ast.ImportFrom) else ""
-    for found in _SCRIPT_MODULE.finditer(statement.code):
-        yield _respelled(_span(statement, *found.span()), spellings.module_path(found[0]))
+    for found in _SCRIPT_MODULE.finditer(code):
+        yield _respelled(part(*found.span()), spellings.module_path(found[0]))
     for name in tree.names:
         path = package + name.name
         if name.name == "tir" and _SCRIPT_MODULE.fullmatch(path):
-            for found in _IMPORTED_TIR.finditer(statement.code):
-                if not statement.code[: found.start()].rstrip().endswith(" as"):
-                    span = _span(statement, found.start(), found.start() + len("tir"))
+            for found in _IMPORTED_TIR.finditer(code):
+                if not code[: found.start()].rstrip().endswith(" as"):
+                    span = part(found.start(), found.start() + len("tir"))
                     yield _respelled(span, "tirx" if found[1] else "tirx as tir")
         elif advice := python_api.advice(path):
-            yield Diagnostic(OUTDATED, advice, _span(statement, 0, len(statement.code)))
+            yield Diagnostic(OUTDATED, advice, place)
 
 
 def in_code(statement: Statement, aliases: Aliases) -> Iterator[Diagnostic]:
     for line in (*statement.decorators, statement):
-        for found in _NAME.finditer(line.code):
+        code = _IMPORT_CLAUSE.sub(lambda clause: " " * len(clause[0]), line.code)
+        for found in _NAME.finditer(code):
             if advice := _keyword_advice(found[1]) if found[1] else _name_advice(found[0], aliases):
                 yield Diagnostic(OUTDATED, advice, _span(line, *found.span()))
 

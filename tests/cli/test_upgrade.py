@@ -144,3 +144,15 @@ def test_python_beyond_the_grammar_is_respelled_with_a_warning():
     assert [(found.code, found.severity, found.line) for found in upgrade.left] == [
         ("not-upgraded", "warning", 6)
     ]
+
+
+@pytest.mark.parametrize("line", ["import os; {}; x = 1", "if True: {}", "{}  # import tvm.script.tir"])
+def test_an_import_that_shares_its_line_is_upgraded(line):
+    text = line.format("from tvm.script import tir as T") + "\nprint('; import tvm.script.tir')\n"
+    upgrade = rx.upgrade(text, "a.py")
+    assert (upgrade.text, upgrade.left) == (text.replace("tir as", "tirx as"), [])
+
+
+def test_an_import_that_is_not_python_gets_a_warning():
+    (found,) = rx.upgrade("import os\nfrom\xa0tvm.script import tir as T\n", "a.py").left
+    assert (found.severity, found.code, found.line, found.column) == ("warning", "not-upgraded", 2, 1)

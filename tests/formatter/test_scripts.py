@@ -21,7 +21,7 @@ def main(x: R.Tensor((2,), "int8")):
 VALUED = """\
 @R.function
 def main(k: R.Prim(value="n")):
-    n = T.int64()
+    (n,) = (T.int64(),)
     return R.zeros((n, 4), "int8")
 """
 HEADER = "# from tvm.script import relax as R\n\n"

@@ -177,3 +177,8 @@ def test_a_buffer_that_is_defined_inside_its_attribute_outlives_it(definition):
 
 def test_a_signed_bit_can_be_one():
     assert "T.int1(1)" in canonical(kernel('T.call_llvm_intrin("int32", "llvm.ctlz", 4, T.int1(1))'))
+
+
+def test_a_parameters_dimension_may_be_named_like_a_dtype():
+    text = '@T.prim_func\ndef f(A: T.Buffer((2, "{}"), "int8")):\n    A[0, 0] = 1\n'
+    rx.assert_structural_equal(rx.parse(text.format("int64")), rx.parse(text.format("n")))

@@ -40,6 +40,14 @@ OUTDATED = [
     relax("return «relax¦R».add(x, relax.op.exp(x))"),
     relax('n = «T.var("int64")¦T.int64()»\nreturn R.reshape(x, (n,))', 'x: R.Tensor(("n",), "float32")'),
     relax("return R.layout_transform(x, lambda i: (i,)«, axis_separators=[], input_axis_separators=[]¦»)"),
+    relax(
+        "n = «T.int64()¦T.meta_var(k)»\nreturn (k, R.reshape(x, (n, 2)))",
+        'k: «R.Prim(value="n")¦T.int64», x: R.Tensor(("«n¦k» * 2",), "float32")',
+    ),
+    relax(
+        "«¦n = T.meta_var(k)\n»return R.reshape(x, (n, m))",
+        'k: «R.Prim(value="n")¦T.int64», m: «R.Prim(value="m")¦T.int64», x: R.Tensor(("«n¦k» * m",))',
+    ),
     relax("return s", "s: R.Shape([]«¦, ndim=0»)"),
     kernel(
         'B = T.«alloc¦sblock_alloc»_buffer((1,))\nwith T.«block¦sblock»("b"):\n'
@@ -146,7 +154,7 @@ def test_a_host_call_in_a_new_dataflow_block_is_a_mistake_and_is_not_made_pure()
 def test_a_form_without_an_edit_prints_only_its_function_again():
     kept = kernel("A[ 0 ]=1.0")
     old = relax(
-        "# why\nn = T.int64()\nreturn R.reshape(x, (n,))  # flat",
+        "# why\nn, m = T.int64(), T.int64()\nreturn R.reshape(x, (n,))  # flat",
         'k: R.Prim(value="n"), x: R.Tensor(("n", 1))',
     )
     text = module(kept, "# above\n" + old)

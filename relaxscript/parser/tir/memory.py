@@ -77,11 +77,13 @@ def _described(reader: KernelReader, args: Any, keywords: dict[str, Any]) -> Buf
     return found
 
 
-def _own_memory(reader: KernelReader, args: Any, keywords: dict[str, Any]) -> tir.Buffer:
+def _own_memory(
+    reader: KernelReader, args: Any, keywords: dict[str, Any], is_passed_in: bool = False
+) -> tir.Buffer:
     ty = _described(reader, args, keywords)
     if ty.data is not None:
         raise fault("bad-argument", "only T.decl_buffer takes `data`")
-    return reader.buffer(ty)
+    return reader.buffer(ty, is_passed_in)
 
 
 @word(WORDS, "T.match_buffer")
@@ -92,7 +94,7 @@ def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any)
         buffer = _own_memory(reader, args, keywords)
         reader.builder.match(param, buffer, reader.place())
     elif isinstance(param, tir.Pointer):
-        buffer = _own_memory(reader, args, keywords)
+        buffer = _own_memory(reader, args, keywords, is_passed_in=True)
         reader.keep_comments(reader.builder.match_parameter(param, buffer))
         reader.names[param.name] = intrinsics.intrinsic("reinterpret", "handle", data_of(buffer))
     else:

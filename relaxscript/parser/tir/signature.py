@@ -102,7 +102,7 @@ class SignatureReader(KernelEvaluator):
         if isinstance(written, BufferType):
             if written.data is not None:
                 raise fault("bad-argument", "a parameter brings its own memory, so it takes no `data`")
-            value: Any = self.buffer(written)
+            value: Any = self.buffer(written, is_passed_in=True)
         else:
             dtype = scalar_dtype(written)
             like = written if isinstance(written, tir.Pointer) else tir.Pointer("")
@@ -162,9 +162,13 @@ class SignatureReader(KernelEvaluator):
             self.builder.declare(var)
         return var
 
-    def buffer(self, ty: BufferType) -> tir.Buffer:
+    def buffer(self, ty: BufferType, is_passed_in: bool = False) -> tir.Buffer:
         """Create a buffer, named after the next assignment target."""
         name, span = self.next_name()
+        # Only a buffer that is passed in can give a new name a value, whatever that name is.
+        for size in () if is_passed_in else ty.shape:
+            if type(size) is str and dtypes.lookup(size) and not self.is_defined(size):
+                raise fault("type-mismatch", f"expected a buffer's dimension, found the dtype {size!r}")
         shape = [self._quoted_size(size, span) if type(size) is str else size for size in ty.shape]
         options = dict(ty.options)
         if options["strides"]:
@@ -176,8 +180,6 @@ class SignatureReader(KernelEvaluator):
 
     def _quoted_size(self, size: str, span: Span | None) -> Any:
         """Evaluate a dimension such as "n * 2". Each undefined name in it becomes a new variable."""
-        if dtypes.lookup(size) and not self.is_defined(size):
-            raise fault("type-mismatch", f"expected a buffer's dimension, found the dtype {size!r}")
         for name in _BARE_NAME.findall(size):
             meaning, dtype = self.meaning(name), self._declared_dtypes.get(name)
             if meaning is None or (isinstance(meaning, TypeVariable) and dtype not in (None, meaning.dtype)):

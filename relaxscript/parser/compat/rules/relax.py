@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
+from relaxscript.diagnostics import Edit
 from relaxscript.ops.spellings import FORMER_OPERANDS, INSPECTIONS
 from relaxscript.parser.compat import spellings
+from relaxscript.parser.compat.rules.bindings import declarations
 from relaxscript.parser.compat.rules.survey import (
     OBSOLETE,
     Survey,
@@ -21,10 +24,43 @@ from relaxscript.parser.syntax import tree as s
 def check(survey: Survey) -> None:
     for call in survey.calls("R.Prim"):
         if argument(call, 1, "value") is not None:
-            survey.report(call, "a type no longer names a value: the scalar itself is now the variable")
+            message = "a type no longer names a value: the scalar itself is now the variable"
+            survey.report(call, message, *_scalar_parameter(survey, call))
     _former_operands(survey)
     _inspections(survey)
     _misprinted(survey)
+
+
+def _scalar_parameter(survey: Survey, call: s.Call) -> list[Edit]:
+    """`k: R.Prim(value="n")` becomes `k: T.int64`, and `n` another name for `k`."""
+    definition, size = survey.definition, string(argument(call, 1, "value")) or ""
+    param = next((each for each in definition.parameters if each.annotation is call), None)
+    dtype = argument(call, 0, "dtype")
+    if not param or not size.isidentifier() or (dtype and string(dtype) != "int64"):
+        return []
+    name, word = param.name.text, re.compile(rf"(?<![\w.]){size}\b")
+    strings = [node for node in survey.all(s.String) if word.search(string(node) or "")]
+    others = [node for node in strings if not call.start < node.start < call.end]
+    # Elsewhere a string may be no dimension, and TVM 0.27 cannot mention a scalar before its parameter.
+    if (
+        any(not call.end < node.start < definition.end for node in others)
+        or len(survey.all(s.Definition)) > 1
+    ):
+        return []
+    declared = [node for each, kind, node in declarations(survey) if (each, kind) == (size, "T.int64")]
+    bound = len(survey.bindings[name]) + (len(survey.bindings.get(size, ())) if size != name else 0)
+    if bound != 1 + len(declared) or any(type(node.value) is not s.Call for node in declared):
+        return []
+    edits = [survey.replace(call, "T.int64")]
+    if size == name:
+        return edits
+    for node in others:
+        places = word.finditer(survey.source.text, node.start, node.end)
+        edits += [survey.edit(*place.span(), name) for place in places]
+    alias = f"T.meta_var({name})"
+    if not declared and any(token.text == size and token.start > definition.end for token in survey.names):
+        return [*edits, survey.prepend([f"{size} = {alias}"])]
+    return edits + [survey.replace(node.value, alias) for node in declared]
 
 
 def _misprinted(survey: Survey) -> None:
