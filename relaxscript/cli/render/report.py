@@ -16,7 +16,7 @@ CLEAN, FINDINGS, TROUBLE = 0, 1, 2
 FORMATS = ("full", "concise", "json", "github")
 # These codes mean that the command could not do its job, as opposed to a finding about the input.
 _TROUBLE_CODES = {"unreadable-file", "unwritable-file", "no-files", "would-overwrite", "missing-graphviz"}
-_TROUBLE_CODES |= {"system-error", "internal-error", "unknown-script", "ambiguous-script"}
+_TROUBLE_CODES |= {"system-error", "internal-error", "unknown-script", "ambiguous-script", "mixed-dumps"}
 _TROUBLE_CODES |= {"nothing-to-reduce", "bad-test"}
 _JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "code", "severity")
 # GitHub shows this many annotations of each severity for a step, and drops a summary of over 1 MiB.
