@@ -66,7 +66,9 @@ class Cause(NamedTuple):
     def _advice(self) -> str:
         parts = [f"B uses {_named(ours)} where A uses {_named(theirs)}" for ours, theirs in self.other_inputs]
         if not self.confirmed:
-            parts.append("this is a guess: giving B the value of A did not make any later value right")
+            parts.append(
+                "the two look like counterparts, but A's value in B's place made no later value right"
+            )
         if self.suspects:
             more = len(self.suspects) - _SUSPECTS_SHOWN
             listed = ", ".join(map(_described, self.suspects[-_SUSPECTS_SHOWN:]))

@@ -77,6 +77,7 @@ def _splits(fine: Shape, coarse: Shape) -> bool:
     return set(np.cumprod(coarse).tolist()) <= set(np.cumprod(fine).tolist())
 
 
+@lru_cache(maxsize=1024)
 def paddings(ours: Shape, theirs: Shape) -> list[Layout]:
     """The usual places of a tensor in a larger one: at the start of each axis, or in the middle."""
     if len(ours) != len(theirs) or ours == theirs:

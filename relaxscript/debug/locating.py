@@ -1,219 +1,142 @@
 """The search for the first value that goes wrong.
 
-Both programs run with all their values kept. From a wrong result, the search walks back through B until it
-meets values that A has too. What it passes is *in doubt*: wrong, or merely something that A never computes.
-Elements cannot tell those two apart, but an experiment can. B runs again, with one value in doubt replaced by
-its likely counterpart in A. If later values then come out right, the two are meant to be the same.
+Both programs run with all their values kept. A value of B that leads to a wrong result, and that A does not
+have, is *in doubt*: it is wrong, or merely something that A never computes. Its elements cannot tell which,
+but an experiment can. B runs again, with the value replaced by its likely counterpart in A. If later values
+then come out right, the two are meant to be the same.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from relaxscript.debug import rounding
 from relaxscript.debug.causes import Cause
 from relaxscript.debug.closeness import Tolerance
-from relaxscript.debug.layouts import SAME_ORDER, Layout
-from relaxscript.debug.matching import ROUNDING, Catalogue, content, errors, is_float, is_plain
+from relaxscript.debug.doubts import JUMP, Doubts, Guess, behind, in_order, only_moves, same_operation
+from relaxscript.debug.matching import ROUNDING, Catalogue, errors, is_plain
 from relaxscript.debug.program import Arrange, Program, input_arrays
 from relaxscript.debug.recording import Recorder
 from relaxscript.debug.steps import Value
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter.kernels.registry import Array
 
-# A step whose error is this many times that of an input has not merely passed it on.
-_JUMP = 30
-_EXPERIMENTS = 24
-_GUESSES_FOR_A_VALUE = 2
+# The experiments together may cost as much as this many whole runs, and small programs get more.
+# Costs are counted in elements, so that the answer is the same on every machine.
+_RUNS, _STEP_COST, _LEAST_BUDGET = 12, 2**15, 2**27
 # An experiment fails when this many values have been computed from the replaced one, and none is right.
-_PATIENCE = 48
-
-
-class _Guess(NamedTuple):
-    """That a value of B is meant to be one of A."""
-
-    found: Value
-    expected: Value
-    layout: Layout = SAME_ORDER
-    # Above 1, more than the size speaks for it.
-    score: float = 0
+_PATIENCE = 32
 
 
 def find_cause(
     reference: Program, candidate: Program, inputs: Mapping[str, Any], arrange: Arrange, tolerance: Tolerance
 ) -> Cause | None:
-    """None if no binding can be blamed, or if the values cannot be kept."""
+    """None if no binding can be blamed. Raises `Error` if the values cannot be kept."""
     if not (reference.is_relax and candidate.is_relax):
         return None
     largest = max((size for array in input_arrays(inputs).values() for size in array.shape), default=1)
     level = max(rounding.noise_level(reference, candidate, largest), min(tolerance.rtol or 0, 0.1) / 10)
-    try:
-        with np.errstate(all="ignore"):
-            return _Search(
-                Catalogue(Recorder(reference), inputs, level), Recorder(candidate, arrange), inputs
-            ).run()
-    except (Error, MemoryError, OSError):
-        return None
-
-
-def _behind(roots: Iterable[Value], passes: Any) -> set[Value]:
-    """The roots, and what they are computed from, as far as values pass a test."""
-    found = set(roots)
-    pending = list(found)
-    while pending:
-        new = {value for value in pending.pop().inputs if value not in found and passes(value)}
-        found |= new
-        pending += new
-    return found
-
-
-def _in_order(values: Iterable[Value]) -> list[Value]:
-    return sorted(values, key=lambda value: value.number)
+    with np.errstate(all="ignore"):
+        catalogue = Catalogue(Recorder(reference), inputs, level)
+        return _Search(catalogue, Recorder(candidate, arrange), inputs).run()
 
 
 class _Search:
     def __init__(self, catalogue: Catalogue, recorder: Recorder, inputs: Mapping[str, Any]) -> None:
         self._a, self._recorder, self._inputs = catalogue, recorder, inputs
         self._b = recorder.record(inputs)
-        self._matches = {value: catalogue.find(value.array) for value in self._b.values}
-        self._experiments = _EXPERIMENTS
-        # For each wrong result of B, that of A.
-        self._ends: dict[Value, Value] = {}
-        # The values in doubt, each with the error that it has or passes on.
-        self._doubt: dict[Value, float] = {}
-        self._walk_back()
-        # The originals in A of what B has right.
-        self._shared = {
-            catalogue.original[match.value]
-            for value, match in self._matches.items()
-            if match and value not in self._doubt and match.error <= max(self._limits.get(value, 0), ROUNDING)
-        }
-        self._bases = self._find_bases()
-
-    def _walk_back(self) -> None:
-        ends = self._a.recording.ends
-        pairs = {value: ends[name] for name, value in self._b.ends.items() if name in ends and value.step}
-        wrong = {value: self._error(expected, value.array) for value, expected in pairs.items()}
-        least = max(min(max(wrong.values(), default=0) / _JUMP, _JUMP), 1e-3)
-        self._ends = {value: pairs[value] for value, error in wrong.items() if error > least}
-        # For each value that one in doubt uses, the error that it may have and still count as right.
-        self._limits: dict[Value, float] = {}
-        for value in reversed(self._b.values):
-            match, limit = self._matches[value], self._limits.get(value)
-            if value in self._ends:
-                error = wrong[value]
-            elif limit is None or (match and match.error <= limit):
-                continue
-            else:
-                error = match.error if match else limit * _JUMP
-            self._doubt[value] = error
-            # A comparison or an argmax turns a small error into a large one.
-            passed = max(error / _JUMP, ROUNDING) if is_float(value.array) and error < math.inf else ROUNDING
-            for source in value.inputs:
-                self._limits[source] = min(passed, self._limits.get(source, math.inf))
-
-    def _error(self, expected: Value, array: Array) -> float:
-        if expected.array.shape != array.shape or expected.array.dtype != array.dtype:
-            return math.inf
-        return self._a.compare(expected, array).error if array.size else 0
-
-    def _find_bases(self) -> dict[Value, int]:
-        """For the values of both sides, the nearest shared ones that they come from, as a set of bits."""
-        bases: dict[Value, int] = {}
-        for value in (*self._a.values, *self._b.values):
-            match = None if value in self._doubt else self._matches.get(value)
-            original = self._a.original.get(match.value if match else value)
-            if original in self._shared and (value.step or value.name or value.array.size > 1):
-                bases[value] = 1 << original.number
-            else:
-                bases[value] = 0
-                for source in value.inputs:
-                    bases[value] |= bases.get(source, 0)
-        return bases
+        self._doubts = Doubts(catalogue, self._b)
+        self._budget = max(_LEAST_BUDGET, _RUNS * sum(v.array.size + _STEP_COST for v in self._b.values))
+        self._claimed: set[Value] = set()
 
     def run(self) -> Cause | None:
-        fallback: _Guess | None = None
-        for value in _in_order(self._doubt):
-            if not value.step or value not in self._doubt:
-                continue
-            if value in self._ends:
-                guess = _Guess(value, self._ends[value])
-                if fallback and fallback.found in self._region(value):
-                    return self._cause(fallback, confirmed=fallback.score >= 2)
-                return self._refine(guess)
-            guesses = self._guesses(value, self._a.values) if self._experiments or not fallback else []
-            if any(self._is_right(guess) for guess in guesses[:1]):
-                del self._doubt[value]
-                continue
-            for guess in guesses:
-                if self._repairs(guess):
-                    if fallback and fallback.score >= 2 and fallback.found in self._region(value):
-                        return self._cause(fallback, confirmed=True)
-                    return self._refine(guess)
-            if guesses and guesses[0].score > 1 and not fallback:
-                fallback = guesses[0]
+        doubts = self._doubts
+        # Guesses that much speaks for, but whose experiments failed, as they do if a second fault follows.
+        likely: list[Guess] = []
+        for value in in_order(value for value in doubts.errors if value.step):
+            if value in doubts.ends:
+                proved: Guess | None = Guess(value, doubts.ends[value])
+            else:
+                guesses = doubts.guesses(value) if self._budget > 0 or not likely else []
+                if self._clears(guesses):
+                    del doubts.errors[value]
+                    continue
+                proved = next(filter(self._repairs, guesses), None)
+                if not proved:
+                    likely += [guess for guess in guesses if guess.same_operation or guess.related][:1]
+            if proved:
+                return self._choose(proved, likely)
         return None
 
-    def _region(self, value: Value) -> set[Value]:
-        return _behind([value], self._doubt.__contains__)
+    def _choose(self, proved: Guess, likely: list[Guess]) -> Cause:
+        region, original = self._doubts.region(proved.found), self._a.original.get
+        for guess in likely:
+            if guess.found in region and original(guess.expected) is not original(proved.expected):
+                suspects = [value for value in in_order(region - {guess.found}) if value.step]
+                return self._cause(guess)._replace(suspects=tuple(suspects), confirmed=False)
+        return self._refine(proved)
 
-    def _is_right(self, guess: _Guess) -> bool:
-        return self._a.compare(guess.expected, guess.found.array, guess.layout).error <= self._limits.get(
-            guess.found, ROUNDING
-        )
-
-    def _guesses(self, value: Value, among: Sequence[Value]) -> list[_Guess]:
-        """The values of A that this one may be meant to be, the likeliest first."""
-        base, array, guesses = self._bases[value], value.array, []
-        match = self._matches[value]
-        for other in among if array.size else ():
-            ours = self._bases[other]
-            near = match is not None and self._a.original[match.value] is self._a.original[other]
-            if not near and (ours != base or not (other.step or base)):
-                continue
-            if is_float(other.array) != is_float(array):
-                continue
-            layout, distance = self._a.likeliest_layout(other, array)
-            if distance < math.inf:
-                guesses.append(_Guess(value, other, layout, _likeness(value, other, distance)))
-        guesses.sort(key=lambda guess: -guess.score)
-        # A value and its reshapes are one guess.
-        distinct: dict[Any, _Guess] = {}
+    def _clears(self, guesses: list[Guess]) -> bool:
+        """Whether the value equals its counterpart. Flags and padded tensors are matched only here."""
         for guess in guesses:
-            first = guess.layout.align(guess.expected.array, array)[0].flat[:64].tobytes()
-            distinct.setdefault((self._a.original[guess.expected], first), guess)
-            if len(distinct) == _GUESSES_FOR_A_VALUE:
+            found, expected = guess.found, guess.expected
+            if self._doubts.have_same_origins(found, expected) and self._doubts.agree(
+                expected, found, guess.layout
+            ):
+                # One tensor of zeros in A does not vouch for every one in B.
+                reshaped = found.array.shape != expected.array.shape
+                if expected not in self._claimed or reshaped or same_operation(found, expected):
+                    self._claimed.add(expected)
+                    return True
+            elif guess.same_operation:
                 break
-        return list(distinct.values())
+        return False
 
-    def _twins(self, guess: _Guess) -> list[_Guess]:
+    def _twins(self, guess: Guess) -> list[Guess]:
         """Other calls of the same kernel on right inputs, which would spoil an experiment if left wrong."""
-        operation = guess.found.step and guess.found.step.operation
+        kernel, doubts = guess.found.step and guess.found.step.kernel, self._doubts
         return [
             twin
-            for value in self._doubt
-            if value is not guess.found and value.step and value.step.operation == operation
-            if not any(source in self._doubt and source.step for source in value.inputs)
-            for twin in self._guesses(value, self._a.values)[:1]
+            for value in doubts.errors
+            if kernel and value is not guess.found and value.step and value.step.kernel == kernel
+            if not any(source in doubts.errors and source.step for source in value.inputs)
+            for twin in doubts.guesses(value)[:1]
+            if twin.same_operation or twin.related or value.step is guess.found.step
         ]
 
-    def _repairs(self, guess: _Guess, goal: _Guess | None = None) -> bool:
-        """Whether a later value of B, or the one of `goal`, comes out right when it gets A's value here."""
-        if not self._experiments:
+    def _repairs(self, guess: Guess, goal: Guess | None = None) -> bool:
+        """Whether a later value of B, or the one of `goal`, comes out right when B gets A's value here."""
+        if self._budget <= 0:
             return False
-        self._experiments -= 1
+        doubts, recorded = self._doubts, self._b.values
         replaced = {each.found.number: each for each in (*(() if goal else self._twins(guess)), guess)}
         given = {self._a.original[each.expected] for each in replaced.values()}
-        limit = max(self._doubt.get(guess.found, 0) / _JUMP, ROUNDING)
-        ends = {value.number: _Guess(value, expected) for value, expected in self._ends.items()}
-        ends = {goal.found.number: goal} if goal else ends
+        goals = [goal] if goal else [Guess(value, expected) for value, expected in doubts.ends.items()]
+        known = {each.found.number: each for each in goals}
         after: set[Value] = set()
-        repaired = False
+        repaired: bool | None = None
+
+        def judge(value: Value, array: Array) -> bool | None:
+            if (each := known.get(value.number)) and array.shape == each.found.array.shape and _fits(each):
+                error = self._a.compare(each.expected, array, each.layout).error
+                if error > max(min(doubts.errors[each.found] / JUMP, JUMP), ROUNDING):
+                    return None
+                match = each.expected
+            elif not goal and (near := self._a.find(array)) and near.error <= limit:
+                match = near.value
+            else:
+                return None
+            if self._a.original[match] in given:
+                # If a later step computes A's value anew, as a second relu would, that is its counterpart.
+                before = recorded[min(value.number, len(recorded) - 1)]
+                return False if not only_moves(before) else True if each else None
+            return True if each or not doubts.is_shared(match) else None
 
         def watch(value: Value, array: Array) -> bool:
             nonlocal repaired
+            self._budget -= array.size + _STEP_COST
             if (each := replaced.get(value.number)) and array.shape == each.found.array.shape:
                 if not array.flags.writeable:
                     return each is guess
@@ -222,81 +145,84 @@ class _Search:
                 after.update([value] * (each is guess))
             elif not after.isdisjoint(value.inputs):
                 after.add(value)
-                if (end := ends.get(value.number)) and array.shape == end.found.array.shape:
-                    repaired = self._fits(end) and self._a.compare(
-                        end.expected, array, end.layout
-                    ).error <= min(limit, max(self._doubt[end.found] / _JUMP, ROUNDING))
-                elif not goal and (match := self._a.find(array)) and match.error <= min(limit, _JUMP):
-                    original = self._a.original[match.value]
-                    repaired = original not in self._shared and original not in given
-            return repaired or len(after) > _PATIENCE
+                repaired = judge(value, array)
+            return repaired is not None or len(after) > _PATIENCE
 
+        limit = min(doubts.limit(guess.found), JUMP)
         try:
             self._recorder.replay(self._inputs, watch)
         except Error:
             return False
-        return repaired
+        return bool(repaired)
 
-    @staticmethod
-    def _fits(guess: _Guess) -> bool:
-        return bool(guess.layout.window) or guess.found.array.size == guess.expected.array.size
-
-    def _refine(self, guess: _Guess) -> Cause:
+    def _refine(self, guess: Guess) -> Cause:
         """An input that A also has may still be the wrong one, as after a wrong transpose."""
-        region = self._region(guess.found)
-        ours = _behind([guess.expected], lambda value: self._a.original.get(value) not in self._shared)
-        wanted = _in_order({source for value in ours for source in value.inputs if source.array.size})
-        used = _in_order({source for value in region for source in value.inputs if source.array.size})
-        unused = [a for a in wanted if not any(_is_same(self._a, a, b, self._limits) for b in used)]
+        doubts, cause = self._doubts, self._cause(guess)
+        region = doubts.region(guess.found)
+        theirs = behind(guess.expected, lambda value: not doubts.is_shared(value))
+        wanted = in_order({source for value in theirs for source in value.inputs if source.array.size})
+        used = in_order({source for value in region for source in value.inputs if source.array.size})
+        unused = [a for a in reversed(wanted) if not any(doubts.agree(a, b) for b in used)]
+        suspects, pairs = set(cause.suspects), []
         for value in used:
-            if value in region or any(_is_same(self._a, a, value, self._limits) for a in wanted):
+            same = [a for a in wanted if doubts.agree(a, value)]
+            others = [] if same else [a for a in unused if a.array.shape == value.array.shape]
+            if not value.step:
+                # Inputs and constants cannot be replaced, so they are paired only as operands of one op.
+                others = [a for a in others if a in guess.expected.inputs and value in guess.found.inputs]
+                is_paired = len(others) == 1 and same_operation(guess.found, guess.expected, fused=False)
+                pairs += [(value, others[0])] if is_paired else []
+                suspects -= {value} if same or is_paired else set()
+            elif value in region:
                 continue
-            for other in [a for a in unused if a.array.shape == value.array.shape][-_GUESSES_FOR_A_VALUE:]:
-                if not self._repairs(earlier := _Guess(value, other), guess):
-                    continue
-                if value.step and other.step and self._is_meant_as(value, other):
-                    self._doubt[value] = self._a.compare(other, value.array).error
-                    return self._refine(earlier)
-                return self._cause(guess)._replace(other_inputs=((value, other),))
-        return self._cause(guess)
+            elif other := next((a for a in others[:3] if self._repairs(Guess(value, a), guess)), None):
+                if self._is_meant_as(value, other):
+                    doubts.errors[value] = self._a.compare(other, value.array).error
+                    return self._refine(Guess(value, other))
+                pairs.append((value, other))
+                # A kernel that leaves out its last op gives a value that A has too, one step earlier.
+                suspects |= set() if doubts.has_exactly(other) else _makers(value)
+            elif self._agrees_by_chance(value, wanted):
+                suspects |= _makers(value)
+        return cause._replace(suspects=tuple(in_order(suspects)), other_inputs=tuple(pairs))
+
+    def _agrees_by_chance(self, value: Value, wanted: list[Value]) -> bool:
+        """Whether A has no use for this value here, or B gets it from a step that changes nothing."""
+        original = self._doubts.original_of(value)
+        uses = [a for a in wanted if self._a.original[a] is original]
+        is_idle = any(np.array_equal(value.array, source.array) for source in value.inputs)
+        is_idle |= original is not None and not original.step and not only_moves(value)
+        return original is not None and (not uses or (is_idle and not any(map(only_moves, uses))))
 
     def _is_meant_as(self, value: Value, other: Value) -> bool:
-        """Whether a value that A has elsewhere is the faulty making of `other`, and not a wrong operand."""
-        only_moves = any(content(source.array) == content(value.array) for source in value.inputs)
-        same_base = self._bases[other] == self._bases[value] or any(
-            self._bases[source] == self._bases[value] for source in other.inputs
-        )
-        return same_base and (only_moves or _likeness(value, other, 1) > 1)
+        """Whether a value that A has elsewhere is a faulty making of `other`, and not a wrong operand."""
+        if not (value.step and other.step):
+            return False
+        leads_to_it = behind(other, lambda source: not self._doubts.is_shared(source))
+        sources = {other, *(source for each in leads_to_it for source in each.inputs)}
+        is_close = any(self._doubts.have_same_origins(value, source) for source in sources)
+        return is_close and (only_moves(value) or same_operation(value, other))
 
-    def _cause(self, guess: _Guess, confirmed: bool = True) -> Cause:
-        found, expected, layout, _ = guess
-        suspects = tuple(
-            _in_order(v for v in self._region(found) - {found} if v.step or not is_plain(v.array))
-        )
-        a, b = expected.array, found.array
-        if (
-            not a.size
-            or not self._fits(guess)
-            or (found in self._ends and self._error(expected, b) == math.inf)
-        ):
-            return Cause(found, expected, None, None, 0, suspects, confirmed)
+    def _cause(self, guess: Guess) -> Cause:
+        found, expected, layout = guess[:3]
+        a, b, doubts = expected.array, found.array, self._doubts
+        region = doubts.region(found) - {found}
+        suspects = tuple(in_order(value for value in region if value.step or not is_plain(value.array)))
+        if not a.size or (found in doubts.ends and doubts.error_of_result(expected, found) == math.inf):
+            return Cause(found, expected, None, None, 0, suspects)
         off = errors(*layout.align(a, b), self._a.typical[expected])
         wrong = np.count_nonzero(off > min(ROUNDING * self._a.noise(expected), off.max() / 2))
         ours, theirs = layout.elements(int(off.argmax()), a.shape, b.shape)
-        return Cause(found, expected, theirs, ours, int(wrong), suspects, confirmed)
+        return Cause(found, expected, theirs, ours, int(wrong), suspects)
 
 
-def _is_same(catalogue: Catalogue, expected: Value, found: Value, limits: Mapping[Value, float]) -> bool:
-    same_size = expected.array.size == found.array.size
-    return same_size and catalogue.compare(expected, found.array).error <= limits.get(found, ROUNDING)
+def _makers(value: Value) -> set[Value]:
+    """A value, and those that it only rearranges, back to the step that computed the elements."""
+    found = {value}
+    while only_moves(value) and len(value.inputs) == 1 and value.inputs[0].step:
+        found.add(value := value.inputs[0])
+    return found
 
 
-def _likeness(found: Value, expected: Value, distance: float) -> float:
-    """What speaks for two values being counterparts. Names only decide which experiment comes first."""
-    score = 1 - distance + (distance < 0.1)
-    if found.array.shape != expected.array.shape:
-        return score - 0.5
-    if found.step and expected.step:
-        ours, theirs = expected.step.operation.rpartition(".")[2], found.step.operation.rstrip("0123456789")
-        score += theirs.endswith(ours.rstrip("0123456789")) + 0.5 * (found.name == expected.name != "")
-    return score
+def _fits(guess: Guess) -> bool:
+    return bool(guess.layout.window) or 0 < guess.found.array.size == guess.expected.array.size

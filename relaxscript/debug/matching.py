@@ -27,6 +27,8 @@ ROUNDING = 2.0
 _NEAR = 0.05
 # Masks and their like, which would hide the size of the other elements.
 _HUGE = 6e4
+# A value that is off by its own size is wrong, even if a near tie moves it as far.
+_MOST_NOISE = 0.4
 _QUANTILES = 33
 _TRIED = 4
 
@@ -125,11 +127,13 @@ class Catalogue:
 
     def noise(self, value: Value) -> float:
         # Integers have none, except where a near tie decides them.
-        return max(self._noise.get(value, 0), self._level if is_float(value.array) else 1e-18)
+        return max(
+            min(self._noise.get(value, 0), _MOST_NOISE), self._level if is_float(value.array) else 1e-18
+        )
 
     def compare(self, value: Value, array: Array, layout: Layout = SAME_ORDER) -> Match:
         largest = float(errors(*layout.align(value.array, array), self.typical[value]).max())
-        return Match(value, layout, largest / self.noise(value))
+        return Match(value, layout, min(largest, 1) / self.noise(value))
 
     def same_size(self, array: Array) -> Sequence[Value]:
         return self._by_size.get(array.size, ())
@@ -186,3 +190,12 @@ class Catalogue:
         # Among many layouts, one is a little nearer by chance.
         best = int(distances.argmin()) if distances.min() < 0.7 * distances[0] else 0
         return options[best], float(distances[best])
+
+    def could_be(self, value: Value, array: Array) -> bool:
+        ours = value.array
+        fits = ours.size == array.size or bool(layouts.paddings(ours.shape, array.shape))
+        return fits and is_float(ours) == is_float(array)
+
+    def has_layout(self, value: Value, array: Array, layout: Layout) -> bool:
+        ours = value.array
+        return ours.size == array.size and layout in layouts.reorderings(ours.shape, array.shape)[0]

@@ -6,13 +6,16 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.analysis.effects import Effects, Writer
 from relaxscript.debug.program import Arrange, Program, input_arrays
 from relaxscript.debug.steps import NOT_KEPT, Follower, Step, Value
+from relaxscript.diagnostics import fault
 from relaxscript.interpreter import events, values
 from relaxscript.interpreter.kernels.registry import Array
 
 # Copies past this many bytes go to a temporary file, which the system pages in when they are compared.
 _IN_MEMORY = 2**28
+_MOST_BYTES = 2**33
 _SMALL = 2**18
 
 # Gets each new value and its live array. It may change that array, or return True to end the run.
@@ -35,17 +38,26 @@ class Recorder:
         self._follower = Follower(program.interpreter)
 
     def record(self, inputs: Mapping[str, Any]) -> Recording:
-        with _Store() as store:
-            return self._run(inputs, lambda value, array: False, store.copy)
+        """Raises `Error` if the values are too large to keep."""
+        stable = not Effects(self._program.module).overwritten(Writer.ANY)
+        try:
+            with _Store(stable, values.owners(inputs.values())) as store:
+                return self._run(inputs, lambda value, array: False, store.keep, copy_inputs=not stable)
+        except OSError as error:
+            raise fault(
+                "system-error", f"the values do not fit in a temporary file: {error.strerror}"
+            ) from None
 
     def replay(self, inputs: Mapping[str, Any], watch: Watch) -> None:
         """Run it without keeping anything. Values get the same numbers, until `watch` changes one."""
         try:
-            self._run(inputs, watch, lambda array: NOT_KEPT)
+            self._run(inputs, watch, lambda array: NOT_KEPT, copy_inputs=True)
         except _Ended:
             return
 
-    def _run(self, inputs: Mapping[str, Any], watch: Watch, copy: Callable[[Array], Array]) -> Recording:
+    def _run(
+        self, inputs: Mapping[str, Any], watch: Watch, copy: Callable[[Array], Array], copy_inputs: bool
+    ) -> Recording:
         follower, effects = self._follower, 0
         ends: dict[str, Value] = {}
 
@@ -62,7 +74,7 @@ class Recorder:
             key = id(value.array)
             value.array = originals.pop(key) if key in originals else copy(value.array)
 
-        copies = {name: values.copied(value) for name, value in inputs.items()}
+        copies = {name: values.copied(value) if copy_inputs else value for name, value in inputs.items()}
         given = input_arrays(copies)
         originals = {id(given[name]): array for name, array in input_arrays(inputs).items()}
         follower.start(on_step, keep)
@@ -74,9 +86,10 @@ class Recorder:
 
 
 class _Store:
-    """Copies of arrays. They stay valid after the block."""
+    """Keeps arrays, which stay valid after the block. Those of a `stable` program never change."""
 
-    def __init__(self) -> None:
+    def __init__(self, stable: bool, owners: set[int]) -> None:
+        self._stable, self._owners = stable, owners
         self._bytes = 0
         self._file: IO[bytes] | None = None
 
@@ -87,10 +100,16 @@ class _Store:
         if self._file:
             self._file.close()
 
-    def copy(self, array: Array) -> Array:
+    def keep(self, array: Array) -> Array:
+        owner = id(values.owner(array))
+        if self._stable and owner in self._owners:
+            return array
         self._bytes += array.nbytes
+        if self._bytes > _MOST_BYTES:
+            raise fault("limit", f"the values of a run are past the limit of {_MOST_BYTES:,} bytes")
         if self._bytes <= _IN_MEMORY or array.nbytes < _SMALL:
-            return array.copy()
+            self._owners.update([owner] * self._stable)
+            return array if self._stable else array.copy()
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
         start = self._file.tell()
         self._file.write(np.ascontiguousarray(array).view(np.uint8).data)
