@@ -46,11 +46,11 @@ class Cause(NamedTuple):
         lead = lead if self.confirmed else "the first wrong value may be"
         message = f"{lead} {_described(found)}, where A has {_described(expected)}: {self._difference()}"
         message = f"`{self.step.function}`: {message}"
-        labels = [(expected, "A's value")]
+        labels = [(self.step.kernel_span, "the kernel"), (expected.span, "A's value")]
         for ours, theirs in self.other_inputs:
-            labels += [(ours, "B uses this"), (theirs, "A uses this")]
-        labels += [(value, "the fault may be here") for value in self.suspects[-_SUSPECTS_SHOWN:]]
-        marks = dict.fromkeys(Label(value.span, text) for value, text in labels if value.span)
+            labels += [(ours.span, "B uses this"), (theirs.span, "A uses this")]
+        labels += [(value.span, "the fault may be here") for value in self.suspects[-_SUSPECTS_SHOWN:]]
+        marks = dict.fromkeys(Label(span, text) for span, text in labels if span)
         return Diagnostic("results-differ", message, self.step.span, tuple(marks), self._advice())
 
     def _difference(self) -> str:
@@ -72,11 +72,11 @@ class Cause(NamedTuple):
         if self.suspects:
             more = len(self.suspects) - _SUSPECTS_SHOWN
             listed = ", ".join(map(_described, self.suspects[-_SUSPECTS_SHOWN:]))
-            listed += f" or {more:,} before them" * (more > 0)
+            listed += f" or {more:,} more" * (more > 0)
             parts.append(f"the fault may also lie in {listed}, which could not be checked against A")
         if not parts:
-            where = f"the kernel `{self.kernel}`, or in how it is called" if self.kernel else "this binding"
-            parts.append(f"its inputs agree with values of A, so the fault is in {where}")
+            where = "this kernel or its call" if self.kernel else "this binding"
+            parts.append(f"A has the same inputs, so the fault is in {where}")
         return "; ".join(parts)
 
 

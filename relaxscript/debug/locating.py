@@ -168,11 +168,9 @@ class _Search:
             same = [a for a in wanted if doubts.agree(a, value)]
             others = [] if same else [a for a in unused if a.array.shape == value.array.shape]
             if not value.step:
-                # Inputs and constants cannot be replaced, so they are paired only as operands of one op.
-                others = [a for a in others if a in guess.expected.inputs and value in guess.found.inputs]
-                is_paired = len(others) == 1 and same_operation(guess.found, guess.expected, fused=False)
-                pairs += [(value, others[0])] if is_paired else []
-                suspects -= {value} if same or is_paired else set()
+                other = self._operand_instead(value, others, guess, wanted)
+                pairs += [(value, other)] if other else []
+                suspects -= {value} if same or other else set()
             elif value in region:
                 continue
             elif other := next((a for a in others[:3] if self._repairs(Guess(value, a), guess)), None):
@@ -185,6 +183,19 @@ class _Search:
             elif self._agrees_by_chance(value, wanted):
                 suspects |= _makers(value)
         return cause._replace(suspects=tuple(in_order(suspects)), other_inputs=tuple(pairs))
+
+    def _operand_instead(
+        self, value: Value, others: list[Value], guess: Guess, wanted: list[Value]
+    ) -> Value | None:
+        """What A uses in place of an input or a constant. No experiment can replace those."""
+        original = self._doubts.original_of(value)
+        if value in guess.found.inputs and same_operation(guess.found, guess.expected, fused=False):
+            others = [a for a in others if a in guess.expected.inputs]
+        elif value.name and original and all(self._a.original[a] is not original for a in wanted):
+            others = [a for a in others if a.name and not a.step]
+        else:
+            return None
+        return others[0] if len(others) == 1 else None
 
     def _agrees_by_chance(self, value: Value, wanted: list[Value]) -> bool:
         """Whether A has no use for this value here, or B gets it from a step that changes nothing."""

@@ -57,6 +57,8 @@ class Step:
     # The tensors that it was given, in order, as they were before it ran. New memory is left out.
     inputs: list[Value]
     outputs: list[Value] = field(default_factory=list)
+    # Where the kernel is defined.
+    kernel_span: Span | None = None
 
     @property
     def span(self) -> Span | None:
@@ -81,6 +83,7 @@ class _Site(NamedTuple):
     operands: list[Var | Constant]
     # The variables that it may write to, and whether it is meant to.
     written: dict[Var, bool]
+    kernel_span: Span | None = None
 
 
 class Follower:
@@ -176,7 +179,8 @@ class Follower:
         )
         for variables, writer in self._effects.of_value(value).writes:
             written |= {var: written.get(var, False) or bool(writer & meant) for var in variables}
-        return _Site(function, target.name if target else calls.symbol(site.callee), operands, written)
+        kernel = target.name if target else calls.symbol(site.callee)
+        return _Site(function, kernel, operands, written, target.span if target else None)
 
     def _after(self, binding: Binding, result: Any, seconds: float) -> None:
         site, (function, scope) = self._sites[binding], self._frames[-1]
@@ -184,7 +188,7 @@ class Follower:
         if type(binding.value) is Function:
             self._captured |= {var: scope[var] for var in site.operands if type(var) is Var and var in scope}
         operands = {v: scope.get(v, self._captured.get(v)) for v in site.operands if isinstance(v, Var)}
-        step = Step(binding, function.name, site.kernel, [])
+        step = Step(binding, function.name, site.kernel, [], [], site.kernel_span)
         made = {
             id(array): (name, array)
             for name, array in _tensors(result, binding.var.name)
