@@ -10,6 +10,7 @@ from relaxscript.debug.bisection import Bisection, Blame, bisect
 from relaxscript.debug.causes import Cause
 from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.steps import Step, Value
+from relaxscript.debug.tracing import Trace
 from relaxscript.debug.verdicts import Mismatch, Reference, Verdict, judge
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Mismatch",
     "Reference",
     "Tolerance",
+    "Trace",
     "Verdict",
     "bisect",
     "judge",

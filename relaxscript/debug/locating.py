@@ -20,7 +20,7 @@ from relaxscript.debug.matching import ROUNDING, Catalogue, errors, is_plain
 from relaxscript.debug.program import Arrange, Program, input_arrays
 from relaxscript.debug.recording import Recorder
 from relaxscript.debug.steps import Value
-from relaxscript.diagnostics import Error
+from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.kernels.registry import Array
 
 # The experiments together may cost as much as this many whole runs, and small programs get more.
@@ -38,9 +38,12 @@ def find_cause(
         return None
     largest = max((size for array in input_arrays(inputs).values() for size in array.shape), default=1)
     level = max(rounding.noise_level(reference, candidate, largest), min(tolerance.rtol or 0, 0.1) / 10)
-    with np.errstate(all="ignore"):
-        catalogue = Catalogue(Recorder(reference), inputs, level)
-        return _Search(catalogue, Recorder(candidate, arrange), inputs).run()
+    try:
+        with np.errstate(all="ignore"):
+            catalogue = Catalogue(Recorder(reference), inputs, level)
+            return _Search(catalogue, Recorder(candidate, arrange), inputs).run()
+    except MemoryError:
+        raise fault("out-of-memory", "there is not enough memory to compare the values") from None
 
 
 class _Search:

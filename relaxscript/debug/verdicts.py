@@ -43,7 +43,17 @@ class Mismatch(NamedTuple):
 
     def locate(self) -> Cause | None:
         """Find the cause, which `Reference(locate=False)` leaves out."""
-        return find_cause(self.reference, self.candidate, self.trial.inputs, self.arrange, self.tolerance)
+        return self._search()[0]
+
+    def _search(self) -> tuple[Cause | None, str]:
+        """The cause, or else why there is none."""
+        try:
+            found = find_cause(
+                self.reference, self.candidate, self.trial.inputs, self.arrange, self.tolerance
+            )
+        except Error as error:
+            return None, error.diagnostics[0].message
+        return found, "no tensor that B computes accounts for the difference"
 
 
 class Verdict(NamedTuple):
@@ -270,9 +280,12 @@ class _Contest:
         self.mismatch = Mismatch(
             self._trials.program, self._candidate, trial, self._arguments, self._tolerance
         )
-        if self._locate and diagnostics[0].code == "results-differ" and (cause := self.mismatch.locate()):
+        if self._locate and diagnostics[0].code == "results-differ" and self._candidate.is_relax:
+            cause, reason = self.mismatch._search()
             self.mismatch = self.mismatch._replace(cause=cause)
-            diagnostics = [cause.diagnostic(), *diagnostics]
+            message = f"the first wrong value was not found: {reason}"
+            note = Diagnostic("not-located", message, diagnostics[0].span, severity="note")
+            diagnostics = [cause.diagnostic(), *diagnostics] if cause else [*diagnostics, note]
         return Error(on_trial(found, trial) for found in diagnostics)
 
     @staticmethod
