@@ -23,8 +23,8 @@ import gc, logging, os, random, signal, sys, threading, warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# These add warning filters of their own when they are imported.
-import numpy as np, scipy.special
+# NumPy adds warning filters of its own when it is imported.
+import numpy as np
 
 def state():
     return {

@@ -40,6 +40,13 @@ def gelu(x):
     return x * np.vectorize(math.erfc, [float])(-x / math.sqrt(2)) / 2
 
 
+def test_float64_gelu_keeps_its_digits_in_the_tail():
+    x = np.linspace(-37, 9, 40_001)
+    error = abs(run_op("R.nn.gelu(x)", x=x) - gelu(x))
+    # Rounding the argument costs more, the further out it is.
+    assert (error <= 5e-16 * (2 + x * x) * abs(gelu(x))).all()
+
+
 ELEMENTWISE = {
     "relu(x)": lambda x: np.where(x > 0, x, 0),
     "relu6(x)": lambda x: np.clip(x, 0, 6),

@@ -113,6 +113,11 @@ def test_float32_erf_is_right_to_rounding():
     np.testing.assert_allclose(run_op("R.erf(x)", x=x), each(math.erf, x), rtol=4e-7)
 
 
+def test_float64_erf_is_right_to_rounding():
+    x = np.concatenate([np.linspace(-7, 7, 70_001), np.logspace(-300, 300, 500), [np.nan, -np.inf]])
+    np.testing.assert_allclose(run_op("R.erf(x)", x=x), each(math.erf, x), rtol=5e-16)
+
+
 def test_floats_have_no_bitwise_ops():
     with pytest.raises(
         rx.Error, match=r":3:\d+: dtype-mismatch: .*expected integers or bools, found float32"
