@@ -63,7 +63,9 @@ def guided(options, seeds, findings, fuzzing):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mode", choices=["mutations", *HOSTS, *GUIDED], help="the last two need atheris")
+    parser.add_argument(
+        "mode", choices=["mutations", "weights", *HOSTS, *GUIDED], help="the last two need atheris"
+    )
     parser.add_argument("programs", nargs="*", type=Path, help="folders with more .rx or .py files")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
@@ -77,7 +79,7 @@ def main():
         import atheris
 
         atheris.instrument_imports(include=["relaxscript"]).__enter__()
-    from support import fuzzing, host_fuzzing
+    from support import fuzzing, host_fuzzing, weight_fuzzing
 
     def extra(pattern):
         return [path.read_text("utf-8") for top in options.programs for path in sorted(top.rglob(pattern))]
@@ -86,6 +88,10 @@ def main():
         seeds = [host_fuzzing.SEED, *extra("*.py")]
         mutate = host_fuzzing.python_file if suffix == ".py" else host_fuzzing.notebook
         findings = Findings(options.output, partial(host_fuzzing.check, filename=f"file{suffix}"), suffix)
+    elif options.mode == "weights":
+        # Weights are several files, so a finding is saved as the seed that makes them.
+        seeds, mutate = [""], lambda first, second, source: str(source.getrandbits(64))
+        findings = Findings(options.output, weight_fuzzing.check, ".seed")
     else:
         seeds, mutate = fuzzing.seeds() + extra("*.rx"), fuzzing.mutate
         findings = Findings(options.output, fuzzing.check)

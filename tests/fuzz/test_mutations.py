@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from support import fuzzing, host_fuzzing
+from support import fuzzing, host_fuzzing, weight_fuzzing
 
 
 def test_a_changed_program_is_refused_with_a_place_or_survives_a_round_trip():
@@ -16,3 +16,7 @@ def test_a_changed_program_is_refused_with_a_place_or_survives_a_round_trip():
 def test_a_changed_host_file_is_refused_with_a_place_or_upgraded_without_loss(mutate, filename):
     seed, source = host_fuzzing.SEED, random.Random(0)
     assert {host_fuzzing.check(mutate(seed, seed, source), filename) for _ in range(60)} == {True, False}
+
+
+def test_a_damaged_weight_file_loads_or_is_refused_by_name():
+    assert set(map(weight_fuzzing.check, range(200))) == {True, False}

@@ -2,7 +2,6 @@
 
 import json
 import mmap
-import struct
 import zipfile
 
 import ml_dtypes
@@ -10,64 +9,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 from support.cli import invoke
+from support.weights import TVM_PARAMS, WEIGHTS, WRITERS, write_cache, write_sharded
 
 import relaxscript as rx
 from relaxscript.interpreter import values
-from relaxscript.interpreter.inputs import Inputs, gather
+from relaxscript.interpreter.inputs import Inputs, gather, stored_arrays
 from relaxscript.interpreter.inputs.stored_arrays import MAPPED_BYTES
-from relaxscript.ir import tensor_records
-
-WEIGHTS = {
-    "up.w": np.arange(6, dtype="f").reshape(2, 3),
-    "gate.w": np.ones((2, 3), "f"),
-    "q": np.uint8([1, 2, 3]),
-}
-# What TVM 0.27's `save_param_dict` gives for {"a": int16 [1, -2], "b": float4_e2m1fn [0.5, 6, -1]}.
-TVM_PARAMS = bytes.fromhex(
-    "b79c04054f8de5f7000000000000000002000000000000000100000000000000610100000000000000620200000000000000"
-    "3fa1b496f0405edd000000000000000001000000000000000100000000100100020000000000000004000000000000000100"
-    "feff3fa1b496f0405edd00000000000000000100000000000000010000001104010003000000000000000300000000000000"
-    "17a0da"
-)
-
-
-def write_cache(folder, *shards, name="tensor-cache.json", format="raw", **more):
-    folder.mkdir(exist_ok=True)
-    listed = []
-    for number, shard in enumerate(shards):
-        data, records = b"", []
-        for key, array in shard.items():
-            halved = format != "raw" and array.dtype == "float32"
-            raw = (array.astype(ml_dtypes.bfloat16) if halved else array).tobytes()
-            record = {"name": key, "shape": array.shape, "dtype": array.dtype.name, "format": format}
-            records.append(record | {"nbytes": len(raw), "byteOffset": len(data)})
-            data += raw
-        place = f"params_shard_{number}.bin"
-        (folder / place).write_bytes(data)
-        listed.append(
-            {"dataPath": place, "format": "raw-shard", "nbytes": len(data), "records": records, **more}
-        )
-    (folder / name).write_text(json.dumps({"metadata": {}, "records": listed}))
-    return folder / name
-
-
-def write_params(path, arrays):
-    data = TVM_PARAMS[:16] + struct.pack("<Q", len(arrays))
-    data += b"".join(struct.pack("<Q", len(key)) + key.encode() for key in arrays) + struct.pack(
-        "<Q", len(arrays)
-    )
-    for array in arrays.values():
-        data += tensor_records.write_header((array.dtype.name, array.shape, array.nbytes)) + array.tobytes()
-    path.write_bytes(data)
-    return path
-
-
-def write_sharded(folder, arrays):
-    places = {key: f"model-{number}.safetensors" for number, key in enumerate(arrays)}
-    for key, place in places.items():
-        save_file({key: arrays[key]}, folder / place)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
-    return folder / "model.safetensors.index.json"
 
 
 def edit(path, change):
@@ -85,16 +32,6 @@ def refusal(action, *args, **options):
         action(*args, **options)
     first = caught.value.diagnostics[0]
     return f"{first.code}: {first.message}"
-
-
-WRITERS = {
-    "tensor cache": write_cache,
-    "ndarray cache": lambda folder, arrays: write_cache(folder, arrays, name="ndarray-cache.json"),
-    "bfloat16 encoding": lambda folder, arrays: write_cache(folder, arrays, format="f32-to-bf16"),
-    "parameter dict": lambda folder, arrays: write_params(folder / "a.params", arrays),
-    "sharded safetensors": write_sharded,
-    "npz": lambda folder, arrays: np.savez(folder / "a.npz", **arrays) or folder / "a.npz",
-}
 
 
 @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
@@ -284,6 +221,20 @@ def test_a_large_tensor_that_overtook_others_goes_back_to_its_place(tmp_path):
     first, second, norm = np.full(600_000, 1, "int8"), np.full(600_000, 2, "int8"), np.int8([3])
     write_cache(tmp_path, {"second": second}, {"first": first, "norm": norm}, md5sum="")
     assert [item[0] for item in gather(packed(first, second, norm), files=[tmp_path])["p"]] == [1, 2, 3]
+
+
+def test_a_dtype_that_is_unknown_is_named_when_a_tuple_is_filled(tmp_path):
+    index = write_cache(tmp_path, {"q": WEIGHTS["q"]}, md5sum="")
+    edit(index, lambda index: index["records"][0]["records"][0].update(dtype="uintB8"))
+    assert f"`q` in {tmp_path}" in refusal(gather, packed(WEIGHTS["q"]), files=[tmp_path])
+
+
+def test_a_copy_that_cannot_fit_is_refused_before_it_is_made(tmp_path, monkeypatch):
+    write_cache(tmp_path, {"w": np.zeros(MAPPED_BYTES, "f")}, format="f32-to-bf16")
+    monkeypatch.setattr(stored_arrays, "free_memory", lambda: MAPPED_BYTES)
+    assert refusal(rx.load_weights, tmp_path).startswith(
+        "out-of-memory: there is not enough memory for `w` in"
+    )
 
 
 def test_an_output_never_overwrites_a_shard(tmp_path):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter.inputs.stored_arrays import Stored
 from relaxscript.interpreter.vm import checks
-from relaxscript.ir import TensorType, Type
+from relaxscript.ir import TensorType, Type, dtypes
 
 # The cap is not recorded. It is a whole number of MiB, and 32 by default.
 _CAPS = [mebibytes * 2**20 for mebibytes in (32, *range(1, 1025))]
@@ -22,6 +22,8 @@ def original_order(shards: Sequence[Sequence[Stored]], types: Sequence[Type]) ->
     """The names for a tuple of these types, if TVM would have cut that tuple into exactly these shards."""
     tensors = [tensor for shard in shards for tensor in shard]
     if len(tensors) != len(types) or all(len(shard) != 1 for shard in shards):
+        return None
+    if not all(dtypes.lookup(tensor.dtype) for tensor in tensors):
         return None
     stored_types: list[Type] = [TensorType(tensor.shape, tensor.dtype) for tensor in tensors]
     if (exact := _exact_types(types, stored_types)) is None:

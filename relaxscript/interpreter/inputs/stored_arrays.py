@@ -15,6 +15,7 @@ import numpy as np
 
 from relaxscript import limits
 from relaxscript.diagnostics import Error, fault
+from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import dtypes, tensor_records
 from relaxscript.ir.constants import numpy_dtype
@@ -51,14 +52,14 @@ def reading(path: Path, name: str | None = None) -> Iterator[None]:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
             what = f"`{name}` in {path}" if name else path
             raise fault("out-of-memory", f"there is not enough memory for {what}") from None
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if "pickle" in reason:
+        hint, reason = None, getattr(error, "strerror", None)
+        if getattr(error, "errno", None) == errno.EMFILE:
+            hint = "each mapped shard is an open file: raise `ulimit -n`"
+        elif "pickle" in str(error):
             reason = "it holds Python objects, and pickles are never loaded"
-        hint = "each mapped shard is an open file: raise `ulimit -n`"
-        hint_applies = getattr(error, "errno", None) == errno.EMFILE
-        raise unreadable(
-            path, f"`{name}`: {reason}" if name else reason, hint * hint_applies or None
-        ) from None
+        elif not reason:
+            reason = f"it is damaged or cut short ({str(error)[:100] or type(error).__name__})"
+        raise unreadable(path, f"`{name}`: {reason}" if name else str(reason), hint) from None
 
 
 def size_of(path: Path) -> int:
@@ -129,6 +130,9 @@ class DataFile:
             raise fault("unsupported-dtype", message)
         if count and self._mapping is not None:
             return np.frombuffer(self._mapping, dtype, count, tensor.offset)
+        # The system would promise the memory, and end the process when it is used.
+        if (size := count * dtype.itemsize) >= MAPPED_BYTES and size > free_memory():
+            raise MemoryError
         with self.path.open("rb") as file:
             file.seek(tensor.offset)
             if tensor.encoding == "raw":

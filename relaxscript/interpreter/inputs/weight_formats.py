@@ -211,7 +211,7 @@ def open_param_dict(path: Path) -> Readers:
                     read(nbytes)
                 file.seek(nbytes, os.SEEK_CUR)
         except ValueError:
-            raise unreadable(path, f"the record of {place} is damaged") from None
+            raise unreadable(path, f"it is damaged at {place}") from None
     return _readers(path, [DataFile(path, tensors)])
 
 
