@@ -7,7 +7,7 @@ from typing import Any
 
 from relaxscript.cli import settings
 from relaxscript.diagnostics import fault, whole_file
-from relaxscript.ir.abridging import read_abridged
+from relaxscript.ir.abridging import pieces, read_abridged
 from relaxscript.parser import Analysis
 from relaxscript.sources import SourceFile, split_name
 from relaxscript.sources.files import kind_of
@@ -66,11 +66,11 @@ def full_name(argument: str) -> str:
     return argument if name is None and file.whole else f"{file.path}::{file.pick(name).name}"
 
 
-def write(output: str, content: bytes) -> None:
+def write(output: str, content: bytes | str) -> None:
     from relaxscript.atomic import replacing
 
     with replacing(output) as file:
-        file.write(content)
+        file.writelines([content] if isinstance(content, bytes) else map(str.encode, pieces(content)))
 
 
 def protect(output: str, inputs: Iterable[str]) -> None:

@@ -59,6 +59,8 @@ def holding(text: str) -> str:
 
 
 def payloads_in(text: str | bytes) -> list[Payload]:
+    if not _BY_NAME:
+        return []
     if isinstance(text, bytes):
         text = text.decode("latin-1") if b"<tensor:" in text else ""
     return [payload for found in _STAND_IN.finditer(text) if (payload := _BY_NAME.get(found[2]))]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relaxscript import limits, line_ends
 from relaxscript.diagnostics import Cell, Diagnostic, Error, Source, Span, fault, whole_file
 from relaxscript.ir import GlobalVar, Module, SymVar, tir
-from relaxscript.ir.abridging import abridged
+from relaxscript.ir.abridging import abridged, holding
 from relaxscript.ir.traversal import walk
 from relaxscript.parser.context import Context
 from relaxscript.parser.mentions import Index
@@ -76,7 +76,7 @@ def analyse(text: str, filename: str = "<string>", index: Index | None = None) -
 def source_of(text: str, filename: str, cell: Cell | None = None) -> Source:
     """A text as the parser needs it: without a byte order mark, and with `\\n` at the end of every line."""
     text = line_ends.normalised(text.removeprefix("\ufeff"))
-    return Source(text if text.endswith("\n") else text + "\n", filename, cell)
+    return Source(holding(text if text.endswith("\n") else text + "\n"), filename, cell)
 
 
 def read(context: Context, index: Index | None = None) -> Analysis:

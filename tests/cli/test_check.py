@@ -100,7 +100,7 @@ def test_one_bad_file_does_not_stop_the_others():
 
 
 def test_nor_does_a_bug(monkeypatch):
-    monkeypatch.setattr(checking, "proven_text", lambda *_: 1 / 0)
+    monkeypatch.setattr(checking, "proven_abridged_text", lambda *_: 1 / 0)
     codes = [code for _, code in concise(write("a.rx", CLEAN), write("b.rx", BROKEN))]
     assert codes == ["internal-error", "shape-mismatch"]
 

@@ -23,7 +23,7 @@ def test_an_error_is_a_failure_with_its_place():
 
 
 def test_text_that_is_no_fixed_point_fails(monkeypatch):
-    monkeypatch.setattr(round_trip, "script", lambda *_, **__: UNTIDY)
+    monkeypatch.setattr(round_trip, "abridged_script", lambda *_, **__: UNTIDY)
     with pytest.raises(AssertionError, match="changes when printed again"):
         assert_round_trip(CLEAN)
 
@@ -37,7 +37,7 @@ def test_a_hash_in_a_string_is_no_comment(docstring):
 
 
 def test_one_of_two_equal_comments_cannot_be_lost(monkeypatch):
-    monkeypatch.setattr(round_trip, "script", lambda *_, **__: CLEAN)
+    monkeypatch.setattr(round_trip, "abridged_script", lambda *_, **__: CLEAN)
     with pytest.raises(
         AssertionError, match="<string>:5:1: round-trip: the canonical text lacks this comment"
     ):

@@ -22,6 +22,7 @@ from relaxscript.debug.reduction.reproduction import INPUTS
 from relaxscript.debug.reduction.shrinking import text_of
 from relaxscript.debug.reduction.statements import kernels
 from relaxscript.ir import Module, tir
+from relaxscript.ir.abridging import whole
 from relaxscript.sources import split_name
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -166,7 +167,7 @@ def _reduce_failing(path: str, folder: Folder, command: str, match: str | None, 
 
     with watcher.watching():
         test = ShellTest(
-            command, analysis.source.text if is_whole else text_of(analysis.module), match, timeout
+            command, whole(analysis.source.text) if is_whole else text_of(analysis.module), match, timeout
         )
         terminal.note(f"The test {test.failure}")
         reduce_failing(analysis.module, test, progress)

@@ -7,7 +7,7 @@ from relaxscript.cli import files, settings
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import Error
 from relaxscript.escaping import printable
-from relaxscript.testing.round_trip import proven_text
+from relaxscript.testing.round_trip import proven_abridged_text
 
 
 @click.command("transform")
@@ -47,8 +47,8 @@ def command(path: str, names: tuple[str, ...], output: str, no_types: bool) -> N
     module = files.load(path).module
     for run in passes:
         module = run(module)
-    text = proven_text(module, types=not no_types)
+    text = proven_abridged_text(module, types=not no_types)
     if output == files.STDOUT:
         terminal.emit(text)
     else:
-        files.write(output, text.encode())
+        files.write(output, text)
