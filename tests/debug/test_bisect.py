@@ -249,7 +249,7 @@ def test_device_kernels_are_judged_apart_from_the_packed_host(dump):
         ("tirx.LowerIntrin", HEAD + device.replace("0.375", "0.5")),
     ]
     found = bisect(dump(stages))
-    assert [outcomes(found)[i] for i in (14, 15, 17, 18)] == ["agree", *["device code agrees"] * 2, "differ"]
+    assert [outcomes(found)[i] for i in (14, 15, 17, 18)] == ["agree", *["agree in part"] * 2, "differ"]
     assert "`0.375` → `0.5`" in str(found.blame.changes[0])
 
 
@@ -276,11 +276,29 @@ def test_the_files_of_an_earlier_compile_are_passed_over(dump):
         os.utime(file, (0, 0))
     found = bisect(dump(pipeline()[:9]))
     assert found.outcome == "agree"
-    assert "15 files were passed over" in found.diagnostics[-1].message
+    assert "15 files were passed over" in found.diagnostics[0].message
     for file in folder.iterdir():
         os.utime(file, (0, 0))
     with pytest.raises(rx.Error, match="several compiles, such as 000_Normalize.py and 000_OldNormalize.py"):
         bisect(folder)
+
+
+def test_what_is_left_behind_a_compile_that_crashed_is_not_blamed(dump):
+    folder = dump(planted(pipeline(), "0.375", "0.5", 0))
+    for file in folder.iterdir():
+        os.utime(file, (0, 0))
+    found = bisect(dump(pipeline()[:9]))
+    assert (found.outcome, warnings(found)) == ("unproved", [("stages-skipped", 9)])
+
+
+@pytest.mark.parametrize("first", [3, 7])
+def test_kernels_are_judged_alone_if_their_caller_cannot_run(dump, first):
+    stages = planted(pipeline(), "def main(", "def decode(cache: R.Any, ", 0)[2:]
+    other = "\n    @R.function\n    def other(x: R.Tensor((2,), 'float32')):\n        return R.exp(x)\n"
+    stages = planted(stages, "return out\n", "return out\n" + other, 0)
+    found = bisect(dump(stages))
+    assert (found.outcome, outcomes(found)[3]) == ("unproved", "agree in part")
+    assert number(bisect(dump(planted(stages, "0.375", "0.5", first))).blame.path) == first
 
 
 def with_constant(stages):
@@ -292,7 +310,7 @@ def with_constant(stages):
 def test_omitted_constants_are_made_up(dump, first):
     found = bisect(dump(with_constant(pipeline())))
     assert (found.outcome, warnings(found)[0]) == ("unproved", ("omitted-constant", 0))
-    assert set(outcomes(found).values()) == {"reference", "agree"}
+    assert [outcomes(found)[i] for i in (0, 3, 7)] == ["reference", "agree in part", "agree"]
     assert number(bisect(dump(planted(with_constant(pipeline()), "0.375", "0.5", first))).blame.path) == first
 
 
@@ -303,7 +321,11 @@ def test_folding_into_an_omitted_constant_is_not_blamed(dump):
         stages, f"w = {call}", 'w: R.Tensor((8,), "float32") = metadata["ir.GenericConst"][0]', 3
     )
     found = bisect(dump(stages))
-    assert (found.outcome, outcomes(found)[3], outcomes(found)[5]) == ("unproved", "unproved", "agree")
+    assert (found.outcome, outcomes(found)[3], outcomes(found)[5]) == (
+        "unproved",
+        "unproved",
+        "agree in part",
+    )
     assert "may have folded" in found.diagnostics[0].message
 
 

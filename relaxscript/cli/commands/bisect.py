@@ -21,7 +21,7 @@ _LOG_SECONDS = 5
 _OUTCOMES = {
     "reference": ("the reference", ""),
     "agree": ("agrees", "green"),
-    "device code agrees": ("its device code agrees", ""),
+    "agree in part": ("agrees in part", ""),
     "differ": ("is wrong", "bold red"),
     "unproved": ("not judged", "bold yellow"),
     "not run": ("not run", "dim"),

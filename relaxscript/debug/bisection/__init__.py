@@ -13,7 +13,7 @@ from relaxscript.debug.bisection.dumps import Dump, list_dumps
 from relaxscript.debug.bisection.findings import Blame, StageResult
 from relaxscript.debug.bisection.search import StageSearch
 from relaxscript.debug.bisection.stages import Stage, compiles
-from relaxscript.diagnostics import Diagnostic, fault, whole_file
+from relaxscript.diagnostics import Diagnostic, fault
 from relaxscript.interpreter.inputs.array_files import PathLike
 
 __all__ = ["Bisection", "Blame", "StageResult", "bisect"]
@@ -55,7 +55,7 @@ def bisect(
     values: what names in the Python around a script stand for.
     options: those of `Reference`, such as `files`, `dims` and `rtol`.
     """
-    files, stale = list_dumps([paths] if isinstance(paths, str | os.PathLike) else paths)
+    files, rest = list_dumps([paths] if isinstance(paths, str | os.PathLike) else paths)
     dumps = [Dump(file, values) for file in files]
     if len(files) < 2:
         raise fault("no-files", f"expected at least two stages to compare, found {len(files)}")
@@ -68,7 +68,6 @@ def bisect(
 
     blames: list[Blame] = []
     stages: list[StageResult] = []
-    rest: list[Diagnostic] = []
     for number, compile in enumerate(found):
         search = StageSearch(compile, function, options, not number, on_stage)
         if every or not blames:
@@ -78,8 +77,5 @@ def bisect(
             rest += [*findings.gaps(search), *findings.remarks(search, own)]
             rest += findings.start_of(compile, found[number - 1] if number else None)
         stages += findings.results(search)
-    if stale:
-        message = f"{len(stale):,} files were passed over, since they are older than the last compile's first"
-        rest.append(Diagnostic("stages-skipped", message, whole_file(stale[0]), severity="note"))
     rest.sort(key=lambda each: each.severity == "note")
     return Bisection(blames, stages, [*(each for blame in blames for each in blame.diagnostics), *rest])

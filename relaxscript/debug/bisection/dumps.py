@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from relaxscript import limits, parser
-from relaxscript.diagnostics import Error, Source, Span, fault, whole_file
+from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, whole_file
 from relaxscript.interpreter.inputs.array_files import PathLike
 from relaxscript.ir import Module
 from relaxscript.parser.context import Context
@@ -26,6 +26,7 @@ _DEFINITION = re.compile(
 _CONVENTION = re.compile(r'"calling_conv": (?:T\.int\d+\()?([12])\b')
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _EMPTY_CLASS = re.compile(r"^class \w+:\n(?:\s+(?:pass|I\.module_\w+\(.*\)))+\s*\Z", re.MULTILINE)
+_SECOND = 10**9
 
 # A `packed` function is a kernel in the calling convention of `MakePackedAPI`, which cannot be run.
 Kind = Literal["relax", "kernel", "device", "packed"]
@@ -131,20 +132,20 @@ class Dump:
         return parser.read(Context(source, values={**(self._values or {}), **names})).require_whole().module
 
 
-def list_dumps(paths: Iterable[PathLike]) -> tuple[list[str], list[str]]:
-    """The files in order, and those that were left out because an earlier compile wrote them."""
+def list_dumps(paths: Iterable[PathLike]) -> tuple[list[str], list[Diagnostic]]:
+    """The files in order, and a remark on those that an earlier compile left."""
     files: list[str] = []
-    stale: list[str] = []
+    remarks: list[Diagnostic] = []
     for path in (os.fspath(path) for path in paths):
         found, left_over = _in_folder(path) if os.path.isdir(path) else ([path], [])
         files += found
-        stale += left_over
+        remarks += left_over
     # A shell's `*` puts 1000_ before 100_, and before 999_.
     numbers = [_number(file) for file in files]
     is_glob = files == sorted(files) and len(set(map(os.path.dirname, files))) == 1
     if is_glob and min(numbers) >= 0:
         files.sort(key=_number)
-    return files, stale
+    return files, remarks
 
 
 def _number(path: str) -> int:
@@ -152,7 +153,7 @@ def _number(path: str) -> int:
     return int(numbered[1]) if numbered else -1
 
 
-def _in_folder(folder: str) -> tuple[list[str], list[str]]:
+def _in_folder(folder: str) -> tuple[list[str], list[Diagnostic]]:
     try:
         files = [str(file) for file in Path(folder).iterdir() if _number(file.name) >= 0]
         written = {file: os.stat(file).st_mtime_ns for file in files}
@@ -164,15 +165,30 @@ def _in_folder(folder: str) -> tuple[list[str], list[str]]:
         raise fault("no-files", message, help="name the files themselves, in the order of the passes")
     files.sort(key=lambda file: (_number(file), file))
     numbers = [_number(file) for file in files]
-    if len(set(numbers)) == len(numbers):
-        return files, []
     # Each `DumpIR` counts from 0 and overwrites only the files of the same name.
     started = max(written[file] for file in files if _number(file) == numbers[0])
     fresh = [file for file in files if written[file] >= started]
+    stale = [file for file in files if written[file] < started]
     times = [written[file] for file in fresh]
     is_unbroken = [_number(file) - numbers[0] for file in fresh] == list(range(len(fresh)))
-    if is_unbroken and len(fresh) > 1 and times == sorted(times):
-        return fresh, [file for file in files if written[file] < started]
+    is_one_compile = is_unbroken and len(fresh) > 1 and times == sorted(times)
+    is_ambiguous = len(set(numbers)) < len(numbers)
+    if (
+        is_one_compile
+        and stale
+        and (is_ambiguous or started - max(map(written.__getitem__, stale)) > _SECOND)
+    ):
+        message = (
+            f"{len(stale):,} files were passed over, since they are older than {os.path.basename(fresh[0])}"
+        )
+        hint = "an earlier compile seems to have left them; if not, name the files instead of the folder"
+        # Without numbers that repeat, the times are the only sign of it.
+        severity: Literal["note", "warning"] = "note" if is_ambiguous else "warning"
+        return fresh, [
+            Diagnostic("stages-skipped", message, whole_file(stale[0]), help=hint, severity=severity)
+        ]
+    if not is_ambiguous:
+        return files, []
     twin = next(i for i, number in enumerate(numbers) if number == numbers[i + 1])
     names = " and ".join(map(os.path.basename, files[twin : twin + 2]))
     hint = "dump again with DumpIR(folder, refresh=True), or name the files of one compile"

@@ -16,7 +16,7 @@ from relaxscript.debug.verdicts import Mismatch
 from relaxscript.diagnostics import Diagnostic, Error, Span
 from relaxscript.differ import Change, diff
 
-Outcome = Literal["reference", "agree", "device code agrees", "differ", "unproved", "not run"]
+Outcome = Literal["reference", "agree", "agree in part", "differ", "unproved", "not run"]
 _CHANGES_SHOWN = 3
 _FLOAT = re.compile(r"\b\d+\.\d+(?:e[-+]?\d+)?")
 _CALL = re.compile(r"\b[RT]\.([a-z][\w.]*)\(")
@@ -51,7 +51,7 @@ class Blame(NamedTuple):
 
 
 def results(search: StageSearch) -> Iterator[StageResult]:
-    is_tainted = False
+    is_tainted, has_gaps = False, any(baseline.gaps for baseline in search.baselines)
     for stage in search.compile.stages:
         found = search.judged.get(stage)
         outcome = cast(Outcome, found.outcome if found else "not run")
@@ -59,8 +59,8 @@ def results(search: StageSearch) -> Iterator[StageResult]:
             outcome = "reference"
         elif found and outcome == "agree" and is_tainted and _rests_on_fault(search, stage):
             outcome = "differ"
-        elif outcome == "agree" and stage.launcher:
-            outcome = "device code agrees"
+        elif outcome == "agree" and (stage.launcher or has_gaps or stage.dump.omits_constants):
+            outcome = "agree in part"
         is_tainted |= outcome == "differ"
         repeats = tuple(dump.path for dump in stage.repeats)
         yield StageResult(stage.dump.path, stage.dump.pass_name, outcome, repeats)
@@ -108,7 +108,7 @@ def _blame(search: StageSearch, stage: Stage, earlier: Sequence[Stage]) -> Blame
     heading = _heading(stage, found, passes, previous, function)
     shown = [_as_note(change) for change in changes[:_CHANGES_SHOWN]]
     if len(changes) > _CHANGES_SHOWN:
-        message = f"the pass made {len(changes) - _CHANGES_SHOWN:,} more changes there"
+        message = f"these are {_CHANGES_SHOWN} of the {len(changes):,} changes that the pass made there"
         hint = f"relaxscript diff {earlier[-1].dump.path} {stage.dump.path}"
         shown.append(Diagnostic("structure-differs", message, stage.dump.span, help=hint, severity="note"))
     before = previous.dump.path if previous else None
@@ -236,7 +236,7 @@ def remarks(search: StageSearch, blamed: Sequence[Blame]) -> Iterator[Diagnostic
     judged = [pair for pair in zip(compile.stages, outcomes, strict=True) if pair[1].outcome != "not run"]
     is_wrong = False
     for stage, result in judged:
-        if is_wrong and result.outcome in ("agree", "device code agrees"):
+        if is_wrong and result.outcome in ("agree", "agree in part"):
             message = f"the results agree again from {stage.dump.name} on, so that pass hides the fault"
             yield Diagnostic("fault-hidden", message, stage.dump.span, severity="note")
         is_wrong = result.outcome == "differ" or (is_wrong and result.outcome == "unproved")

@@ -56,8 +56,10 @@ class Baseline:
         self.notes: list[Diagnostic] = []
         self.is_cheap = True
         called = called_kernels(module)
-        for name in [function] if function else [n for n in public_functions(module) if n not in called]:
+        names = [function] if function else [n for n in public_functions(module) if n not in called]
+        for name in names:
             self._run(name)
+        self.runs_in_full = self.entries == names
 
     @classmethod
     def of_later(cls, stage: Stage, module: Module, function: str | None, options: Any) -> "Baseline":
@@ -113,8 +115,8 @@ def _without_sources(options: Mapping[str, Any]) -> dict[str, Any]:
 class WholeJudge:
     """Judges the stages that hold the whole program."""
 
-    def __init__(self, baseline: Baseline, constants: MadeUpConstants) -> None:
-        self.baseline, self._constants = baseline, constants
+    def __init__(self, baseline: Baseline, stages: Sequence[Stage], constants: MadeUpConstants) -> None:
+        self.baseline, self._stages, self._constants = baseline, stages, constants
 
     def program(self, stage: Stage) -> Module:
         return self._constants.filled_in(stage)
@@ -123,6 +125,8 @@ class WholeJudge:
         base = self.baseline.stage
         try:
             found = self.baseline.compare(self.program(stage))
+            if found.outcome == "agree" and not self.baseline.runs_in_full:
+                return self._changed_kernels(stage) or found
         except Error as error:
             return unproved(error.diagnostics)
         if found.outcome != "differ" or not (stage.dump.omits_constants or base.dump.omits_constants):
@@ -132,11 +136,26 @@ class WholeJudge:
         message = "it differs on made-up constants, but the pass may have folded or renumbered the real ones"
         return unproved([Diagnostic("omitted-constant", message, stage.dump.span, help=SHOW_META)])
 
+    def _changed_kernels(self, stage: Stage) -> Judgement | None:
+        """If a pass changes only kernels, a wrong one is found even where its caller cannot be run."""
+        before = self._stages[self._stages.index(stage) - 1]
+        old, new = ({name: s.dump.text_of(name) for name in s.dump.names("relax")} for s in (before, stage))
+        if not old or old != new:
+            return None
+        with suppress(Error):
+            found = KernelJudge(self.baseline, before, self.program(before)).judge(stage)
+            return found if found.outcome == "differ" else None
+        return None
+
     def after(self, stage: Stage) -> "WholeJudge | None":
         """A judge that takes this stage to be right, if it runs."""
         baseline = self.baseline
         baseline = Baseline.of_later(stage, self.program(stage), baseline.function, baseline.options)
-        return WholeJudge(baseline, self._constants) if baseline.entries and not baseline.faults else None
+        return (
+            WholeJudge(baseline, self._stages, self._constants)
+            if baseline.entries and not baseline.faults
+            else None
+        )
 
 
 class KernelJudge:

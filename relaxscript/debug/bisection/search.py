@@ -111,7 +111,7 @@ class StageSearch:
         else:
             self.judged[stage] = Judgement("agree", reference=stage)
             self.baselines.append(baseline)
-            return WholeJudge(baseline, self._constants)
+            return WholeJudge(baseline, self.compile.whole, self._constants)
         return None
 
     @staticmethod
