@@ -14,9 +14,9 @@ from relaxscript.sources.outline import Statement
 
 _IMPORT = re.compile(r"(?:import|from)\s")
 _IMPORT_CLAUSE = re.compile(r"(?:^|[;:])\s*+((?:import|from)\s[^;]*)")
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)+|\.struct_info\b|(?<=[(,\s])(\w+)(?==[^=])")
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+){1,20}|\.struct_info\b|(?<=[(,\s])(\w+)(?==[^=])")
 _SCRIPT_MODULE = re.compile(r"tvm\.script\.(?:\w+\.)?tir\b")
-_IMPORTED_TIR = re.compile(r"(?<=[\s,(])tir(?![\w.])(\s+as\s)?")
+_IMPORTED_TIR = re.compile(r"(?<=[\s,(])(?P<alias>as\s++)?tir(?![\w.])(?P<renamed>\s+as\s)?")
 _DIALECT_IMPORTS = {"R": "relax", "T": "tirx", "I": "ir"}
 
 
@@ -46,14 +46,13 @@ def _in_import(code: str, place: Span) -> Iterator[Diagnostic]:
     package = f"{tree.module}." if isinstance(tree, ast.ImportFrom) else ""
     for found in _SCRIPT_MODULE.finditer(code):
         yield _respelled(part(*found.span()), spellings.module_path(found[0]))
-    for name in tree.names:
-        path = package + name.name
-        if name.name == "tir" and _SCRIPT_MODULE.fullmatch(path):
+    for name in dict.fromkeys(each.name for each in tree.names):
+        if name == "tir" and _SCRIPT_MODULE.fullmatch(package + name):
             for found in _IMPORTED_TIR.finditer(code):
-                if not code[: found.start()].rstrip().endswith(" as"):
+                if not found["alias"]:
                     span = part(found.start(), found.start() + len("tir"))
-                    yield _respelled(span, "tirx" if found[1] else "tirx as tir")
-        elif advice := python_api.advice(path):
+                    yield _respelled(span, "tirx" if found["renamed"] else "tirx as tir")
+        elif advice := python_api.advice(package + name):
             yield Diagnostic(OUTDATED, advice, place)
 
 
