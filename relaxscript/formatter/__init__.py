@@ -14,6 +14,7 @@ from relaxscript.ir import abridging
 from relaxscript.parser import Analysis
 from relaxscript.parser.compat.retired import inexpressible
 from relaxscript.parser.compat.rules import dropped_in
+from relaxscript.printer import abridged_script
 from relaxscript.sources import SourceFile
 from relaxscript.testing.round_trip import prove, proven_abridged_text
 
@@ -47,6 +48,9 @@ def format_script(text: str, *, canonical: bool = False, types: bool = True) -> 
 def tidied(file: SourceFile, *, types: bool = True) -> Formatted:
     """Respell and lay out a file that is one script."""
     original = file.load()
+    # Canonical text has nothing to change, and printing it takes a fraction of the time to find that out.
+    if types and abridged_script(original.module) == original.source.text:
+        return Formatted(abridging.holding(original.source.text), inexpressible(original.module))
     current, warnings = respelled(file, original)
     text = laid_out(current.source.text if types else without_inferable_types(current))
     if text != current.source.text and not has_same_tokens(current.source, Source(text)):

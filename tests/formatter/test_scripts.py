@@ -38,6 +38,8 @@ def formatted(text):
 def test_a_tidy_file_stays(path):
     text = path.read_text("utf-8")
     assert rx.format_script(text) == text
+    # A blank line at the end keeps the text from being recognised as canonical.
+    assert rx.format_script(text + "\n") == text
 
 
 def test_line_ends_and_the_byte_order_mark_stay():
