@@ -13,6 +13,7 @@ import numpy as np
 
 from relaxscript.atomic import replacing
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.inputs import weight_formats
 from relaxscript.interpreter.inputs.stored_arrays import MAPPED_BYTES, reading, size_of, unreadable
 from relaxscript.interpreter.inputs.weight_formats import Readers
@@ -157,6 +158,12 @@ def _write(stream: Any, suffix: str, arrays: Mapping[str, Array]) -> None:
         from safetensors import SafetensorError
         from safetensors.numpy import save
 
+        # The library makes two copies, and panics if either fails.
+        if (
+            size := 2 * sum(array.nbytes for array in arrays.values())
+        ) > MAPPED_BYTES and size > free_memory():
+            message = f"writing safetensors needs {size:,} more bytes, which are not available"
+            raise fault("out-of-memory", message, help="name an .npz file")
         try:
             # It would save a transposed array's memory as it lies.
             stream.write(save({key: np.asarray(array, order="C") for key, array in arrays.items()}))
