@@ -207,6 +207,10 @@ def test_a_stage_that_cannot_be_read_widens_the_blame(dump, text):
     ("text", "message"),
     [
         (HEAD + SCALE, "it has no kernel `flip`"),
+        (
+            HEAD + SCALE + FLIP + FOREIGN,
+            "nothing in 007_AttachGlobalSymbol.py calls its kernel `tir_function`",
+        ),
         (HEAD + SCALE.replace('"float32")):', '"float32"), n: T.int32):') + FLIP, "takes other parameters"),
     ],
 )

@@ -1,6 +1,6 @@
 """Judging one stage against an earlier one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ from relaxscript.debug.search import NOT_JUDGED, Search, on_trial
 from relaxscript.debug.trials import Trial
 from relaxscript.debug.verdicts import Reference, Verdict
 from relaxscript.diagnostics import Diagnostic, Error
-from relaxscript.interpreter import Interpreter, undefined
+from relaxscript.interpreter import undefined
 from relaxscript.interpreter.inputs.signature import main_function
 from relaxscript.ir import Module, dtypes, tir
 
@@ -179,10 +179,9 @@ class KernelJudge:
 
     def program(self, stage: Stage, only: str | None = None) -> Module:
         """The host with the kernels of a stage: all of them, or `only` one and those that it calls."""
-        functions = dict(stage.module.functions)
-        if only:
-            called = Program(Interpreter(stage.module), only).functions
-            functions = {function.name: function for function in called}
+        functions = {
+            name: stage.module[name] for name in (stage.reached_from(only) if only else stage.module)
+        }
         return replace(self._host, functions={**self._host.functions, **functions})
 
     def judge(self, stage: Stage, quick: bool = False) -> Judgement:
@@ -216,7 +215,7 @@ class KernelJudge:
                 gaps += found.diagnostics
             else:
                 cleared.add(name)
-        if gaps:
+        if gaps := [*gaps, *self._strays(stage)]:
             return unproved(gaps)._replace(cleared=frozenset(cleared))
         if not (suspects or self.thorough) or not self.baseline.entries:
             return Judgement("agree", reference=self._host_stage)
@@ -225,6 +224,12 @@ class KernelJudge:
             self._suspect = None
             self._known |= dict.fromkeys(map(stage.fingerprint, suspects), whole)
         return whole
+
+    def _strays(self, stage: Stage) -> Iterator[Diagnostic]:
+        known = {name for root in stage.homes if root in self._host for name in stage.reached_from(root)}
+        for name in sorted(stage.homes.keys() - known):
+            message = f"nothing in {self._host_stage.dump.name} calls its kernel `{name}`"
+            yield Diagnostic("not-compared", message, stage.dump.span)
 
     def _kernel(self, stage: Stage, name: str) -> Judgement:
         if name not in stage.homes:

@@ -40,14 +40,21 @@ class Stage:
         own = dict.fromkeys(self.dump.names("relax", "kernel", "device"), self.dump)
         return (self.launcher.homes if self.launcher else {}) | own
 
-    def text_from(self, name: str) -> str:
-        """The text of a function and of all that it calls."""
-        texts, pending = {}, [name]
+    def reached_from(self, name: str) -> list[str]:
+        """A function and all that it calls."""
+
+        def callees(caller: str) -> set[str]:
+            return set(_CALLEE.findall(self.homes[caller].text_of(caller))) & self.homes.keys()
+
+        found, pending = {name}, [name]
         while pending:
-            name = pending.pop()
-            texts[name] = self.homes[name].preamble + self.homes[name].text_of(name)
-            pending += (set(_CALLEE.findall(texts[name])) & self.homes.keys()) - texts.keys()
-        return "".join(texts[name] for name in sorted(texts))
+            new = callees(pending.pop()) - found
+            found |= new
+            pending += new
+        return sorted(found)
+
+    def text_from(self, name: str) -> str:
+        return "".join(self.homes[n].preamble + self.homes[n].text_of(n) for n in self.reached_from(name))
 
     def fingerprint(self, name: str) -> tuple[str, str, bool]:
         """A function that has the same one in two stages does the same in both."""
