@@ -41,12 +41,12 @@ class Cause(NamedTuple):
         return self.confirmed and not self.suspects
 
     def diagnostic(self) -> Diagnostic:
-        found, expected = self.found, self.expected
+        found, expected, kernel = self.found, self.expected, self.step.definition
         lead = "the first wrong value is" if self.sure else "the first value known to be wrong is"
         lead = lead if self.confirmed else "the first wrong value may be"
         message = f"{lead} {_described(found)}, where A has {_described(expected)}: {self._difference()}"
         message = f"`{self.step.function}`: {message}"
-        labels = [(self.step.kernel_span, "the kernel"), (expected.span, "A's value")]
+        labels = [(kernel.span if kernel else None, "the kernel"), (expected.span, "A's value")]
         for ours, theirs in self.other_inputs:
             labels += [(ours.span, "B uses this"), (theirs.span, "A uses this")]
         labels += [(value.span, "the fault may be here") for value in self.suspects[-_SUSPECTS_SHOWN:]]
@@ -75,7 +75,7 @@ class Cause(NamedTuple):
             listed += f" or {more:,} more" * (more > 0)
             parts.append(f"the fault may also lie in {listed}, which could not be checked against A")
         if not parts:
-            where = "this kernel or its call" if self.kernel else "this binding"
+            where = "this kernel or its call" if self.step.definition else "this binding"
             parts.append(f"A has the same inputs, so the fault is in {where}")
         return "; ".join(parts)
 
@@ -96,4 +96,4 @@ def _named(value: Value) -> str:
 def _described(value: Value) -> str:
     if not (value.step and value.name):
         return _named(value)
-    return f"`{value.name}` from {'kernel ' * bool(value.step.kernel)}`{value.step.operation}`"
+    return f"`{value.name}` from {'kernel ' * bool(value.step.definition)}`{value.step.operation}`"

@@ -67,7 +67,8 @@ class _Search:
                     del doubts.errors[value]
                     continue
                 proved = next(filter(self._repairs, guesses), None)
-                if not proved:
+                proved = proved or next(filter(self._is_same_call, guesses), None)
+                if not proved and not only_moves(value):
                     likely += [guess for guess in guesses if guess.same_operation or guess.related][:1]
             if proved:
                 return self._choose(proved, likely)
@@ -96,6 +97,13 @@ class _Search:
             elif guess.same_operation:
                 break
         return False
+
+    def _is_same_call(self, guess: Guess) -> bool:
+        """One op on the same operands needs no experiment, which fails if the faulty kernel comes twice."""
+        ours, theirs = guess.found.inputs, guess.expected.inputs
+        if not (ours and guess.same_operation and same_operation(guess.found, guess.expected, fused=False)):
+            return False
+        return len(ours) == len(theirs) and all(map(self._doubts.agree, theirs, ours))
 
     def _twins(self, guess: Guess) -> list[Guess]:
         """Other calls of the same kernel on right inputs, which would spoil an experiment if left wrong."""
@@ -205,6 +213,7 @@ class _Search:
         original = self._doubts.original_of(value)
         uses = [a for a in wanted if self._a.original[a] is original]
         is_idle = any(np.array_equal(value.array, source.array) for source in value.inputs)
+        is_idle &= not (value.step and value.step.is_view)
         is_idle |= original is not None and not original.step and not only_moves(value)
         return original is not None and (not uses or (is_idle and not any(map(only_moves, uses))))
 

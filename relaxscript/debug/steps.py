@@ -19,6 +19,7 @@ from relaxscript.diagnostics import Span
 from relaxscript.interpreter import Interpreter, undefined, values
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Binding, Call, Constant, Function, If, Var
+from relaxscript.ir.tir import PrimFunc
 from relaxscript.ir.traversal import walk
 from relaxscript.ops.calling import call_site
 
@@ -57,8 +58,10 @@ class Step:
     # The tensors that it was given, in order, as they were before it ran. New memory is left out.
     inputs: list[Value]
     outputs: list[Value] = field(default_factory=list)
-    # Where the kernel is defined.
-    kernel_span: Span | None = None
+    # The kernel itself. A host function has none.
+    definition: PrimFunc | None = field(default=None, repr=False)
+    # Whether its result may be a view of an input, as that of a reshape is.
+    is_view: bool = False
 
     @property
     def span(self) -> Span | None:
@@ -83,7 +86,8 @@ class _Site(NamedTuple):
     operands: list[Var | Constant]
     # The variables that it may write to, and whether it is meant to.
     written: dict[Var, bool]
-    kernel_span: Span | None = None
+    definition: PrimFunc | None = None
+    is_view: bool = False
 
 
 class Follower:
@@ -172,7 +176,7 @@ class Follower:
         site, calls = call_site(value), self._effects.calls
         target = site and calls.target(site.callee)
         if not site or isinstance(target, Function):
-            return _Site(function, None, operands, {})
+            return _Site(function, None, operands, {}, None, bool(self._effects.of_value(value).sources))
         written: dict[Any, bool] = {}
         meant = (
             Writer.KERNEL | Writer.IN_PLACE if target else Writer.IN_PLACE if site.in_place else Writer.NONE
@@ -180,7 +184,7 @@ class Follower:
         for variables, writer in self._effects.of_value(value).writes:
             written |= {var: written.get(var, False) or bool(writer & meant) for var in variables}
         kernel = target.name if target else calls.symbol(site.callee)
-        return _Site(function, kernel, operands, written, target.span if target else None)
+        return _Site(function, kernel, operands, written, target, not target and not site.outputs)
 
     def _after(self, binding: Binding, result: Any, seconds: float) -> None:
         site, (function, scope) = self._sites[binding], self._frames[-1]
@@ -188,7 +192,7 @@ class Follower:
         if type(binding.value) is Function:
             self._captured |= {var: scope[var] for var in site.operands if type(var) is Var and var in scope}
         operands = {v: scope.get(v, self._captured.get(v)) for v in site.operands if isinstance(v, Var)}
-        step = Step(binding, function.name, site.kernel, [], [], site.kernel_span)
+        step = Step(binding, function.name, site.kernel, [], [], site.definition, site.is_view)
         made = {
             id(array): (name, array)
             for name, array in _tensors(result, binding.var.name)

@@ -240,6 +240,56 @@ def test_a_fused_kernel_whose_storage_is_reused(in_memory, monkeypatch):
     np.testing.assert_allclose(cause.found.array, np.sin(x + w), atol=1e-6)
 
 
+def test_a_view_that_only_one_side_takes_is_no_suspect():
+    ty = 'R.Tensor((16, 16), "float32")'
+    view = f'R.call_pure_packed("vm.builtin.reshape", a, R.shape([16, 16]), ty_args={ty})'
+    cause = cause_of(f"a = R.exp(x); y = R.sin(a); {TAIL}", f"a = R.exp(x); b = {view}; y = R.cos(b); {TAIL}")
+    assert names(cause) == ("y", "y") and cause.sure
+
+
+def test_a_tiled_layout_gives_the_element_on_both_sides():
+    tiled = "t = R.permute_dims(R.reshape(x, (16, 4, 4)), [1, 0, 2]); m = R.maximum(t, R.const(-1.5))"
+    back = "y = R.reshape(R.permute_dims(R.sin(m), [1, 0, 2]), (16, 16))"
+    cause = cause_of(f"a = R.maximum(x, R.const(-2.0)); y = R.sin(a); {TAIL}", f"{tiled}; {back}; {TAIL}")
+    (outer, row, inner), x = cause.element, cause.expected.inputs[0].array
+    assert names(cause) == ("m", "a") and cause.expected_element == (row, 4 * outer + inner)
+    assert cause.wrong == np.count_nonzero(x < -1.5)
+
+
+def test_recursion_and_a_closure():
+    text = f"""
+@I.ir_module
+class Module:
+    @R.function(private=True)
+    def loop(h: R.Tensor((16, 16), "float32"), n: R.Tensor((), "int64")) -> R.Tensor((16, 16), "float32"):
+        if n > R.const(0, "int64"):
+            inner = Module.loop(R.sin(h), n - R.const(1, "int64"))
+            out = inner * h
+        else:
+            out = R.exp(h)
+        return out
+
+    @R.function
+    def main({SQUARE}):
+        @R.function
+        def shifted(t: R.Tensor((16, 16), "float32")):
+            moved = t + w
+            return moved
+
+        return R.tanh(shifted(Module.loop(x, R.const(3, "int64"))))
+"""
+    cause = cause_of(text, text.replace("inner * h", "inner + h"))
+    assert (names(cause), cause.step.function, cause.step.operation) == (("out", "out"), "loop", "add")
+    cause = cause_of(text, text.replace("t + w", "t - w"))
+    assert names(cause) == ("moved", "moved") and [value.name for value in cause.step.inputs][1] == "w"
+
+
+def test_a_faulty_kernel_that_is_called_twice_in_a_row():
+    right = PLANNED.replace("Module.in_place(t)", "Module.in_place(t)\n        Module.in_place(t)")
+    cause = cause_of(right, right.replace("T.exp(", "T.cos("))
+    assert (cause.kernel, cause.sure, cause.step.inputs[0].name) == ("in_place", True, "first")
+
+
 def test_rounding_that_grows_over_many_layers_is_not_blamed():
     def layers(last, product):
         body = [
