@@ -117,3 +117,23 @@ def test_there_must_be_something_to_reduce(a, message):
         reduced(a, FUSED)
     assert raised.value.diagnostics[-1].code == "nothing-to-reduce"
     assert message in raised.value.diagnostics[-1].message
+
+
+def test_a_value_that_one_side_overwrites_does_not_become_an_input():
+    call = 'R.call_tir_inplace(Module.twice, (e,), [0], R.Tensor((8,), "float32"))'
+    text = f"""
+@I.ir_module
+class Module:
+    @T.prim_func(private=True, s_tir=True)
+    def twice(A: T.Buffer((8,), "float32")):
+        for i in range(8):
+            A[i] = A[i] * A[i]
+
+    @R.function
+    def main(x: R.Tensor((8,), "float32")):
+        e = R.exp(R.sin(x))
+        return R.cos({call})
+"""
+    pair = reduced(text.replace(call, "R.add(e, e)"), text)
+    assert ops(pair.a) == ["exp", "add"]
+    assert judge(pair.a, rx.parse(planted(pair.b.script(), "] * A[", "] + A[")))

@@ -138,7 +138,8 @@ def _reduce_pair(
         )
     pair: Disagreement = watcher.best
     folder.save_pair(pair)
-    running.show_findings(pair.findings(*(str(folder.path / name) for name in (A, B))))
+    if not watcher.interrupted:
+        running.show_findings(pair.findings(*(str(folder.path / name) for name in (A, B))))
     again = [
         "relaxscript",
         "diff",

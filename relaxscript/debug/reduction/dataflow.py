@@ -145,6 +145,10 @@ class Dataflow:
                 needed.update(version.operands)
         return inner[::-1], leaves[::-1]
 
+    def overwritten(self, versions: Iterable[Version], by: Iterable[Version]) -> list[Version]:
+        written = {made.var for each in by if each.binding for made in self._made[each.binding][1:]}
+        return [version for version in versions if version.var in written]
+
     def part(self, ends: Sequence[Version], inputs: Sequence[Input]) -> Module:
         """A module that computes `ends`, and has a parameter for each input."""
         given = {version for each in inputs for version in each.versions}

@@ -14,6 +14,7 @@ import numpy as np
 
 from relaxscript.debug.causes import Cause
 from relaxscript.debug.closeness import Tolerance, compare
+from relaxscript.debug.matching import errors
 from relaxscript.debug.reduction.dataflow import Dataflow, Input, Version, dims_of
 from relaxscript.debug.reduction.disagreement import Disagreement, Draft
 from relaxscript.debug.reduction.shrinking import Cut, checked
@@ -24,6 +25,8 @@ from relaxscript.ir import Function, Module, TensorType
 _SUSPECTS, _COUNTERPARTS, _STEPS = 32, 8, 12
 # How many elements of two tensors are compared before all of them are.
 _SAMPLE = 32
+# Tensors whose samples are further apart than this, relatively, are not compared.
+_NEAR = 0.2
 
 
 class _Equals:
@@ -46,10 +49,10 @@ class _Equals:
             return same
         if not isinstance(held, np.ndarray):
             return None
-        near = sorted(alike, key=lambda version: _distance(_sample(version.held), _sample(held)))[:2]
-        return next(
-            (v for v in near if not compare({"": held}, {"": v.held}, self._tolerance)[0].problem), None
-        )
+        distances = {version: _distance(_sample(version.held), _sample(held)) for version in alike}
+        near = sorted((version for version in alike if distances[version] < _NEAR), key=distances.__getitem__)
+        agreeing = (v for v in near[:2] if not compare({"": held}, {"": v.held}, self._tolerance)[0].problem)
+        return next(agreeing, None)
 
 
 def _kind(held: Any) -> Any:
@@ -62,7 +65,7 @@ def _sample(array: Any) -> Any:
 
 def _distance(a: Any, b: Any) -> float:
     with np.errstate(all="ignore"):
-        return float(np.nansum(np.abs(a.astype(np.float64) - b.astype(np.float64))))
+        return float(np.minimum(errors(a, b, 1e-30), 1).mean()) if a.size else 0
 
 
 def _is_identical(a: Any, b: Any) -> bool:
@@ -107,12 +110,9 @@ class _Isolation:
             # The fault may need what happens to the values that match, such as the reuse of their memory.
             yield from self._draft(a, b, ())
 
-    def _leaves(self, end: Version, stops: Collection[Version]) -> list[Version]:
-        return self.b.cone([end], lambda version: version in stops and version is not end)[1]
-
     def _counterparts(self, suspect: Version) -> list[Version]:
         """A's values of this type that B lacks, and that come from the same matched values and no others."""
-        wanted = {self._matches.get(leaf) for leaf in self._leaves(suspect, self._matches)}
+        wanted = {self._matches.get(leaf) for leaf in self.b.cone([suspect], self._matches.__contains__)[1]}
         first, ty = self._equals.first, suspect.var.ty
         shape = [self._sizes.get(dim, dim) for dim in dims_of(ty)]
         sources: dict[Version, set[Version]] = {}
@@ -177,17 +177,19 @@ class _Isolation:
     def _draft(self, a: Version, b: Version, stops: Collection[Version]) -> Iterator[Draft]:
         first = self._equals.first
         while True:
-            theirs = self._leaves(b, stops)
+            inner_b, theirs = self.b.cone([b], (set(stops) - {b}).__contains__)
             if any(leaf not in self._matches for leaf in theirs):
                 return
             shared = {self._matches[leaf] for leaf in theirs}
-            stops_of_a = {version for version in first if first[version] in shared} - {a}
-            ours = self.a.cone([a], stops_of_a.__contains__)[1]
+            inner_a, ours = self.a.cone([a], ({v for v in first if first[v] in shared} - {a}).__contains__)
             # As an input of B alone, a value would lose its tie to what A computes.
-            unused = shared - {first[leaf] for leaf in ours}
-            if not (lone := {leaf for leaf in theirs if leaf.binding and self._matches[leaf] in unused}):
+            unfit = shared - {first[leaf] for leaf in ours}
+            # As an input, a value that only one side overwrites would be a new difference.
+            unfit |= {first[leaf] for leaf in self.a.overwritten(ours, by=inner_a)}
+            unfit |= {self._matches[leaf] for leaf in self.b.overwritten(theirs, by=inner_b)}
+            if not (computed := {leaf for leaf in theirs if leaf.binding and self._matches[leaf] in unfit}):
                 break
-            stops = set(stops) - lone
+            stops = set(stops) - computed
         keys = dict.fromkeys([*(first[leaf] for leaf in ours), *(self._matches[leaf] for leaf in theirs)])
         inputs_a, inputs_b = [], []
         for key in keys:
