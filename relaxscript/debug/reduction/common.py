@@ -7,10 +7,11 @@ and counts only if the texts still differ in just that.
 import re
 from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from relaxscript.debug.reduction import statements
-from relaxscript.debug.reduction.disagreement import Disagreement, Draft
+from relaxscript.debug.reduction.disagreement import Disagreement, Draft, tells
 from relaxscript.debug.reduction.shrinking import Cut, text_of
 from relaxscript.ir import Module, tir
 from relaxscript.ir.traversal import variables_in
@@ -49,6 +50,12 @@ def _sites(cut: Cut[Module], module: Module) -> list[Any]:
     ]
 
 
+def _is_faithful(large: Disagreement, small: Disagreement) -> bool:
+    """If the results no longer depend on the inputs, compiled code has nothing left to get wrong."""
+    before, after = (all(map(tells, pair.expected.values())) for pair in (large, small))
+    return after >= before and _difference(small) == _difference(large)
+
+
 def _on_both_sides(cut: Cut[Module]) -> Cut[Any]:
     def sites(pair: Disagreement) -> Sequence[tuple[Any, Any]]:
         if any(tokens.count("\n") > _MOST_LINES for tokens in _difference(pair)):
@@ -66,7 +73,7 @@ def _on_both_sides(cut: Cut[Module]) -> Cut[Any]:
     def apply(pair: Disagreement, chosen: Collection[tuple[Any, Any]]) -> Draft:
         a, b = (cut.apply(m, {site[side] for site in chosen}) for side, m in enumerate((pair.a, pair.b)))
         arguments = list(pair.inputs.values())
-        return Draft(a, b, arguments, lambda found: _difference(found) == _difference(pair))
+        return Draft(a, b, arguments, partial(_is_faithful, pair))
 
     return Cut(cut.name, sites, apply)
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance, compare, varies
+from relaxscript.debug.closeness import Tolerance, compare
 from relaxscript.debug.program import Program
 from relaxscript.debug.reduction.dataflow import dims_of
 from relaxscript.debug.reduction.dimensions import SMALLER, reducible_sizes, resized, resized_number
-from relaxscript.debug.reduction.disagreement import Disagreement, Draft
+from relaxscript.debug.reduction.disagreement import Disagreement, Draft, tells
 from relaxscript.debug.reduction.shrinking import Cut
 from relaxscript.debug.reduction.statements import kernels
 from relaxscript.diagnostics import Error, fault
@@ -104,7 +104,7 @@ def _is_corner_of(large: Disagreement, only_counts: bool, small: Disagreement) -
     """Whether the large pair, on some padding of the small inputs, has the small results as a corner."""
     runs_b = large.fault.code == "results-differ"
     found = small.mismatch.candidate.observe(small.inputs, small.mismatch.arrange).outputs if runs_b else {}
-    b_tells = runs_b and all(map(_tells, found.values()))
+    b_tells = runs_b and all(map(tells, found.values()))
     if not (b_tells or only_counts):
         return False
     tolerance = Tolerance(large.options.get("rtol"), large.options.get("atol"))
@@ -127,13 +127,6 @@ def _is_corner_of(large: Disagreement, only_counts: bool, small: Disagreement) -
         ):
             return True
     return False
-
-
-def _tells(result: Array) -> bool:
-    """NaN, or one number throughout, would be the same whatever the cut had done to the program."""
-    return bool(
-        result.size and np.isfinite(result).all() and (varies(result) or (result.size == 1 and result.any()))
-    )
 
 
 def _only_counts(module: Module, size: int) -> bool:

@@ -21,7 +21,6 @@ from relaxscript.ir import (
     Expr,
     Function,
     IntImm,
-    Layout,
     MatchCast,
     Module,
     SymVar,
@@ -188,9 +187,7 @@ class Dataflow:
             comments={},
             private=False,
         )
-        return replace(
-            reachable_part(with_functions(self.module, function), [function.name]), layout=Layout()
-        )
+        return reachable_part(with_functions(self.module, function), [function.name])
 
     @staticmethod
     def _type_of(given: Input) -> Type:

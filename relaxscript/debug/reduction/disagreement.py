@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance, in_effect
+from relaxscript.debug.closeness import Tolerance, in_effect, varies
 from relaxscript.debug.program import input_arrays
 from relaxscript.debug.reduction.shrinking import checked
 from relaxscript.debug.verdicts import Mismatch, Reference, Verdict
@@ -85,3 +85,10 @@ def disagreement_in(verdict: Verdict, options: Mapping[str, Any]) -> Disagreemen
 def _judged(a: Module, b: Module, function: str, arguments: Sequence[Any], options: Any) -> Verdict:
     names = (param.name for param in runnable(a, function).params)
     return Reference(a, given=dict(zip(names, arguments, strict=True)), **options).judge(b, function)
+
+
+def tells(result: Array) -> bool:
+    """NaN, or one number throughout, would be the same whatever a cut had done to the program."""
+    return bool(
+        result.size and np.isfinite(result).all() and (varies(result) or (result.size == 1 and result.any()))
+    )

@@ -55,7 +55,7 @@ class Folder:
         arrays |= {f"b.{number}": array for number, array in enumerate(extra)}
         a = Run(A, pair.a, pair.function, list(pair.inputs.values()))
         b = Run(B, pair.b, pair.function, arguments)
-        script = comparing_script(a, b, arrays, pair.tolerance(), pair.fault.code == "undefined-value")
+        script = comparing_script(a, b, arrays, pair.tolerance(), pair.fault.code)
         self._save({A: text_of(pair.a), B: text_of(pair.b), INPUTS: arrays, SCRIPT: script})
 
     def save_program(self, module: Module, with_script: bool = True) -> None:

@@ -46,6 +46,8 @@ def reduce_pair(
     if (name := verdict.mismatches[0].candidate.name) != start.function:
         renamed = replace(runnable(b, name), name=start.function)
         start = start._replace(b=functions.with_functions(b, renamed))
+    # TVM reads several functions only in a class, and would run the imports of a header.
+    start = start._replace(a=replace(start.a, layout=Layout()), b=replace(start.b, layout=Layout()))
     progress("start", start)
 
     def judge(draft: Draft, cut: Cut[Any], best: Disagreement) -> Disagreement | None:
@@ -56,7 +58,9 @@ def reduce_pair(
         progress(cut.name, found or best)
         return found
 
-    return shrink(start, _CUTS, judge)
+    # Real threads hardly ever collide over a few elements, so TVM would no longer show a small race.
+    cuts = [cut for cut in _CUTS if start.fault.code != "race" or cut not in cropping.SIZES]
+    return shrink(start, cuts, judge)
 
 
 def _nothing_to_reduce(verdict: Verdict) -> Error:
@@ -93,7 +97,7 @@ def _is_finite(pair: Disagreement) -> bool:
 
 def _without_other_functions(pair: Disagreement, sites: Collection[Any]) -> Draft:
     a, b = (functions.reachable_part(m, [pair.function, pair.function + LIFTED]) for m in (pair.a, pair.b))
-    return Draft(replace(a, layout=Layout()), replace(b, layout=Layout()), list(pair.inputs.values()))
+    return Draft(a, b, list(pair.inputs.values()))
 
 
 _CUTS = (

@@ -31,11 +31,13 @@ here = Path(__file__).parent
 
 def build(file, target):
     module = tvm.script.from_source((here / file).read_text(encoding="utf-8"))
+    if not isinstance(module, tvm.IRModule):
+        module = tvm.IRModule.from_expr(module)
     return tvm.compile(module, target=target)
 '''
 _RUN = '''
 
-def run(executable, function, target, arguments, is_kernel=False):
+def run(executable, function, target, arguments, is_kernel=False, results_only=False):
     """The results, and then the arguments as the call leaves them."""
     device = tvm.device(tvm.target.Target(target).get_target_device_type())
 
@@ -52,7 +54,7 @@ def run(executable, function, target, arguments, is_kernel=False):
     machine = executable if is_kernel else tvm.relax.VirtualMachine(executable, device)
     arguments = to_tvm(arguments)
     result = machine[function](*arguments)
-    return arrays([] if result is None else result), arrays(arguments)
+    return arrays([] if result is None else result) + arrays([] if results_only else arguments)
 
 
 inputs = np.load(here / {inputs!r})
@@ -64,10 +66,24 @@ if sys.platform == "linux":
 
     ctypes.CDLL(None).mallopt(-6, 0xAA)
 """
+_THREADS = """\
+# B has a race, which takes several threads and some luck to show.
+import os
+
+os.environ.setdefault("TVM_NUM_THREADS", "4")
+"""
+_RUNS_OF_A_RACE = 200
 _COMPARE = """\
-for found, expected in zip({b}, {a}, strict=True):
-    np.testing.assert_allclose(found, expected, rtol={rtol:.3g}, atol={atol:.3g}, strict=True)
-print("The results agree.")
+# B runs first, so that the memory that it is given cannot hold the results of A.
+executable = build({b.file!r}, target)
+runs_of_b = [{run_b} for _ in range({runs})]
+executable = build({a.file!r}, {target_a})
+run_of_a = {run_a}
+
+for run_of_b in runs_of_b:
+    for found, expected in zip(run_of_b, run_of_a, strict=True):
+        np.testing.assert_allclose(found, expected, rtol={rtol:.3g}, atol={atol:.3g}, strict=True)
+print("In this build, the results agree.")
 """
 
 
@@ -80,32 +96,31 @@ class Run(NamedTuple):
     arguments: Sequence[Any]
 
 
-def comparing_script(a: Run, b: Run, arrays: Mapping[str, Any], tolerance: Tolerance, undefined: bool) -> str:
-    """undefined: whether B's fault is that it reads memory that nothing wrote."""
-    purpose = f"{a.file} and {b.file} should give the same results, and do not."
-    same_arguments = _arguments(a, arrays) == _arguments(b, arrays)
-    sides = {name: f"{name}[0] + {name}[1]" if same_arguments else f"{name}[0]" for name in "ab"}
-    return "".join(
-        [
-            _HEAD.format(purpose=purpose),
-            _RUN.format(inputs=INPUTS),
-            _DIRTY_MEMORY * undefined,
-            _choose_target(b.module),
-            _call("a", a, arrays, "target" if _needs_gpu(a.module) else '"llvm"'),
-            _call("b", b, arrays, "target"),
-            _COMPARE.format(**sides, **tolerance._asdict()),
-        ]
+def comparing_script(a: Run, b: Run, arrays: Mapping[str, Any], tolerance: Tolerance, code: str) -> str:
+    """code: that of the diagnostic which says how B goes wrong."""
+    head = _HEAD.format(purpose=f"{a.file} and {b.file} should give the same results, and do not.")
+    target_a = "target" if _needs_gpu(a.module) else '"llvm"'
+    # Arguments can be compared afterwards only if both sides take the same.
+    results_only = _arguments(a, arrays) != _arguments(b, arrays)
+    comparison = _COMPARE.format(
+        a=a,
+        b=b,
+        run_a=_call(a, arrays, target_a, results_only),
+        run_b=_call(b, arrays, "target", results_only),
+        target_a=target_a,
+        runs=_RUNS_OF_A_RACE if code == "race" else 1,
+        **tolerance._asdict(),
     )
+    setting = {"undefined-value": _DIRTY_MEMORY, "race": _THREADS}.get(code, "")
+    return head + _RUN.format(inputs=INPUTS) + setting + _choose_target(b.module) + comparison
 
 
 def building_script(file: str, module: Module, run: Run | None, arrays: Mapping[str, Any]) -> str:
-    purpose = f"Builds {file} with TVM's default pipeline{', and runs it' * bool(run)}."
+    head = _HEAD.format(purpose=f"Builds {file} with TVM's default pipeline{', and runs it' * bool(run)}.")
+    building = f"{_choose_target(module)}executable = build({file!r}, target)\n"
     if run is None:
-        return f"{_HEAD.format(purpose=purpose)}\n\n{_choose_target(module)}build({file!r}, target)\n"
-    parts = _HEAD.format(purpose=purpose), _RUN.format(inputs=INPUTS), _choose_target(module)
-    return (
-        "".join(parts) + _call("results, arguments", run, arrays, "target") + "print(results or arguments)\n"
-    )
+        return f"{head}\n\n{building}"
+    return f"{head}{_RUN.format(inputs=INPUTS)}{building}print({_call(run, arrays, 'target')})\n"
 
 
 def _needs_gpu(module: Module) -> bool:
@@ -117,12 +132,11 @@ def _choose_target(module: Module) -> str:
     return f'target = sys.argv[1] if sys.argv[1:] else "{"cuda" if _needs_gpu(module) else "llvm"}"\n'
 
 
-def _call(result: str, run: Run, arrays: Mapping[str, Any], target: str) -> str:
+def _call(run: Run, arrays: Mapping[str, Any], target: str, results_only: bool = False) -> str:
     function: Any = run.module[run.function]
-    symbol = function.attrs.get("global_symbol", run.function)
-    kernel = "" if isinstance(function, Function) else ", is_kernel=True"
-    call = f"run(build({run.file!r}, {target}), {str(symbol)!a}, {target}, arguments{kernel})"
-    return f"arguments = {_arguments(run, arrays)}\n{result} = {call}\n"
+    symbol = str(function.attrs.get("global_symbol", run.function))
+    options = ", is_kernel=True" * (not isinstance(function, Function)) + ", results_only=True" * results_only
+    return f"run(executable, {symbol!a}, {target}, {_arguments(run, arrays)}{options})"
 
 
 def _arguments(run: Run, arrays: Mapping[str, Any]) -> str:

@@ -4,8 +4,10 @@ Split in two, a kernel does what it did, and the buffers between its halves beco
 function. `isolation` then keeps the half with the fault, if the other program has those values too.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from relaxscript import op
@@ -69,12 +71,17 @@ def _split_call(module: Module, binding: Binding, at: int) -> tuple[list[Binding
             held[buffer] = item = Var(buffer.name, call.ty)
             bindings.append(Binding(item, GetItem(whole, index, call.ty)))
 
-    add(0, f"{kernel.name}_head", handed)
-    add(1, f"{kernel.name}_tail", [buffer for buffer in outputs if buffer not in handed])
+    add(0, _name_of_half(module, kernel.name, "head"), handed)
+    add(1, _name_of_half(module, kernel.name, "tail"), [buffer for buffer in outputs if buffer not in handed])
     if outputs:
         results = tuple(held[buffer] for buffer in outputs)
         bindings.append(Binding(binding.var, results[0] if len(results) == 1 else Tuple(results)))
     return bindings, kernels
+
+
+def _name_of_half(module: Module, kernel: str, half: str) -> str:
+    whole = re.sub(r"_(head|tail)\d*$", "", kernel)
+    return next(name for number in count() if (name := f"{whole}_{half}{number or ''}") not in module)
 
 
 def _calls(module: Module, function: str) -> list[tuple[Binding, int]]:
@@ -111,7 +118,9 @@ def _splits(module: Module, function: str) -> dict[tuple[int, int], Module]:
 def _drafts(pair: Disagreement) -> Iterator[Draft]:
     ours, theirs = _splits(pair.a, pair.function), _splits(pair.b, pair.function)
     for place in sorted(ours.keys() | theirs.keys()):
-        yield from isolated(pair, ours.get(place, pair.a), theirs.get(place, pair.b))
+        for draft in isolated(pair, ours.get(place, pair.a), theirs.get(place, pair.b)):
+            if len(draft.a) <= len(pair.a) and len(draft.b) <= len(pair.b):
+                yield draft
 
 
 STAGES = Cut[Any]("loop nests", _drafts, chosen, singly=True)
