@@ -38,7 +38,9 @@ class Alignment:
         self._confirmed: set[Line] = set()
 
         self._pair_parameters()
-        self._follow_data(self._suggestions())
+        keys = self._keys()
+        self._follow_data(self._suggestions(keys))
+        self._pair_leftovers(keys)
         # Going backwards, a use pairs the lines that define its operands before their own turn comes.
         for line in reversed(old):
             if line in self.partner:
@@ -103,8 +105,9 @@ class Alignment:
         for a, b in pairs.items():
             self._pair(a, b)
 
-    def _suggestions(self) -> dict[Line, Line]:
-        old, new = ([line for line in side if line.label != "parameter"] for side in (self.old, self.new))
+    def _keys(self) -> list[Key]:
+        """What two lines may have in common, from the surest sign that they belong together to the weakest."""
+        old, new = _statements(self.old), _statements(self.new)
         # A line is told from its like in another layer by where its operands come from.
         exact: dict[Line, Hashable] = {}
         loose: dict[Line, Hashable] = {}
@@ -126,7 +129,7 @@ class Alignment:
                     block,
                     *[each.label if type(each) is Line else each for each in origins],
                 )
-        keys: list[Key] = [
+        return [
             exact.__getitem__,
             lambda line: (loose[line], line.template, _name(line)) if not line.is_binding else line,
             lambda line: (loose[line], line.template),
@@ -139,6 +142,9 @@ class Alignment:
             lambda line: (_type(line), newest[line]) if line.is_binding else line,
             lambda line: _type(line) if line.is_binding else line,
         ]
+
+    def _suggestions(self, keys: list[Key]) -> dict[Line, Line]:
+        old, new = _statements(self.old), _statements(self.new)
         pairs = _in_order(old, new, keys)
         # A buffer that is now allocated elsewhere has nothing but its name to be known by.
         kept = {a: b for a, b in pairs.items() if _name(a) == _name(b) or not _is_declaration(a)}
@@ -178,6 +184,15 @@ class Alignment:
                         break
             if b:
                 self._pair(a, b)
+
+    def _pair_leftovers(self, keys: list[Key]) -> None:
+        """Try again with the lines whose suggested partners went to others."""
+        old, new = _statements(self.old), _statements(self.new)
+        anchors = common([self.partner.get(line, line) for line in old], new)
+        for left, right in gaps(anchors, len(old), len(new)):
+            a, b = ([line for line in side if line not in self.partner] for side in (old[left], new[right]))
+            for pair in _in_order(a, b, keys).items():
+                self._pair(*pair)
 
     def _pair(self, a: Line, b: Line) -> None:
         self.partner[a], self.partner[b] = b, a
@@ -250,6 +265,10 @@ class Alignment:
         a, b = (a, b) if a.index < len(self.old) and self.old[a.index] is a else (b, a)
         callees = [self.forward.get(callee) for callee in a.callees]
         return a.is_binding and b.is_binding and (a.label != b.label or callees != b.callees)
+
+
+def _statements(lines: Sequence[Line]) -> list[Line]:
+    return [line for line in lines if line.label != "parameter"]
 
 
 def _newest_parameters(lines: Sequence[Line], known: Mapping[Any, Any]) -> dict[Line, Hashable]:

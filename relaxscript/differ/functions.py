@@ -139,14 +139,19 @@ class FunctionChanges:
         keys = [tuple(_operation(x) if x.is_binding else x.template for x in lines) for lines in (old, new)]
         sides = [_described(lines) for lines in ((new,) if kind == "moved" else (old, new)) if lines]
         summary = " → ".join(sides) if kind == "changed" else f"{kind} {sides[0]}"
-        last = (new or old)[-1]
-        if uses := alignment.stand_in_uses[last]:
-            own, other = last.defines[0].name, alignment.stand_in[last].name
-            now, before = (own, other) if new else (other, own)
-            summary += f"; `{now}` replaces `{before}` in {uses:,} use{'s' * (uses > 1)}"
+        standing_in = [line for line in (*old, *new) if alignment.stand_in_uses[line]]
+        for line in standing_in[:_EDITS_OF_A_LINE]:
+            own, other, uses = (
+                line.defines[0].name,
+                alignment.stand_in[line].name,
+                alignment.stand_in_uses[line],
+            )
+            now, before = (other, own) if line in old else (own, other)
+            summary += f"; `{now}` replaces {'the earlier ' * (now == before)}`{before}` in {uses:,} use{'s' * (uses > 1)}"
+        summary += "; and so on" * (len(standing_in) > _EDITS_OF_A_LINE)
         texts = "\n".join(line.text for line in old), "\n".join(line.text for line in new)
         spans = _extent(alignment.old, old), _extent(alignment.new, new)
-        return Found(kind, (kind, *keys, bool(uses)), summary, Occurrence(self.name, *texts, *spans))
+        return Found(kind, (kind, *keys, len(standing_in)), summary, Occurrence(self.name, *texts, *spans))
 
     def _edited(self, a: Line, b: Line) -> Iterator[Found]:
         if bool(a.inferred) != bool(b.inferred):

@@ -31,16 +31,17 @@ class Comparison:
         self.old, self.new = old, new
         self.old_lines = cache(lambda name: listing(self.old, name))
         self.new_lines = cache(lambda name: listing(self.new, name))
-        a, b = lone_private_name(self.old), lone_private_name(self.new)
-        self.names_count = not (a and b)
+        self.names_count = not (lone_private_name(old) and lone_private_name(new))
         # The new name of each function that is in both modules.
-        self.partners = {a: b} if a and b else {}
+        self.partners: dict[str, str] = {}
         self.equal = {
             name
             for name, function in self.old.functions.items()
             if name in self.new and first_difference(function, self.new[name]) is None
         }
-        if self.names_count:
+        if len(old) == len(new) == 1:
+            self.partners = dict(zip(old, new, strict=True))
+        else:
             self._pair_functions()
         self.has_renames = any(a != b for a, b in self.partners.items())
 

@@ -99,7 +99,11 @@ class Edit(NamedTuple):
 def edits(old: Words, new: Words) -> list[Edit]:
     """The parts that differ. Each is a whole expression, a name, or some items of a list."""
     whole = (range(len(words.tokens) - (words.texts[-1] == ":")) for words in (old, new))
-    return list(_edits(old, new, *whole))
+    left, right = whole
+    # A loop's variables and its extents belong together.
+    if old.line.label == "for" and len(old.line.defines) != len(new.line.defines):
+        return [Edit(left, right)]
+    return list(_edits(old, new, left, right))
 
 
 def covering(parts: Sequence[Edit]) -> Edit:
@@ -130,7 +134,9 @@ def _edits(old: Words, new: Words, left: range, right: range) -> Iterator[Edit]:
         found = [edit for x, y in zip(a, b, strict=True) for edit in _edits(old, new, x, y)]
         # Operands that have changed places are one edit.
         is_swap = Counter(old.key(e.old) for e in found) == Counter(new.key(e.new) for e in found)
-        yield from [covering(found)] if found and is_swap and all(e.old in a for e in found) else found
+        yield from (
+            [covering(found)] if found and is_swap and set(a).issuperset(e.old for e in found) else found
+        )
         return
     if level > _LISTS and (is_short or not (at_a and at_b)) and len(a) + len(b) < _SHORT:
         yield Edit(left, right)
@@ -181,4 +187,8 @@ def _operand_edits(old: Words, new: Words, left: range, right: range) -> list[Ed
             found.append(Edit(x, y))
             is_renamed |= old.tokens[x.start].text != SLOT
     # Another function of other arguments is another expression.
-    return [Edit(left, right)] if is_renamed and len(found) > 1 and len(left) <= _SHORT else found
+    return (
+        [Edit(left, right)]
+        if is_renamed and len(found) > 1 and max(len(left), len(right)) <= _SHORT
+        else found
+    )
