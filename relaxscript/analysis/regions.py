@@ -16,7 +16,6 @@ Accesses = dict[tir.Buffer, list[Sequence[Interval | None]]]
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 # A variable whose value has more nodes than this counts as unknown, which keeps the work linear.
 _MAX_VALUE_NODES = 100
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 
 
 def deduce(
@@ -145,10 +144,10 @@ class _Finder:
             for part in condition.args:
                 self.assume(part, holds != (condition.op == "not"))
         op = condition.op if holds else _NEGATED.get(condition.op, "")
-        if op in _MIRRORED and kind_of(condition.args[0]) == "int":
+        if op in scalar.MIRRORED and op != "!=" and kind_of(condition.args[0]) == "int":
             left, right = condition.args
             self.bound(left - right, op)
-            self.bound(right - left, _MIRRORED[op])
+            self.bound(right - left, scalar.MIRRORED[op])
 
     def bound(self, excess: PrimExpr, op: str) -> None:
         """Use `excess op 0`, if `excess` is a loop's variable plus something that no loop changes."""

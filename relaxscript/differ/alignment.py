@@ -106,7 +106,7 @@ class Alignment:
             self._pair(a, b)
 
     def _keys(self) -> list[Key]:
-        """What two lines may have in common, from the surest sign that they belong together to the weakest."""
+        """What two lines may have in common, from the surest sign of a pair to the weakest."""
         old, new = _statements(self.old), _statements(self.new)
         # A line is told from its like in another layer by where its operands come from.
         exact: dict[Line, Hashable] = {}

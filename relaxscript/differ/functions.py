@@ -219,6 +219,7 @@ def _extent(listing: Sequence[Line], lines: Sequence[Line]) -> Span | None:
         return None
     run = [line for offset, line in enumerate(lines) if line.index == lines[0].index + offset]
     first, last = place(listing, run[0]), place(listing, run[-1])
-    if first and last and first.source is last.source and first.start < last.start:
-        return Span(first.source, first.start, last.end)
+    if first and last and first.source is last.source:
+        # Of nested calls, the inner one is bound first.
+        return Span(first.source, min(first.start, last.start), max(first.end, last.end))
     return first

@@ -23,7 +23,6 @@ BITWISE = {"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "shi
 PYTHON_TESTS = frozenset(("is", "is not", "in", "not in"))
 # A field of `%` whose width could fill the memory.
 _WIDE_FIELD = re.compile(r"%[^a-zA-Z%]{0,9}(\d{4}|\*)|%[^a-zA-Z%]{10}|%\(")
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 is_comparison = scalar.COMPARISONS.__contains__
 
 
@@ -33,8 +32,8 @@ def binary(op: str, a: Any, b: Any) -> Any:
     if isinstance(a, int | float) and isinstance(b, int | float):
         return _on_numbers(op, a, b)
     if isinstance(a, PrimExpr | int | float) and isinstance(b, PrimExpr | int | float):
-        if op in _MIRRORED and not isinstance(a, PrimExpr):
-            return scalar.apply(_MIRRORED[op], b, a)
+        if is_comparison(op) and not isinstance(a, PrimExpr):
+            return scalar.apply(scalar.MIRRORED[op], b, a)
         if op in scalar.BINARY:
             return scalar.apply(op, a, b)
         if op in BITWISE:

@@ -183,3 +183,11 @@ def test_all_else_is_json_too(b, options, code):
 def test_what_a_program_prints_stays_out_of_the_json():
     script = function('R.print(x, format="{}"); return x')
     assert json.loads(diff(script, script, "--run", "--random", "--format=json").stdout)
+
+
+def test_equal_changes_are_one_record_with_every_place():
+    script = function("y = R.exp(x); z = R.exp(R.abs(y)); return z")
+    (record,) = json.loads(diff(script, script.replace("exp", "log"), "--format=json").stdout)
+    assert record["message"] == "function `main` was changed: 2 times: `R.exp` → `R.log`"
+    places = [(each["path"], each["column"], each["end_column"]) for each in (record, *record["related"])]
+    assert places == [("b.rx", 9, 14), ("a.rx", 9, 14), ("b.rx", 23, 28)]

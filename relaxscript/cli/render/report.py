@@ -18,7 +18,8 @@ FORMATS = ("full", "concise", "json", "github")
 _TROUBLE_CODES = {"unreadable-file", "unwritable-file", "no-files", "would-overwrite", "missing-graphviz"}
 _TROUBLE_CODES |= {"system-error", "internal-error", "unknown-script", "ambiguous-script", "mixed-dumps"}
 _TROUBLE_CODES |= {"nothing-to-reduce", "bad-test"}
-_JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "code", "severity")
+_JSON_PLACE = ("path", "line", "column", "end_line", "end_column")
+_JSON_FIELDS = (*_JSON_PLACE, "code", "severity")
 # GitHub shows this many annotations of each severity for a step, and drops a summary of over 1 MiB.
 _ANNOTATIONS, _SUMMARY_BYTES = 10, 1_000_000
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -94,10 +95,17 @@ class Report:
 def _json(found: Diagnostic) -> str:
     import json
 
-    record = {name: getattr(found, name) for name in _JSON_FIELDS} | {"message": found.full_message}
+    record = _record(found, _JSON_FIELDS)
+    if found.labels:
+        record["related"] = [_record(Diagnostic("", text, span), _JSON_PLACE) for span, text in found.labels]
+    return "\n  " + json.dumps(record).replace("##[", "##\\u005b")
+
+
+def _record(found: Diagnostic, fields: Sequence[str]) -> dict[str, object]:
+    record = {name: getattr(found, name) for name in fields} | {"message": found.full_message}
     if found.cell:
         record |= {"cell": found.cell.number, "in_output": found.cell.output}
-    return "\n  " + json.dumps(record).replace("##[", "##\\u005b")
+    return record
 
 
 def _annotation(found: Diagnostic) -> str:
