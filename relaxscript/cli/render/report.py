@@ -96,7 +96,8 @@ def _json(found: Diagnostic) -> str:
     import json
 
     record = _record(found, _JSON_FIELDS)
-    if found.labels:
+    # One record stands for all the occurrences of a change, so it must list them.
+    if found.code == "structure-differs":
         record["related"] = [_record(Diagnostic("", text, span), _JSON_PLACE) for span, text in found.labels]
     return "\n  " + json.dumps(record).replace("##[", "##\\u005b")
 
