@@ -189,5 +189,5 @@ def test_equal_changes_are_one_record_with_every_place():
     script = function("y = R.exp(x); z = R.exp(R.abs(y)); return z")
     (record,) = json.loads(diff(script, script.replace("exp", "log"), "--format=json").stdout)
     assert record["message"] == "function `main` was changed: 2 times: `R.exp` → `R.log`"
-    places = [(each["path"], each["column"], each["end_column"]) for each in (record, *record["related"])]
-    assert places == [("b.rx", 9, 14), ("a.rx", 9, 14), ("b.rx", 23, 28)]
+    places = [(each["path"], each["line"], each["column"]) for each in (record, *record["related"])]
+    assert places == [("b.rx", 3, 9), ("a.rx", 3, 9), ("b.rx", 4, 9)]
