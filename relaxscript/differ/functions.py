@@ -140,18 +140,17 @@ class FunctionChanges:
         sides = [_described(lines) for lines in ((new,) if kind == "moved" else (old, new)) if lines]
         summary = " → ".join(sides) if kind == "changed" else f"{kind} {sides[0]}"
         standing_in = [line for line in (*old, *new) if alignment.stand_in_uses[line]]
-        for line in standing_in[:_EDITS_OF_A_LINE]:
-            own, other, uses = (
-                line.defines[0].name,
-                alignment.stand_in[line].name,
-                alignment.stand_in_uses[line],
-            )
-            now, before = (other, own) if line in old else (own, other)
-            summary += f"; `{now}` replaces {'the earlier ' * (now == before)}`{before}` in {uses:,} use{'s' * (uses > 1)}"
+        summary += "".join(self._rewiring(line, line in old) for line in standing_in[:_EDITS_OF_A_LINE])
         summary += "; and so on" * (len(standing_in) > _EDITS_OF_A_LINE)
         texts = "\n".join(line.text for line in old), "\n".join(line.text for line in new)
         spans = _extent(alignment.old, old), _extent(alignment.new, new)
         return Found(kind, (kind, *keys, len(standing_in)), summary, Occurrence(self.name, *texts, *spans))
+
+    def _rewiring(self, line: Line, is_removed: bool) -> str:
+        own, other = line.defines[0].name, self.alignment.stand_in[line].name
+        now, before = (other, own) if is_removed else (own, other)
+        uses, earlier = self.alignment.stand_in_uses[line], "the earlier " * (now == before)
+        return f"; `{now}` replaces {earlier}`{before}` in {uses:,} use{'s' * (uses > 1)}"
 
     def _edited(self, a: Line, b: Line) -> Iterator[Found]:
         if bool(a.inferred) != bool(b.inferred):
