@@ -109,5 +109,6 @@ def test_canonical_text_stays(program):
     module = rx.parse(program.text)
     typed, bare = script(module), script(module, types=False)
     assert format_script(typed) == typed
+    assert format_script(typed + "\n") == typed
     assert format_script(bare) == bare
     assert format_script(typed, types=False) == bare
