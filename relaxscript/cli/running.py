@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import click
 
+from relaxscript.cli.externs import load_externs
 from relaxscript.cli.options import explicit_barriers_option
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
@@ -38,13 +39,21 @@ class InputOptions(NamedTuple):
     seed: int | None
     dims: dict[str, int]
     explicit_barriers: bool
+    externs: str | None
+
+    @property
+    def running(self) -> dict[str, Any]:
+        """The arguments of `Interpreter`."""
+        externs = load_externs(self.externs) if self.externs else None
+        return {"explicit_barriers": self.explicit_barriers, "externs": externs}
 
     @property
     def paths(self) -> list[str]:
         """Every file that is read, including the shards of weights."""
         from relaxscript.interpreter.inputs.array_files import files_behind
 
-        return [file for path in (*self.files, *self.named.values()) for file in files_behind(path)]
+        arrays = [file for path in (*self.files, *self.named.values()) for file in files_behind(path)]
+        return [*arrays, *filter(None, [self.externs])]
 
     @property
     def sources(self) -> dict[str, Any]:
@@ -91,6 +100,8 @@ _INPUT_OPTIONS = [
     click.option("--dim", "dims", metavar="NAME=INTEGER", multiple=True, callback=_pairs(int),
                  help="A symbolic dimension or an integer parameter. Repeatable."),
     explicit_barriers_option,
+    click.option("--externs", metavar="FILE.py", type=click.Path(exists=True, dir_okay=False),
+                 help="Run this Python file, and use its functions as the host's."),
 ]
 rtol_option = click.option("--rtol", type=float, callback=_tolerance,
                            help="Relative tolerance.  [default: by dtype; 1e-4 for float32]")
@@ -157,7 +168,7 @@ def reference(module: Module, options: InputOptions, **tolerance: Any) -> Iterat
             progress.advance(binding.var.name)
 
         watch = callback if progress.wanted else None
-        running: dict[str, Any] = {"callback": watch, "explicit_barriers": options.explicit_barriers}
+        running: dict[str, Any] = {"callback": watch, **options.running}
         yield Reference(module, **options.sources, **tolerance, seed=options.seed or 0, **running)
 
 
@@ -186,7 +197,7 @@ def execute(
     module: Module,
     name: str,
     inputs: Mapping[str, Any],
-    explicit_barriers: bool,
+    options: InputOptions,
     trace: Trace | None = None,
 ) -> dict[str, Array]:
     """Run a function, and return its outputs by name."""
@@ -206,7 +217,7 @@ def execute(
         interpreter = Interpreter(
             module,
             callback=callback if progress.wanted else None,
-            explicit_barriers=explicit_barriers,
+            **options.running,
         )
         call = partial(trace.run, interpreter, name) if trace else interpreter[name]
         return named_outputs(function, inputs, call(*inputs.values()))

@@ -13,6 +13,8 @@ from relaxscript.interpreter import Interpreter, events, values
 from relaxscript.interpreter.inputs import flatten
 from relaxscript.interpreter.inputs.signature import runnable
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.runtime import made_up
+from relaxscript.interpreter.runtime.states import State
 from relaxscript.ir import Call, Expr, ExternFunc, Function, If, ShapeType, SymVar, Tuple, TupleType, Var, tir
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.ops import op_of
@@ -60,6 +62,9 @@ class Program:
         before = input_arrays(inputs)
         changed = {k: array for k, array in input_arrays(copies).items() if not _same_bits(array, before[k])}
         outputs = named_outputs(self.function, copies, result)
+        if isinstance(result, State) and not result.sequences:
+            # A new cache holds nothing to compare, but it has the module's kernels.
+            outputs |= {f"output_{name}": array for name, array in made_up.exercise(result).items()}
         return Observation(outputs, changed, recorded.effects, frozenset(recorded.branches))
 
     @cached_property

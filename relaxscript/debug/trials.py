@@ -14,6 +14,8 @@ from relaxscript.ir import Function, TensorType, dtypes
 # Costs are counted in tensor elements, not in seconds, so that a verdict is the same on every machine.
 _CHEAP = 2**19
 _EXTRA_FOR_SIZES = 2**24
+# The work of a cache's kernels shows in no type, and grows with the square of a step's length.
+_LONGEST_STEP = 48
 _INTEGERS = {
     "whole": "integers over their whole range",
     "small": "small integers",
@@ -70,9 +72,11 @@ class Trials:
 
     def is_cheap(self, sizes: Sizes) -> bool:
         """Whether a few more runs would go unnoticed."""
-        return self.cost(sizes) <= _CHEAP
+        return not self.inputs.states and self.cost(sizes) <= _CHEAP
 
     def is_affordable(self, sizes: Sizes, slowdown: int) -> bool:
+        if self.inputs.states and max(sizes, default=0) > _LONGEST_STEP:
+            return False
         return self.cost(sizes) <= self.cost((1,) * len(sizes)) + _EXTRA_FOR_SIZES // slowdown
 
     def describe_sizes(self, sizes: Sizes) -> str:

@@ -5,7 +5,8 @@
 
 from collections.abc import Callable, Container, Sequence
 from copy import copy
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, find_function
 from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, OnEntry, located
 from relaxscript.ir import ANY, Function, Module, TensorType, Type
+
+if TYPE_CHECKING:
+    from relaxscript.interpreter.inputs.states import StateInputs
 
 __all__ = ["Interpreter", "run"]
 
@@ -113,6 +117,7 @@ class _Entry:
         self.names = [param.name for param in self.function.params]
         self.types: Sequence[Type] = self.function.ty.params or ()
         self.takes_arrays = all(ty is ANY or isinstance(ty, TensorType) for ty in self.types)
+        self.untyped = [position for position, ty in enumerate(self.types) if ty is ANY]
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if keywords or len(args) != len(self.names):
@@ -125,6 +130,8 @@ class _Entry:
                 inputs = values.copied_at(self.protected, inputs)
             with np.errstate(all="ignore"):
                 np.setbufsize(_BUFFER)
+                if self.untyped and any(type(inputs[i]) is np.ndarray for i in self.untyped):
+                    inputs = self._states.prepared(inputs)
                 if isinstance(self.target, LoopNest):
                     undefined.running.set(None)
                     result, fresh = self.target(*inputs), True
@@ -138,6 +145,13 @@ class _Entry:
         finally:
             if undefined.records:
                 undefined.forget(inputs)
+
+    @cached_property
+    def _states(self) -> "StateInputs":
+        from relaxscript.interpreter.inputs.states import StateInputs
+
+        machine = self.machine.unwatched
+        return StateInputs(machine.module, self.function, machine.function)
 
     def _require_defined(self, result: Any, inputs: tuple[Any, ...]) -> None:
         """The caller sees the result, and the inputs that the function has changed."""

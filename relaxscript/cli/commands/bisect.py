@@ -94,7 +94,7 @@ def _search(
             every=every,
             progress=progress,
             values=settings.given(),
-            explicit_barriers=options.explicit_barriers,
+            **options.running,
             seed=options.seed or 0,
             rtol=rtol,
             atol=atol,

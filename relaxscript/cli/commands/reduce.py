@@ -130,7 +130,7 @@ def _reduce_pair(
     modules = [files.load(path).module for path in paths]
     for module in modules if options.function else ():
         running.choose_function(module, options.function)
-    choices = options.sources | tolerance | {"random": True, "explicit_barriers": options.explicit_barriers}
+    choices = options.sources | tolerance | options.running | {"random": True}
     watcher = _Watcher()
     with watcher.watching():
         reduce_pair(
@@ -151,6 +151,7 @@ def _reduce_pair(
     ]
     again += ["--function", pair.function] * (pair.function != "main")
     again += ["--explicit-barriers"] * options.explicit_barriers
+    again += ["--externs", options.externs] if options.externs else []
     again += [f"--{name}={value}" for name, value in tolerance.items() if value is not None]
     return watcher.conclude(folder, shlex.join(map(str, again)))
 

@@ -47,7 +47,7 @@ def command(path: str, options: running.InputOptions, output: str | None, trace:
     tracer = Trace() if trace else None
     started = perf_counter()
     try:
-        outputs = running.execute(module, name, inputs, options.explicit_barriers, tracer)
+        outputs = running.execute(module, name, inputs, options, tracer)
         seconds = perf_counter() - started
         # Save before printing, so that a closed pipe, as with `| head`, cannot lose the file.
         if output is not None:

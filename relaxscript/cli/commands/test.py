@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 import click
 
@@ -59,7 +60,7 @@ def command(
             )
         if files.STDIN in paths:
             raise click.UsageError("cases lie beside their script, so it cannot come from stdin")
-        return _replay_all(_cases(paths, name), Tolerance(rtol, atol), options.explicit_barriers)
+        return _replay_all(_cases(paths, name), Tolerance(rtol, atol), options.running)
     if len(paths) > 1 or os.path.isdir(paths[0]) or (record and paths[0] == files.STDIN):
         raise click.UsageError("--record and --expected take one script file")
     module = files.load(paths[0]).module
@@ -135,10 +136,8 @@ def _cases(paths: Sequence[str], name: str | None) -> list[str]:
     return found
 
 
-def _replay_all(paths: list[str], tolerance: Tolerance, explicit_barriers: bool) -> int:
-    replay = partial(
-        _replay, tolerance=tolerance, load=lru_cache(1)(files.load), explicit_barriers=explicit_barriers
-    )
+def _replay_all(paths: list[str], tolerance: Tolerance, how: dict[str, Any]) -> int:
+    replay = partial(_replay, tolerance=tolerance, load=lru_cache(1)(files.load), **how)
     statuses = []
     for path in paths:
         _, problems, errors = batch.attempt(replay, path)
@@ -150,15 +149,11 @@ def _replay_all(paths: list[str], tolerance: Tolerance, explicit_barriers: bool)
     return max(statuses)
 
 
-def _replay(
-    path: str, tolerance: Tolerance, load: Callable[[str], Analysis], explicit_barriers: bool
-) -> list[str]:
+def _replay(path: str, tolerance: Tolerance, load: Callable[[str], Analysis], **how: Any) -> list[str]:
     case = cases.load(path)
     module = load(case_names.script_and_name(path)[0]).module
     chosen = (own if given is None else given for given, own in zip(tolerance, case.tolerance, strict=True))
-    return cases.replay(
-        module, case._replace(tolerance=Tolerance(*chosen)), explicit_barriers=explicit_barriers
-    )
+    return cases.replay(module, case._replace(tolerance=Tolerance(*chosen)), **how)
 
 
 def _show(path: str, problems: list[str]) -> int:

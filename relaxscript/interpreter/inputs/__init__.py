@@ -9,6 +9,7 @@ import numpy as np
 
 from relaxscript.diagnostics import Diagnostic, Error, fault, suggest
 from relaxscript.interpreter import values
+from relaxscript.interpreter.inputs import states
 from relaxscript.interpreter.inputs.array_files import PathLike, save_arrays
 from relaxscript.interpreter.inputs.domains import Usage
 from relaxscript.interpreter.inputs.matching import read_inputs
@@ -28,6 +29,7 @@ from relaxscript.interpreter.inputs.signature import (
     scalar_variables,
 )
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.runtime.states import State
 from relaxscript.interpreter.vm import checks
 from relaxscript.ir import Module, PrimType, ShapeType, SymVar, TensorType, TupleType, Type, Var, dtypes
 from relaxscript.ir.constants import numpy_dtype
@@ -79,6 +81,9 @@ class Inputs:
         self.leaves = leaves_of(self._function)
         self._found, self._notes = read_inputs(module, self.leaves, files, named or {}, given or {})
         self._known = _dimensions(self.leaves, self._found, dims or {})
+        self.states = states.state_parameters(module, self._function)
+        if random and (builtin := states.makers(module).get(name)):
+            self._known = states.maker_sizes(module[name], builtin) | self._known
         self.missing = [
             leaf for leaf in self.leaves if leaf not in self._found and leaf.param not in self._known
         ]
@@ -144,12 +149,17 @@ class Inputs:
         wanted = {
             leaf: sampler.request(leaf, domain, seed, style)
             for leaf, domain in self._domains_at(sizes).items()
-            if leaf not in found
+            if leaf not in found and leaf.position not in self.states
         }
         new = [request for request in wanted.values() if request not in self._drawn]
         require_room(new, self._function.span)
         self._drawn |= {request: request.sample() for request in new}
-        items = (found[leaf] if leaf in found else self._drawn[wanted[leaf]] for leaf in self.leaves)
+        found |= {leaf: self._drawn[request] for leaf, request in wanted.items()}
+        for leaf in self.missing:
+            if leaf.position in self.states:
+                others = [found.get(other) for other in self.leaves if other.position not in self.states]
+                found[leaf] = states.made_up_step(others, seed, style)
+        items = (found[leaf] for leaf in self.leaves)
         names = _distinct(param.name for param in self._function.params)
         return dict(zip(names, assembled(self._function, items), strict=True))
 
@@ -158,10 +168,12 @@ def flatten(value: Any, name: str = "output", ty: Type | None = None) -> dict[st
     """A value as arrays by name: `output`, or for a tuple `output_0`, `output_1_0` and so on.
 
     A shape or a scalar becomes an array, of the dtype that `ty` gives it. What has no such form, as a
-    function, is left out.
+    function, is left out. A cache gives what it holds: `output_1_layer0` and so on.
     """
     if isinstance(ty, PrimType) and ty.dtype in dtypes.COMMON:
         return {name: np.asarray(value, numpy_dtype(ty.dtype))}
+    if isinstance(value, State):
+        return {f"{name}_{part}": array for part, array in value.contents().items()}
     fields = ty.fields if isinstance(ty, TupleType) else ()
     if isinstance(value, tuple) and (fields or not (value and all(type(item) is int for item in value))):
         parts = (flatten(item, f"{name}_{i}", fields[i] if fields else None) for i, item in enumerate(value))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relaxscript.diagnostics import Error, fault
+from relaxscript.interpreter import undefined
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.runtime import checks
 from relaxscript.interpreter.runtime.checks import misuse
-from relaxscript.interpreter.vm.functions import LoopNest
+from relaxscript.interpreter.vm.functions import Extern, LoopNest
 
 Kernel = Callable[..., Any]
 _ARGUMENTS = 28
@@ -78,10 +79,11 @@ class Config(NamedTuple):
         return rows if self.layers[layer] is Attention.LATENT else (2, self.kv_heads, *rows)
 
 
-class Absent(NamedTuple):
+class Absent:
     """Stands for a kernel that the cache was made without."""
 
-    role: str
+    def __init__(self, role: str) -> None:
+        self.role = role
 
     def __call__(self, *args: Any) -> None:
         raise misuse(f"this needs the {self.role.replace('_', ' ')} kernel, which the cache was made without")
@@ -148,12 +150,25 @@ def _kernels(args: tuple[Any, ...]) -> Kernels:
     merges = (*checks.items(args[10], "f_merge_inplace"), None, None)[:2]
     given = (*args[:2], *map(_of_backend, args[2:10]), *merges, *args[11:])
     pairs = zip(given, Kernels._fields, strict=True)
-    kernels = Kernels._make(kernel if callable(kernel) else Absent(role) for kernel, role in pairs)
+    kernels = Kernels._make(_as_kernel(kernel, role) for kernel, role in pairs)
     # TVM's frontend passes these two in the wrong order for a CPU.
     paged = kernels.paged_tree
     if isinstance(paged, LoopNest) and len(paged.function.params) == _RAGGED_TREE_PARAMETERS:
         return kernels._replace(paged_tree=kernels.ragged_tree, ragged_tree=paged)
     return kernels
+
+
+def _as_kernel(function: Any, role: str) -> Kernel:
+    if not callable(function):
+        return Absent(role)
+    if isinstance(function, LoopNest | Extern):
+        return function
+
+    def from_python(*args: Any) -> None:
+        undefined.pass_to_host(args, f"the {role} kernel")
+        function(*args)
+
+    return from_python
 
 
 def _of_backend(entry: Any) -> Kernel | None:

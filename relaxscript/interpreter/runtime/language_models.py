@@ -43,7 +43,10 @@ _PAGED = {
 # These only hand their tensors to the module's kernels, which follow undefined elements themselves.
 CALL_KERNELS = (*_ATTENTION, *_RECURRENT)
 # For the builtin that makes a state, those that take it as their first argument.
-USERS = {"paged_attention_kv_cache_create": tuple(_PAGED), "rnn_state_create": tuple(_RECURRENT)}
+USERS = {
+    f"vm.builtin.{maker}": {f"vm.builtin.{name}" for name in users}
+    for maker, users in (("paged_attention_kv_cache_create", _PAGED), ("rnn_state_create", _RECURRENT))
+}
 BUILTINS: _Builtins = {
     "paged_attention_kv_cache_create": PagedCache,
     "rnn_state_create": RecurrentState,

@@ -17,6 +17,8 @@ from relaxscript.interpreter.runtime.page_table import Pages, Sequence, indptr, 
 from relaxscript.interpreter.runtime.states import HOW_TO_BEGIN, NO_STEP, State, is_chain, split_parents
 
 _LARGEST_TREE = 256
+# TVM's GPU kernels read the mask for the padding rows of a tile too, so it is that much longer.
+_LARGEST_TILE = 256
 _COMMIT = "call vm.builtin.attention_kv_cache_commit_accepted_token_tree_nodes first"
 
 
@@ -41,7 +43,7 @@ class Step:
         self.tree: tuple[Array, Array] | None = None
         if not all(is_chain(new.tree) for _, new in pairs) or (self.stores_first and not self.decodes):
             ranges = [each for _, new in pairs for each in new.subtrees()]
-            self.tree = indptr(len(new.tree) for _, new in pairs), int32(ranges)
+            self.tree = indptr(len(new.tree) for _, new in pairs), int32(ranges + [(0, 0)] * _LARGEST_TILE)
         self.incomplete = {layer: seq_id for seq_id, old in before.items() for layer in old.unwritten}
         self.stored: set[int] = set()
 

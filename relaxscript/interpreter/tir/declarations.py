@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.tir import buffers
@@ -11,29 +9,12 @@ from relaxscript.interpreter.tir.algebra import ZERO, apply, cast, number
 from relaxscript.interpreter.tir.buffers import View
 from relaxscript.interpreter.tir.calls import DYNAMIC_SHARED, Calls
 from relaxscript.interpreter.tir.expressions import element_of, lanes_of
-from relaxscript.interpreter.tir.terms import Linear, Load, Memory, Term, itemsize
+from relaxscript.interpreter.tir.terms import Linear, Memory, Term, itemsize
 from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, tir
 from relaxscript.ir.traversal import walk
 
 
 class Declarations(Calls):
-    def term(self, expr: Any, lane: Linear = ZERO) -> Term:
-        """A compiler makes a variable of an allocation of one element, and drops the index of each read.
-
-        TVM's CPU prefill kernel relies on that. So an index that grows from 0 reads the element.
-        """
-        term = super().term(expr, lane)
-        if isinstance(expr, tir.Load) and isinstance(term, Load) and expr.buffer in self._variables:
-            indices = [index.value for index in term.indices]
-            if all(isinstance(index, Linear) and index.bounds[0] == 0 for index in indices):
-                view: View = self.lookup(expr.buffer)
-                return view.element([ZERO] * len(indices), term.span)
-        return term
-
-    @cached_property
-    def _variables(self) -> set[tir.Buffer]:
-        return set()
-
     def size(self, expr: PrimExpr) -> int:
         """The value of a dimension or stride. If it changes between iterations, its largest value."""
         term = self.term(expr)
@@ -78,7 +59,7 @@ class Declarations(Calls):
             data = data._replace(size=min(data.size, given.bounds[1]))
         self.bound[buffer] = buffers.declare(buffer.name, dtype, shape, strides, data, ZERO)
         if all(isinstance(size, IntImm) for size in buffer.shape) and set(shape) == {1}:
-            self._variables.add(buffer)
+            self.variables.add(buffer)
 
     def declare(self, node: tir.Declare) -> None:
         buffer, data = node.buffer, self.pointer(node.data)

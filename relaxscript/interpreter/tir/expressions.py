@@ -65,6 +65,8 @@ class Expressions(ABC):
         self.loops: tuple[Loop, ...] = ()
         self.guards: tuple[Term, ...] = ()
         self.span: Span | None = None
+        # The kernel's own allocations of one element.
+        self.variables: set[tir.Buffer] = set()
         # The scope of each allocation as the text gives it, and whether only intrinsics know its layout.
         self.scopes: dict[Memory, str] = {}
         self._opaque: dict[Memory, bool] = {}
@@ -180,6 +182,9 @@ class Expressions(ABC):
             return self.term(expr.body, lane)
         if isinstance(expr, tir.Load):
             load = self.element(expr.buffer, expr.indices, lane)
+            # A compiler keeps these in a register and drops the index, on which TVM's CPU prefill relies.
+            if expr.buffer in self.variables and all(map(_starts_at_zero, load.indices)):
+                load = self.lookup(expr.buffer).element([ZERO] * len(load.indices), self.span)
             if expr.predicate is None:
                 return load
             return apply("Select", cast(self.term(expr.predicate, lane), "bool"), load, number(0, load.dtype))
@@ -316,6 +321,10 @@ def _operands(expr: PrimOp) -> tuple[Any, ...]:
     """Without the name of the result's dtype, which some intrinsics take first."""
     record = INTRINSICS.get(expr.op)
     return expr.args[1:] if record and record.named and record.result == 0 else expr.args
+
+
+def _starts_at_zero(index: Index) -> bool:
+    return isinstance(index.value, Linear) and index.value.bounds[0] == 0
 
 
 def _divided(lane: Linear, lanes: int) -> tuple[Any, Any]:

@@ -13,6 +13,7 @@ from relaxscript.interpreter.tir.calls import Callees
 from relaxscript.interpreter.tir.declarations import Declarations
 from relaxscript.interpreter.tir.dot_products import dot_product
 from relaxscript.interpreter.tir.expressions import element_of, lanes_of
+from relaxscript.interpreter.tir.guards import inner_guards
 from relaxscript.interpreter.tir.statements import (
     Allocate,
     Barrier,
@@ -223,10 +224,15 @@ class Lowering(Declarations):
         self.emit(Store(self._jumps[node.kind], TRUE))
 
     def _if(self, node: tir.If) -> None:
-        condition = self.kept(cast(self.term(node.condition), "bool"))
-        for guard, body in ((condition, node.then), (apply("not", condition), node.otherwise)):
-            with self.inside(guard):
-                self.body(body)
+        # Padding threads may read past a buffer for a condition, where all that it guards is skipped anyway.
+        inner = {cast(self.term(guard), "bool") for guard in inner_guards(node)}
+        with self.inside(*(inner if len(inner) == 1 else ())):
+            if FALSE in self.guards:
+                return
+            condition = self.kept(cast(self.term(node.condition), "bool"))
+            for guard, body in ((condition, node.then), (apply("not", condition), node.otherwise)):
+                with self.inside(guard):
+                    self.body(body)
 
     def _block(self, node: tir.Block) -> None:
         # Without `T.init()`, a block is what is left for each thread once TVM has lowered the reduction.

@@ -91,9 +91,14 @@ class Machine:
                 self.callback(binding, value, seconds)
 
         other = Machine(self.module, self.externs, both, self.explicit_barriers)
-        other.on_entry, other.effects = on_entry, self.effects
+        other.on_entry, other.effects, other.unwatched = on_entry, self.effects, self.unwatched
         other._globals = {name: f for name, f in self._globals.items() if isinstance(f, LoopNest)}
         return other
+
+    @cached_property
+    def unwatched(self) -> Machine:
+        """The machine for work that is no part of a call, such as making its cache."""
+        return Machine(self.module, self.externs, None, self.explicit_barriers) if self.callback else self
 
     @cached_property
     def overwritten(self) -> frozenset[Variable]:

@@ -1,0 +1,33 @@
+"""Reads outside a buffer that TVM's own kernels make, and that cannot change a compiled result."""
+
+import numpy as np
+import pytest
+from support.kernel_text import kernel
+
+import relaxscript as rx
+
+
+def run(body):
+    module, a, b = rx.parse(kernel(body)), np.arange(8, dtype="float32"), np.zeros(2, "float32")
+    rx.run(module, next(iter(module.functions)), a, b)
+    return b.tolist()
+
+
+ONE = 's = T.alloc_buffer((1,), "float32")\ns[0] = A[3]\nfor i in range(2):\n    '
+PADDED = "for i in range(32):\n    if A[i] > 0:\n        if i < 2:\n            B[i] = A[i]"
+
+
+def test_a_growing_index_into_one_element_reads_it():
+    assert run(ONE + "B[i] = s[i]") == [3, 3]
+
+
+def test_a_condition_is_not_read_where_it_guards_nothing():
+    assert run(PADDED) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "body", [ONE + "B[i] = s[i + 1]", ONE + "s[i] = A[i]\nB[0] = s[0]", PADDED + "\n        B[0] = A[0]"]
+)
+def test_other_accesses_stay_errors(body):
+    with pytest.raises(rx.Error, match="is out of range for axis 0"):
+        run(body)
