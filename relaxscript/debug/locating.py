@@ -25,7 +25,8 @@ from relaxscript.interpreter.kernels.registry import Array
 
 # The experiments together may cost as much as this many whole runs, and small programs get more.
 # Costs are counted in elements, so that the answer is the same on every machine.
-_RUNS, _STEP_COST, _LEAST_BUDGET = 12, 2**15, 2**27
+_RUNS, _LEAST_BUDGET = 12, 2**27
+_STEP_COST, _SEARCH_COST = 2**15, 2**8
 # An experiment fails when this many values have been computed from the replaced one, and none is right.
 _PATIENCE = 32
 
@@ -62,7 +63,8 @@ class _Search:
             if value in doubts.ends:
                 proved: Guess | None = Guess(value, doubts.ends[value])
             else:
-                guesses = doubts.guesses(value) if self._budget > 0 or not likely else []
+                guesses = doubts.guesses(value) if self._budget > 0 else []
+                self._budget -= _STEP_COST + _SEARCH_COST * len(self._a.values)
                 if self._clears(guesses):
                     del doubts.errors[value]
                     continue

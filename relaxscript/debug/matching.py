@@ -30,7 +30,7 @@ _HUGE = 6e4
 # A value that is off by its own size is wrong, even if a near tie moves it as far.
 _MOST_NOISE = 0.4
 _QUANTILES = 33
-_TRIED = 4
+_SHORTLIST, _TRIED = 256, 4
 
 
 class Match(NamedTuple):
@@ -168,6 +168,12 @@ class Catalogue:
             scales = np.array([[self.typical[value]] for value in group])
             self._tables[size, summarise] = group, np.stack([summarise(v.array) for v in group]), scales
         group, table, scales = self._tables[size, summarise]
+        if len(group) > _SHORTLIST:
+            # A few columns rule most values out, which keeps long programs quick.
+            some = slice(1, None, max(1, summary.size // 4)) if summary.size > 1 else slice(None)
+            rough = np.minimum(errors(table[:, some], summary[some], scales), 1).sum(1)
+            rows = np.sort(np.argpartition(rough, _SHORTLIST)[:_SHORTLIST])
+            group, table, scales = [group[row] for row in rows], table[rows], scales[rows]
         distances = np.minimum(errors(table, summary, scales), 1).mean(1)
         found: dict[Value, Value] = {}
         for i in np.argsort(distances, kind="stable")[: 4 * _TRIED]:
