@@ -182,3 +182,11 @@ def test_a_signed_bit_can_be_one():
 def test_a_parameters_dimension_may_be_named_like_a_dtype():
     text = '@T.prim_func\ndef f(A: T.Buffer((2, "{}"), "int8")):\n    A[0, 0] = 1\n'
     rx.assert_structural_equal(rx.parse(text.format("int64")), rx.parse(text.format("n")))
+
+
+@pytest.mark.parametrize("size", ["4", "T.int64(4)"])
+def test_a_whole_slice_under_the_buffers_own_name_is_that_buffer(size):
+    start = f"C = T.alloc_buffer(({size},))\n"
+    assert_same(kernel(f"{start}C_1 = C[0:{size}]\nC_1[1] = 2"), kernel(f"{start}C[1] = 2"))
+    assert "float32x4" in canonical(kernel(f"{start}v = C[0:{size}]\nC[0:4] = v"))
+    assert "float32x2" in canonical(kernel(f"{start}C_1 = C[0:2]\nC[2:4] = C_1"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from relaxscript.ir.buffers import data_of, extent_of, index_dtype, offset_of, s
 from relaxscript.ops.kinds import expected
 from relaxscript.parser.evaluator import Builtin
 from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.tir.scalars import kept_attributes, text
 from relaxscript.parser.tir.values import BufferType
 
@@ -237,3 +239,18 @@ def _buffer_store(reader: KernelReader, buffer: Any, value: Any, indices: Any) -
     if not isinstance(buffer, tir.Buffer):
         raise expected("a buffer", buffer)
     reader.builder.store(buffer, listed(indices), value, None, reader.place())
+
+
+_SECOND_NAME = re.compile(r"(\w+)_\d+ = \1(_\d+)?\[(0|T\.int64\(0\)):")
+
+
+def renamed_buffer(reader: KernelReader, node: s.Assign) -> tir.Buffer | None:
+    """TVM 0.25 prints a view of a whole buffer as `A_1 = A[0:n]`. Only the name tells it from a vector."""
+    if type(node.value) is not s.Subscript or not _SECOND_NAME.match(reader.source.text, node.start):
+        return None
+    buffer = reader.value(node.value.base)
+    if type(buffer) is not tir.Buffer or len(buffer.shape) != 1:
+        return None
+    index = reader.indices(node.value)[0]
+    is_whole = index.step is None and isinstance(index.stop, int | PrimExpr)
+    return buffer if is_whole and dims.equal(index.stop, buffer.shape[0]) else None

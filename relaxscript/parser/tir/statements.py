@@ -251,6 +251,8 @@ class KernelReader(SignatureReader):
             return self._store(target, self.value(node.value))
         if node.annotation is not None:
             return self._annotated(target, node.annotation, self.value(node.value))
+        if whole := memory.renamed_buffer(self, node):
+            return self.define(target, whole)
         self.expect_names(target)
         return self._unpack(target, self.value(node.value), self._bind)
 
