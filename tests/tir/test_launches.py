@@ -23,7 +23,7 @@ class Module:
 
     @T.prim_func
     def reverse(a: T.handle("float32", "global"), b: T.handle("float32", "global"), n: T.int32):
-        T.func_attr({{"tirx.is_global_func": True}})
+        T.func_attr({{"tirx.is_global_func": True, "tirx.kernel_launch_params": ["blockIdx.x"]}})
         size = T.int32()
         A = T.decl_buffer((size,), data=a)
         B = T.decl_buffer((size,), data=b)
@@ -44,7 +44,10 @@ def run(text, n=24):
 
 
 @pytest.mark.parametrize("n", [8, 24])
-@pytest.mark.parametrize("launch", [LAUNCH, "Module.reverse(A.data, B.data, n)"])
+@pytest.mark.parametrize(
+    "launch",
+    [LAUNCH, "Module.reverse(A.data, B.data, n)", 'T.call_packed("reverse", A.data, B.data, n, n // 8)'],
+)
 def test_a_host_function_launches_a_kernel(launch, n):
     want = np.arange(n).reshape(-1, 8)[:, ::-1].flatten()
     want[0] += 100

@@ -47,9 +47,11 @@ class Calls(Expressions):
         call = statement.value if isinstance(statement, tir.Evaluate) else None
         if not isinstance(call, PrimOp) or not call.args:
             return None
-        if isinstance(call.args[0], GlobalVar):
+        # TVM 0.25 launches a kernel with `T.call_packed`.
+        name = call.args[0].name if isinstance(call.args[0], GlobalVar) else None
+        if name := call.args[0] if call.op == "call_packed" and isinstance(call.args[0], str) else name:
             with suppress(Error):
-                callee, _ = self._callees(call.args[0].name)
+                callee, _ = self._callees(name)
                 takes_buffers = any(isinstance(param, tir.Buffer) for param in callee.params)
                 return call if is_device_kernel(callee) and not takes_buffers else None
         return call if call.op == "call_ffi_kernel" else None
@@ -63,6 +65,9 @@ class Calls(Expressions):
         if not isinstance(name, str) or not isinstance(tags, tuple):
             raise fault("bad-argument", "T.call_ffi_kernel takes a kernel's name, and a list `launch_params`")
         callee, _ = self._callees(name)
+        if launch.op == "call_packed":
+            listed = (value for key, value in callee.attrs.items() if key.endswith(".kernel_launch_params"))
+            tags = next((value for value in listed if isinstance(value, tuple | list)), ())
         tags = [str(tag).removeprefix("tirx.").removeprefix("tir.") for tag in tags]
         # The other launch parameters are flags, which take no argument.
         tags = [tag for tag in tags if not tag.startswith("use_") or tag == DYNAMIC_SHARED]
