@@ -137,3 +137,19 @@ class Module:
     pair = reduced(text.replace(call, "R.add(e, e)"), text)
     assert ops(pair.a) == ["exp", "add"]
     assert judge(pair.a, rx.parse(planted(pair.b.script(), "] * A[", "] + A[")))
+
+
+def test_the_fault_is_followed_into_a_fused_function():
+    fused = """
+@I.ir_module
+class Module:
+    @R.function(private=True)
+    def fused(p: R.Tensor(("m", 5), "float32")) -> R.Tensor(("m", 5), "float32"):
+        return R.negative(R.sigmoid(R.sin(p)))
+
+    @R.function
+    def main(x: R.Tensor((5, 5), "float32")):
+        return R.cos(Module.fused(R.exp(x)))
+"""
+    pair = reduced(chain("R.cos(R.negative(R.tanh(R.sin(R.exp(x)))))"), fused)
+    assert (ops(pair.a), ops(pair.b), list(pair.b)) == (["tanh"], ["sigmoid"], ["main"])

@@ -103,6 +103,7 @@ def _without_other_functions(pair: Disagreement, sites: Collection[Any]) -> Draf
 _CUTS = (
     isolation.VALUES,
     Cut[Any]("functions", lambda pair: [None], _without_other_functions),
+    splitting.CALLS,
     *cropping.SIZES,
     splitting.STAGES,
     *common.CUTS,

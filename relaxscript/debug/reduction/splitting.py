@@ -1,16 +1,18 @@
-"""Cutting a kernel between two of its loop nests.
+"""Cutting inside what was fused: a Relax function is inlined, and a kernel is split between two loop nests.
 
-Split in two, a kernel does what it did, and the buffers between its halves become values of the Relax
-function. `isolation` then keeps the half with the fault, if the other program has those values too.
+Either way the program does what it did, and the values inside become values of the main function.
+`isolation` then keeps the part with the fault, if the other program has those values too.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from relaxscript import op
+from relaxscript.analysis.call_graph import CallGraph
 from relaxscript.analysis.regions import deduce
 from relaxscript.debug.reduction.bindings import edited
 from relaxscript.debug.reduction.dataflow import dims_of
@@ -20,12 +22,26 @@ from relaxscript.debug.reduction.isolation import chosen, isolated
 from relaxscript.debug.reduction.shrinking import Cut, checked
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Apply, Binding, Expr, Function, GetItem, GlobalVar, Module, SymVar, Tuple, Var, tir
+from relaxscript.ir.scalar import convert
 from relaxscript.ir.subtyping import substitute
 from relaxscript.ir.traversal import walk
 from relaxscript.ops.calling import call_site
+from relaxscript.transform.graph import substitution
 
 # Splitting is for what isolation has left, and not for a whole model.
 _MOST_CALLS = 4
+
+
+def _sizes_in_call(given: Mapping[Any, Expr]) -> dict[Any, Any]:
+    """A callee's symbolic dimensions in the caller's terms, from the argument for each parameter."""
+    stated = (zip(dims_of(param.ty), dims_of(arg.ty), strict=False) for param, arg in given.items())
+    return {ours: theirs for dims in stated for ours, theirs in dims if isinstance(ours, SymVar)}
+
+
+def _replaced(module: Module, function: str, call: Binding, bindings: Sequence[Binding]) -> Module:
+    entry: Any = module[function]
+    body = edited(entry.body, lambda binding: bindings if binding is call else [binding], nested=False)
+    return checked(with_functions(module, replace(entry, body=body)))
 
 
 def _split_call(module: Module, binding: Binding, at: int) -> tuple[list[Binding], list[tir.PrimFunc]] | None:
@@ -44,10 +60,7 @@ def _split_call(module: Module, binding: Binding, at: int) -> tuple[list[Binding
         return None
     if any(b in used[0] and b in used[1] and b not in handed for b in (*local, *outputs)):
         return None
-    sizes: dict[Any, Any] = {}
-    for buffer, arg in given.items():
-        stated = zip(dims_of(buffer.ty), dims_of(arg.ty), strict=False)
-        sizes |= {ours: theirs for ours, theirs in stated if isinstance(ours, SymVar)}
+    sizes = _sizes_in_call(given)
     held: dict[tir.Buffer, Expr] = dict(given)
     bindings: list[Binding] = []
     kernels: list[tir.PrimFunc] = []
@@ -102,17 +115,33 @@ def _calls(module: Module, function: str) -> list[tuple[Binding, int]]:
 def _splits(module: Module, function: str) -> dict[tuple[int, int], Module]:
     """The module with one kernel split, by the number of the call and of the nest."""
     found = {}
-    entry: Any = module[function]
     for number, (call, nests) in enumerate(_calls(module, function)):
         for at in range(1, nests):
-            try:
+            with suppress(Error):
                 if parts := _split_call(module, call, at):
-                    edits = {call: parts[0]}
-                    body = edited(entry.body, lambda b, edits=edits: edits.get(b, [b]), nested=False)  # type: ignore[misc]
-                    found[number, at] = checked(with_functions(module, *parts[1], replace(entry, body=body)))
-            except Error:
-                continue
+                    found[number, at] = _replaced(with_functions(module, *parts[1]), function, call, parts[0])
     return found
+
+
+def _inlined(module: Module, function: str) -> Module:
+    """The module with the last call of a Relax function replaced by the callee's bindings."""
+    entry, calls = module[function], CallGraph(module)
+    for binding in reversed(list(entry.body.bindings)) if isinstance(entry, Function) else ():
+        call = binding.value
+        if isinstance(call, Apply) and isinstance(callee := calls.target(call.callee), Function):
+            given: dict[Any, Expr] = dict(zip(callee.params, call.args, strict=True))
+            given |= {var: convert(size, var.dtype) for var, size in _sizes_in_call(given).items()}
+            with suppress(Error):
+                body = substitution.substitute(callee.body, given)
+                return _replaced(
+                    module, function, binding, [*body.bindings, replace(binding, value=body.result)]
+                )
+    return module
+
+
+def _drafts_after_inlining(pair: Disagreement) -> Iterable[Draft]:
+    a, b = _inlined(pair.a, pair.function), _inlined(pair.b, pair.function)
+    return () if a is pair.a and b is pair.b else isolated(pair, a, b)
 
 
 def _drafts(pair: Disagreement) -> Iterator[Draft]:
@@ -123,4 +152,5 @@ def _drafts(pair: Disagreement) -> Iterator[Draft]:
                 yield draft
 
 
+CALLS = Cut[Any]("calls", _drafts_after_inlining, chosen, singly=True)
 STAGES = Cut[Any]("loop nests", _drafts, chosen, singly=True)
