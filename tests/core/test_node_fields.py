@@ -28,6 +28,7 @@ TRIVIA = {
     "tir.Block": {"name", "notes"}, "tir.Buffer": {"name"}, "tir.Pointer": {"name"},
     "tir.LetIn": {"size", "depth"}, "tir.Load": {"dtype", "size", "depth"},
     "tir.PrimFunc": {"name", "docstring"}, "types.VDevice": {"target"}, "attributes.Target": {"args"},
+    "relax.Layout": {"places"},
 }  # fmt: skip
 SCALARS = ir.IntImm(3, "int32"), ir.IntImm(4, "int32")
 TENSORS = ir.TensorType((1,), "int8"), ir.TensorType((2,), "int8")
