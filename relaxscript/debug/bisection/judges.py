@@ -17,6 +17,7 @@ from relaxscript.debug.verdicts import Reference, Verdict
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.interpreter import undefined
 from relaxscript.interpreter.inputs.signature import main_function
+from relaxscript.interpreter.inputs.states import cache_kernels, makers, state_parameters
 from relaxscript.ir import Module, dtypes, tir
 
 # The options of `Reference` that name the inputs of the first stage.
@@ -57,6 +58,10 @@ class Baseline:
         self.is_cheap = True
         called = called_kernels(module)
         names = [function] if function else [n for n in public_functions(module) if n not in called]
+        if function and function in module:
+            # The function's results depend on the kernels of its cache, which it does not call itself.
+            needed = state_parameters(module, module[function]).values()
+            names += [name for name, builtin in makers(module).items() if builtin in needed]
         for name in names:
             self._run(name)
         self.runs_in_full = self.entries == names
@@ -172,6 +177,8 @@ class KernelJudge:
         self._interpreter = baseline.reference.interpreter(host)
         reached = Program(self._interpreter, baseline.function).functions if baseline.function else None
         kernels = [f.name for f in reached or host.functions.values() if isinstance(f, tir.PrimFunc)]
+        self._of_caches = cache_kernels(host) if makers(host).keys() & baseline.entries else set()
+        kernels += sorted(self._of_caches - {*kernels})
         # The kernel that last failed. A quick test runs no other.
         self._suspect: str | None = None
         self._kernels = [name for name in kernels if name in stage.homes]
@@ -246,7 +253,8 @@ class KernelJudge:
             message = f"`{name}` takes other parameters than in {self._host_stage.dump.name}, which calls it"
             return unproved([Diagnostic("not-compared", message, getattr(theirs, "span", None))])
         if name not in self._recording.calls:
-            return self._alone(module, name)
+            # A cache calls every kernel that it has a use for, when the function that makes it is judged.
+            return Judgement("agree") if name in self._of_caches else self._alone(module, name)
         try:
             if self._recording.is_repeated_by(module, name, self.baseline.reference.tolerance):
                 return Judgement("agree")

@@ -73,6 +73,12 @@ def makers(module: Module) -> dict[str, str]:
     return found
 
 
+def cache_kernels(module: Module) -> set[str]:
+    """Random numbers are no page tables, so these run only through the function that makes their cache."""
+    used = (name for maker in makers(module) for name in CallGraph(module).references(module[maker]))
+    return {name for name in used if not isinstance(module[name], Function)}
+
+
 def maker_for(module: Module, builtin: str, parameter: Var) -> Any:
     found = [
         module[name] for name, used in makers(module).items() if _PLACEHOLDERS.get(used, used) == builtin
