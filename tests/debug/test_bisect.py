@@ -153,11 +153,13 @@ def test_dynamic_shared_memory_waits_for_the_second_thread_sync(dump):
 
 
 @pytest.mark.usefixtures("either_way")
-def test_a_fault_that_a_later_pass_hides_is_found(dump):
-    folder = dump(planted(pipeline(), "0.375", "0.5", 9, 9))
-    assert number(bisect(folder).blame.path) == 9
-    hidden = [d for d in bisect(folder, every=True).diagnostics if d.code == "fault-hidden"]
-    assert [number(d.path) for d in hidden] == [10]
+@pytest.mark.parametrize(("first", "last", "mended"), [(9, 9, 10), (5, 5, 7), (5, 9, 10)])
+def test_a_fault_that_a_later_pass_hides_is_found(dump, first, last, mended):
+    folder = dump(planted(pipeline(), "0.375", "0.5", first, last))
+    assert number(bisect(folder).blame.path) == first
+    found = bisect(folder, every=True)
+    assert [number(blame.path) for blame in found.blames] == [first]
+    assert [number(d.path) for d in found.diagnostics if d.code == "fault-hidden"] == [mended]
 
 
 @pytest.mark.usefixtures("either_way")

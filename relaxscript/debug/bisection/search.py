@@ -36,6 +36,8 @@ class StageSearch:
         # The stages that differ only as the one before them does.
         self.inherited: set[Stage] = set()
         self.baselines: list[Baseline] = []
+        # If the host is wrong itself: what its kernels would agree with, should a later pass mend them.
+        self._before_host: Baseline | None = None
 
     def run(self, every: bool) -> None:
         is_short = sum(len(stage.dump.text) for stage in self.compile.stages) <= _LITTLE_TEXT
@@ -133,6 +135,8 @@ class StageSearch:
                     baseline = Baseline.of_later(stage, host, self._function, self._options)
             except Error:
                 continue
+            if judge and found and found.outcome == "differ":
+                self._before_host = judge.baseline
             kernels = KernelJudge(baseline, stage, host)
             for _, stages in groupby(self.compile.kernels, lambda stage: stage.launcher):
                 yield kernels, list(stages)
@@ -160,6 +164,8 @@ class StageSearch:
                 self.inherited.add(stage)
                 continue
             found = self._judge(judge, stage)
+            if found.outcome == "differ" and (mended := self._mended(judge, stage)):
+                judge, found = mended, self.judged[stage]
             if found.outcome == "agree":
                 faulty = second = None
             elif found.outcome == "differ" and not every:
@@ -169,6 +175,15 @@ class StageSearch:
             elif found.outcome == "differ":
                 self.judged[stage] = anew or found
                 faulty, second = stage, self._after(judge, stage)
+
+    def _mended(self, judge: Judge, stage: Stage) -> KernelJudge | None:
+        """The judge of the later stages, if this one differs from a wrong host by being right."""
+        if self._before_host:
+            program = judge.program(stage)
+            if (found := self._before_host.compare(program)).outcome == "agree":
+                self.judged[stage] = found
+                return KernelJudge(self._before_host, stage, program)
+        return None
 
     def _halve(self, judge: Judge, stages: Sequence[Stage]) -> None:
         """Find a stage that differs right after one that agrees. Those that cannot be judged drop out."""

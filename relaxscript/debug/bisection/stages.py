@@ -102,6 +102,8 @@ class Compile:
     # The dumps of other modules, which a pass made and lowered for its own use.
     nested: list[Dump] = field(default_factory=list)
     _thread_syncs: int = 0
+    # The position of the dump that the program was last seen to go on in.
+    _resumes: int = 0
 
     @property
     def stages(self) -> list[Stage]:
@@ -120,9 +122,19 @@ class Compile:
             return not relax.isdisjoint(last.dump.names("relax"))
         return not dump.definitions.keys().isdisjoint(last.homes.keys() - last.dump.names("relax"))
 
-    def take(self, dump: Dump, later: Sequence[Dump], always_explicit: bool) -> bool:
+    def _goes_on(self, dumps: Sequence[Dump], index: int) -> bool:
+        """Whether a later dump holds this program's Relax functions, or its kernels if it has none."""
+        if self._resumes <= index:
+            later = (
+                i for i in range(index + 1, len(dumps)) if bool(dumps[i].names("relax")) == self._has_relax
+            )
+            self._resumes = next((i for i in later if self._shares_function(dumps[i])), 0)
+        return self._resumes > index
+
+    def take(self, dumps: Sequence[Dump], index: int, always_explicit: bool) -> bool:
         """Add the next dump, unless it starts another compile."""
-        if dump.is_empty_module and (later or self.packed):
+        dump = dumps[index]
+        if dump.is_empty_module and (index + 1 < len(dumps) or self.packed):
             self.nested.append(dump)
         elif not dump.definitions:
             # It cannot be read. That is a gap in the compile, unless the compile has left our reach.
@@ -134,7 +146,7 @@ class Compile:
             return False
         elif not (self.packed or self._shares_function(dump)):
             # Once the kernels are lowered, a later function of the same name belongs to another compile.
-            if not self.kernels and any(map(self._shares_function, later)):
+            if not self.kernels and self._goes_on(dumps, index):
                 self.nested.append(dump)
             elif self.kernels or bool(dump.names("relax")) != self._has_relax:
                 return False
@@ -144,7 +156,7 @@ class Compile:
             return False
         elif not self.kernels and (dump.names("relax") or not self._has_relax):
             self._add(self.whole, dump, always_explicit)
-        elif not self.kernels and self._is_part(dump) and any(each.names("relax") for each in later):
+        elif not self.kernels and self._is_part(dump) and self._goes_on(dumps, index):
             self.nested.append(dump)
         else:
             self._add(self.kernels, dump, always_explicit)
@@ -179,8 +191,7 @@ class Compile:
 def compiles(dumps: Sequence[Dump], explicit_barriers: bool) -> list[Compile]:
     found: list[Compile] = []
     for index, dump in enumerate(dumps):
-        later = dumps[index + 1 :]
-        if not (found and found[-1].take(dump, later, explicit_barriers)):
+        if not (found and found[-1].take(dumps, index, explicit_barriers)):
             found.append(Compile(dump))
-            found[-1].take(dump, later, explicit_barriers)
+            found[-1].take(dumps, index, explicit_barriers)
     return found
