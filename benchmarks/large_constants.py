@@ -11,8 +11,13 @@ import numpy as np
 import relaxscript as rx
 
 LAYERS = 64
-COMMANDS = ["check a.rx", "fmt a.rx", "run a.rx --random", "diff a.rx b.rx", "diff a.rx b.rx --run --random"]
-COMMANDS += ["transform a.rx --pass dead-code"]
+COMMANDS = [
+    "check a.rx",
+    "fmt a.rx",
+    "run a.rx --random",
+    "diff a.rx b.rx",
+    "transform a.rx --pass dead-code",
+]
 
 
 def write_dump(path: str, mebibytes: int) -> None:

@@ -1,7 +1,7 @@
 """A function under test: running it, and all that can be observed of a run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +15,20 @@ from relaxscript.interpreter.inputs.signature import runnable
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.runtime import made_up
 from relaxscript.interpreter.runtime.states import State
-from relaxscript.ir import Call, Expr, ExternFunc, Function, If, ShapeType, SymVar, Tuple, TupleType, Var, tir
+from relaxscript.ir import (
+    ANY,
+    Call,
+    Expr,
+    ExternFunc,
+    Function,
+    If,
+    ShapeType,
+    SymVar,
+    Tuple,
+    TupleType,
+    Var,
+    tir,
+)
 from relaxscript.ir.traversal import variables_in, walk
 from relaxscript.ops import op_of
 from relaxscript.ops.calling import call_site
@@ -55,8 +68,9 @@ class Program:
         self._effects = Effects(self.module)
 
     def observe(self, inputs: Mapping[str, Any], arrange: Arrange | None = None) -> Observation:
-        """Run it on copies of the inputs."""
-        copies = {name: values.copied(value) for name, value in inputs.items()}
+        """Run it, and leave the inputs as they are."""
+        written = self._written(inputs, arrange)
+        copies = {name: values.copied(value) if name in written else value for name, value in inputs.items()}
         with events.recording() as recorded:
             result = self.interpreter[self.name](*(arrange(copies) if arrange else copies.values()))
         before = input_arrays(inputs)
@@ -66,6 +80,27 @@ class Program:
             # A new cache holds nothing to compare, but it has the module's kernels.
             outputs |= {f"output_{name}": array for name, array in made_up.exercise(result).items()}
         return Observation(outputs, changed, recorded.effects, frozenset(recorded.branches))
+
+    def _written(self, inputs: Mapping[str, Any], arrange: Arrange | None) -> Collection[str]:
+        """The inputs that a run may change. Weights may fill most of memory, so no other is copied."""
+        # Arranging may run another function of the module, which prepares the weights.
+        if arrange and self._any_function_writes_a_tensor:
+            return inputs
+        if not (positions := self._effects.summary(self.function).writes):
+            return ()
+        arguments = arrange(dict(inputs)) if arrange else list(inputs.values())
+        written = [argument for position, argument in enumerate(arguments) if position in positions]
+        memory = values.owners(written)
+        return {name for name, value in inputs.items() if not memory.isdisjoint(values.owners([value]))}
+
+    @cached_property
+    def _any_function_writes_a_tensor(self) -> bool:
+        return any(
+            function.params[position].ty is not ANY
+            for function in self.module.functions.values()
+            if isinstance(function, Function)
+            for position in self._effects.summary(function).writes
+        )
 
     @cached_property
     def functions(self) -> list[Function | tir.PrimFunc]:
@@ -152,4 +187,4 @@ class Program:
 
 def _same_bits(a: Array, b: Array) -> bool:
     bits = f"u{a.itemsize}"
-    return a.dtype.kind in "OSU" or np.array_equal(a.view(bits), b.view(bits))
+    return a is b or a.dtype.kind in "OSU" or np.array_equal(a.view(bits), b.view(bits))

@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import tracemalloc
 import zipfile
 
 import ml_dtypes
@@ -12,6 +13,7 @@ from support.cli import invoke
 from support.weights import TVM_PARAMS, WEIGHTS, WRITERS, write_cache, write_sharded
 
 import relaxscript as rx
+from relaxscript.debug.program import Program
 from relaxscript.interpreter import values
 from relaxscript.interpreter.inputs import Inputs, gather, stored_arrays
 from relaxscript.interpreter.inputs.stored_arrays import MAPPED_BYTES
@@ -244,3 +246,15 @@ def test_an_output_never_overwrites_a_shard(tmp_path):
         "run", f"{tmp_path}/a.rx", "--inputs", str(tmp_path), "-o", f"{tmp_path}/model-1.safetensors"
     )
     assert refused.exit_code == 2 and "would overwrite the input" in refused.stderr
+
+
+def test_a_comparison_copies_no_weight_that_is_only_read():
+    weight = np.zeros(2**22, "f")
+    module = rx.parse(f'@R.function\ndef main(w: R.Tensor({weight.shape}, "float32")):\n    return R.sum(w)')
+    program = Program(rx.Interpreter(module), "main")
+    tracemalloc.start()
+    try:
+        assert program.observe({"w": weight}).changed == {}
+        assert tracemalloc.get_traced_memory()[1] < weight.nbytes / 2
+    finally:
+        tracemalloc.stop()
