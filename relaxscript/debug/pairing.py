@@ -1,10 +1,12 @@
 """Which functions of two modules are compared, and how the second gets the inputs of the first."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 from relaxscript.analysis.call_graph import CallGraph
 from relaxscript.debug.program import Program
+from relaxscript.interpreter import Interpreter
 from relaxscript.interpreter.inputs import Inputs
 from relaxscript.interpreter.inputs.signature import assembled, leaves_of, main_function
 from relaxscript.interpreter.inputs.states import makers
@@ -66,6 +68,7 @@ class Arguments:
         self, reference: Program, candidate: Program, complete: Callable[..., Inputs], seed: int
     ) -> None:
         self._candidate, self._complete, self._seed = candidate, complete, seed
+        self._interpreter = candidate.interpreter
         self._ours, self._theirs = leaves_of(reference.function), leaves_of(candidate.function)
         lifted = candidate.name + LIFTED
         self._lifted = lifted if lifted in candidate.module and lifted not in reference.module else None
@@ -84,9 +87,15 @@ class Arguments:
         self.made_up = [leaf.name for leaf in completed.missing if not isinstance(leaf.ty, ShapeType)]
         return list(completed.draw(seed=self._seed + 1).values())
 
+    def run_by(self, interpreter: Interpreter) -> "Arguments":
+        """The same, with another interpreter of the candidate to prepare its weights."""
+        other = copy(self)
+        other._interpreter = interpreter
+        return other
+
     def _with_prepared_weights(self, name: str, items: list[Any]) -> list[Any]:
         function: Any = self._candidate.module[name]
         first = len(items) - len(leaves_of(function))
         if first < 0:
             return items
-        return [*items[:first], *self._candidate.interpreter[name](*assembled(function, items[first:]))]
+        return [*items[:first], *self._interpreter[name](*assembled(function, items[first:]))]

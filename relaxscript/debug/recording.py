@@ -7,6 +7,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from relaxscript.analysis.effects import Effects, Writer
+from relaxscript.debug.pairing import Arguments
 from relaxscript.debug.program import Arrange, Program, input_arrays
 from relaxscript.debug.steps import NOT_KEPT, Follower, Step, Value
 from relaxscript.diagnostics import fault
@@ -34,8 +35,11 @@ class _Ended(BaseException):
 
 class Recorder:
     def __init__(self, program: Program, arrange: Arrange | None = None) -> None:
-        self._program, self._arrange = program, arrange
-        self._follower = Follower(program.interpreter)
+        self._program, self._follower = program, Follower(program.interpreter)
+        # The function that prepares the weights is part of the run.
+        self._arrange = (
+            arrange.run_by(self._follower.interpreter) if isinstance(arrange, Arguments) else arrange
+        )
 
     def record(self, inputs: Mapping[str, Any]) -> Recording:
         """Raises `Error` if the values are too large to keep."""

@@ -240,6 +240,29 @@ def test_a_fused_kernel_whose_storage_is_reused(in_memory, monkeypatch):
     np.testing.assert_allclose(cause.found.array, np.sin(x + w), atol=1e-6)
 
 
+def test_a_fault_in_the_function_that_prepares_the_weights():
+    ty = 'R.Tensor((16, 16), "float32")'
+    lifted = f"""
+@I.ir_module
+class Module:
+    @R.function
+    def main_transform_params(params: R.Tuple({ty}, {ty})):
+        prepared = R.cos(params[0])
+        return (prepared, params[1])
+
+    @R.function
+    def main({SQUARE}):
+        y = R.matmul(x, w)
+        return y * v
+"""
+    cause = cause_of("a = R.sin(w); y = R.matmul(x, a); return y * v", lifted)
+    assert (names(cause), cause.step.function, cause.sure) == (
+        ("prepared", "a"),
+        "main_transform_params",
+        True,
+    )
+
+
 def test_a_view_that_only_one_side_takes_is_no_suspect():
     ty = 'R.Tensor((16, 16), "float32")'
     view = f'R.call_pure_packed("vm.builtin.reshape", a, R.shape([16, 16]), ty_args={ty})'
