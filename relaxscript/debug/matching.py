@@ -7,6 +7,7 @@ inputs are off by a few rounding errors. So one scale suits the first layer and 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -119,10 +120,10 @@ class Catalogue:
             return False
 
         generator = np.random.default_rng(0)
-        try:
-            recorder.replay({k: rounding.perturbed(v, level, generator) for k, v in inputs.items()}, measure)
-        except Error:
-            return noise
+        moved_inputs = {name: rounding.perturbed(value, level, generator) for name, value in inputs.items()}
+        # If the run fails on them, the later values get the least noise.
+        with suppress(Error):
+            recorder.replay(moved_inputs, measure, read_only=True)
         return noise
 
     def noise(self, value: Value) -> float:

@@ -36,6 +36,8 @@ class _Ended(BaseException):
 class Recorder:
     def __init__(self, program: Program, arrange: Arrange | None = None) -> None:
         self._program, self._follower = program, Follower(program.interpreter)
+        # Whether no tensor changes once it is made.
+        self._stable = not Effects(program.module).overwritten(Writer.ANY)
         # The function that prepares the weights is part of the run.
         self._arrange = (
             arrange.run_by(self._follower.interpreter) if isinstance(arrange, Arguments) else arrange
@@ -43,7 +45,7 @@ class Recorder:
 
     def record(self, inputs: Mapping[str, Any]) -> Recording:
         """Raises `Error` if the values are too large to keep."""
-        stable = not Effects(self._program.module).overwritten(Writer.ANY)
+        stable = self._stable
         try:
             with _Store(stable, values.owners(inputs.values())) as store:
                 return self._run(inputs, lambda value, array: False, store.keep, copy_inputs=not stable)
@@ -52,10 +54,10 @@ class Recorder:
                 "system-error", f"the values do not fit in a temporary file: {error.strerror}"
             ) from None
 
-    def replay(self, inputs: Mapping[str, Any], watch: Watch) -> None:
+    def replay(self, inputs: Mapping[str, Any], watch: Watch, read_only: bool = False) -> None:
         """Run it without keeping anything. Values get the same numbers, until `watch` changes one."""
         try:
-            self._run(inputs, watch, lambda array: NOT_KEPT, copy_inputs=True)
+            self._run(inputs, watch, lambda array: NOT_KEPT, copy_inputs=not (read_only and self._stable))
         except _Ended:
             return
 
