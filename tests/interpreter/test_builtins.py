@@ -17,6 +17,11 @@ def test_top_p_samples_among_the_likeliest(top_p, uniform, token):
     assert builtin("sample_top_p_from_logits", 2 * np.log(PROBABILITIES), 2, top_p, uniform) == token
 
 
+def test_sampling_from_probabilities_favours_the_likeliest_as_tvm_does():
+    assert builtin("sample_top_p_from_prob", PROBABILITIES, 0.7, 0.7) == 1
+    assert builtin("sample_top_p_from_logits", np.log(PROBABILITIES), 1, 0.7, 0.7) == 3
+
+
 def test_multinomial_takes_tokens_in_their_order():
     uniform = np.array([[0.05], [0.7], [1]], "float32")
     assert builtin("multinomial_from_uniform", PROBABILITIES.repeat(3, 0), uniform).tolist() == [

@@ -50,7 +50,9 @@ def sample_top_p_from_logits(logits: Array, temperature: float, top_p: float, un
 def sample_top_p_from_prob(prob: Array, top_p: float, uniform_sample: float) -> int:
     row = _row(prob, "prob")
     ranked = _ranked(row, "prob")
-    return _pick(ranked, row[ranked], top_p, uniform_sample)
+    token = _pick(ranked, row[ranked], top_p, uniform_sample)
+    # TVM gives the likeliest token its share of `top_p`, which is a little more than that of the tokens kept.
+    return int(ranked[0]) if uniform_sample * top_p < row[ranked[0]] else token
 
 
 def multinomial_from_uniform(prob: Array, uniform_sample: Array) -> Array:
