@@ -9,7 +9,7 @@ from relaxscript.debug.program import Program
 from relaxscript.interpreter import Interpreter
 from relaxscript.interpreter.inputs import Inputs
 from relaxscript.interpreter.inputs.signature import assembled, leaves_of, main_function
-from relaxscript.interpreter.inputs.states import makers
+from relaxscript.interpreter.inputs.states import cache_kernels
 from relaxscript.ir import ExternFunc, Function, Module, ShapeType
 
 # What TVM's LiftTransformParams adds to a function's name, for the part that prepares its weights.
@@ -46,13 +46,8 @@ def pair_functions(reference: Module, candidate: Module) -> list[Pair]:
     if a and b and a not in candidate and b not in reference and type(reference[a]) is type(candidate[b]):
         partners[a] = b
     called = called_kernels(reference)
-    # Random numbers are no page tables, so a cache's kernels run only through the function that makes it.
-    of_caches = {
-        name for maker in makers(reference) for name in CallGraph(reference).references(reference[maker])
-    }
-    pairs = [
-        Pair(name, partners.get(name), name in called) for name in ours if name not in of_caches & called
-    ]
+    of_caches = cache_kernels(reference)
+    pairs = [Pair(name, partners.get(name), name in called) for name in ours if name not in of_caches]
     used = {*partners.values(), *(name + LIFTED for name in partners.values()), *called_kernels(candidate)}
     return pairs + [Pair(None, name) for name in theirs if name not in used]
 

@@ -31,3 +31,18 @@ def test_a_condition_is_not_read_where_it_guards_nothing():
 def test_other_accesses_stay_errors(body):
     with pytest.raises(rx.Error, match="is out of range for axis 0"):
         run(body)
+
+
+def test_an_allocation_may_repeat_the_pointer_of_its_description():
+    body = """
+    with T.sblock("copy"):
+        count = T.Buffer((1,), "int32")
+        T.reads(A[0 : count[0]])
+        T.writes(B[0])
+        count = T.sblock_alloc_buffer((1,), "int32", data=count.data)
+        count[0] = 3
+        B[0] = A[count[0] - 1]
+    """
+    module, b = rx.parse(kernel(body, flags="(s_tir=True)")), np.zeros(2, "float32")
+    rx.run(module, "f", np.arange(8, dtype="float32"), b)
+    assert b.tolist() == [2, 0]

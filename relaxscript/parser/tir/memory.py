@@ -10,7 +10,7 @@ from relaxscript.builder.tir import buffers, intrinsics
 from relaxscript.diagnostics import fault
 from relaxscript.ir import PrimExpr, dtypes, scalar, tir
 from relaxscript.ir.arith import dims
-from relaxscript.ir.buffers import data_of, extent_of, index_dtype, offset_of, strides_of
+from relaxscript.ir.buffers import data_of, extent_of, index_dtype, offset_of, owner_of, strides_of
 from relaxscript.ops.kinds import expected
 from relaxscript.parser.evaluator import Builtin
 from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
@@ -108,6 +108,9 @@ def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any)
 def _block_allocation(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffer:
     if not reader.era.s_tir:
         raise fault("misplaced", "T.sblock_alloc_buffer must be assigned to a name, on a line of its own")
+    # TVM 0.25 describes a buffer that `T.reads` names before it is allocated, and then repeats its pointer.
+    if owner_of(keywords.get("data")) in reader.described:
+        del keywords["data"]
     return reader.builder.allocate_in_block(_own_memory(reader, args, keywords), reader.place())
 
 
