@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from support.in_order import Conflict, Fault, Inexact, UndefinedUse, run_in_order
 from support.loop_nests import RANKS, SIZE, Nests
+from support.unrolling import unrolled
 
 import relaxscript as rx
-from relaxscript.interpreter.tir import arrays, schedule, tiling
+from relaxscript.interpreter.tir import arrays, rerolling, schedule, tiling
 
 BATCH = 50
 COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 400))
@@ -36,7 +37,7 @@ def arguments(seed, dtype):
     return a, b, v, x, y, random.integers(0, SIZE, SIZE).astype("int32")
 
 
-def check(seed):
+def check(seed, transform=lambda module: module):
     """Whether the kernel had values to compare."""
     nests = Nests(seed)
     text = nests.kernel()
@@ -49,9 +50,9 @@ def check(seed):
     except (Fault, UndefinedUse):
         # Of two faults, either may come first.
         with pytest.raises(rx.Error, match="index-out-of-range|division-by-zero|undefined-value"):
-            rx.run(module, "main", *found)
+            rx.run(transform(module), "main", *found)
         return False
-    rx.run(module, "main", *found)
+    rx.run(transform(module), "main", *found)
     for name, got, want in zip(RANKS, found, expected, strict=False):
         np.testing.assert_array_equal(got, want, f"`{name}` with seed {seed} in\n{text}")
     return True
@@ -98,3 +99,9 @@ def test_random_nests_match_in_order_evaluation(first, monkeypatch):
             monkeypatch.setattr(module, name, value)
     compared = sum(map(check, range(first, first + BATCH)))
     assert compared > BATCH * 0.6
+
+
+@pytest.mark.parametrize("first", range(0, COUNT // 8, BATCH))
+def test_unrolled_nests_match_in_order_evaluation(first, monkeypatch):
+    monkeypatch.setattr(rerolling, "SHORTEST", 2)
+    assert sum(check(seed, unrolled) for seed in range(first, first + BATCH)) > BATCH * 0.6

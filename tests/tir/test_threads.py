@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from support.gpu_kernels import BARRIER, BLOCKS, THREADS, GpuKernel
 from support.in_order import UndefinedUse, run_in_order
+from support.unrolling import unrolled
 
 import relaxscript as rx
-from relaxscript.interpreter.tir import schedule, tiling
+from relaxscript.interpreter.tir import rerolling, schedule, tiling
 
 COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 400)) // 4
 BATCH = 20
@@ -28,12 +29,14 @@ def test_random_kernels_match_a_simulation_of_their_threads(first, monkeypatch):
             (tiling, "CHUNK", 3),
             (tiling, "WORTH_CUTTING", 0),
             (schedule, "PRIVATE", 20),
+            (rerolling, "SHORTEST", 2),
         ]:
             monkeypatch.setattr(module, name, value)
     for seed in range(first, first + BATCH):
         text, expected, found = GpuKernel(seed).text(), arguments(seed), arguments(seed)
         run_in_order(rx.parse(text)["main"], *expected)
-        rx.run(rx.parse(text.replace(BARRIER, "T.evaluate(0)")), "main", *found)
+        module = rx.parse(text.replace(BARRIER, "T.evaluate(0)"))
+        rx.run(unrolled(module) if seed % 3 == 0 else module, "main", *found)
         np.testing.assert_array_equal(found[1], expected[1], f"seed {seed}:\n{text}")
 
 
@@ -46,9 +49,10 @@ def test_a_lost_line_is_reported_just_when_the_simulation_shows_it(first):
         lost = random.Random(seed).choice(candidates)
         lines[lost] = lines[lost].replace(lines[lost].strip(), "T.evaluate(0)")
         text, expected, found = "\n".join(lines), arguments(seed), arguments(seed)
-        kernel = rx.Interpreter(rx.parse(text), explicit_barriers=True)["main"]
+        module = rx.parse(text)
+        kernel = rx.Interpreter(unrolled(module) if seed % 3 == 0 else module, explicit_barriers=True)["main"]
         try:
-            run_in_order(rx.parse(text)["main"], *expected, barriers_complete=False)
+            run_in_order(module["main"], *expected, barriers_complete=False)
         except UndefinedUse:
             reported += 1
             with pytest.raises(rx.Error, match="race|undefined-value"):

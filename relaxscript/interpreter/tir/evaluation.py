@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.diagnostics import fault
+from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
 from relaxscript.interpreter.tir.buffers import compact_strides
-from relaxscript.interpreter.tir.statements import Frame, Step, is_inside
+from relaxscript.interpreter.tir.statements import Frame, Origins, Step, is_inside
 from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Lookup, Loop, Op, Term
 from relaxscript.ir import dtypes
 from relaxscript.ir.arith.linear import variables_of
@@ -38,8 +38,10 @@ def constant(value: Any) -> Step:
 class Evaluator:
     """Makes the closures of one statement. They share results, so they must run in the order made."""
 
-    def __init__(self, axes: tuple[Loop, ...], terms: Iterable[Term]) -> None:
-        self.axes, self._axes = axes, frozenset(axes)
+    def __init__(
+        self, axes: tuple[Loop, ...], terms: Iterable[Term], rerolled: Origins | None = None
+    ) -> None:
+        self.axes, self._axes, self._rerolled = axes, frozenset(axes), rerolled
         # The masks of the active iterations. An inactive one may be out of bounds without being an error.
         self.conditions: tuple[Step, ...] = ()
         self._known: dict[Term, Step] = {}
@@ -149,6 +151,16 @@ class Evaluator:
         self._known, self.conditions = dict(known), (*conditions, condition)
         yield
         self._known, self.conditions = known, conditions
+
+    def place(self, span: Span | None, wrong: Any, conditions: tuple[Step, ...], frame: Frame) -> Span | None:
+        """Where an error is. In a rerolled statement, that is the copy with the first wrong iteration."""
+        if not self._rerolled or span not in self._rerolled.spans:
+            return span
+        number, spans = self._rerolled
+        numbers, wrong = np.broadcast_arrays(
+            self.integer(number)(dict.fromkeys(number.loops, 0) | frame), wrong
+        )
+        return spans[int(_first_active(numbers, wrong, conditions, frame))]
 
     def _choice(self, term: Op) -> Step:
         args = term.args
@@ -326,7 +338,8 @@ class Address:
                 found = _first_active(value, outside, self._conditions, frame)
                 if found is not None:
                     message = f"index {found} is out of range for {index.subject}, of size {index.extent}"
-                    raise fault("index-out-of-range", message, self._load.span)
+                    span = self._evaluator.place(self._load.span, outside, self._conditions, frame)
+                    raise fault("index-out-of-range", message, span)
                 value, inside = np.where(outside, 0, value), False
             if stride:
                 moved = moved + value * stride

@@ -328,6 +328,8 @@ def _starts_at_zero(index: Index) -> bool:
 
 
 def _divided(lane: Linear, lanes: int) -> tuple[Any, Any]:
+    if lanes == 1 or lane.bounds[1] < lanes:
+        return (lane, ZERO) if lanes == 1 else (ZERO, lane)
     return apply("//", lane, number(lanes)), apply("%", lane, number(lanes))
 
 

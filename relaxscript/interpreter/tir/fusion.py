@@ -52,7 +52,12 @@ def _joined(producer: Statement, user: Statement) -> Statement | None:
     assert isinstance(producer.action, Store) and isinstance(user.action, Store)
     target, value = producer.action
     loads = [load for load in user.reads if load.memory is target.memory]
-    if producer.guards or len(loads) != 1 or value.size + user.action.value.size > INLINE_SIZE:
+    if (
+        producer.guards
+        or producer.rerolled
+        or len(loads) != 1
+        or value.size + user.action.value.size > INLINE_SIZE
+    ):
         return None
     load, place = loads[0], _iteration(target, loads[0])
     if place.keys() != set(producer.loops):

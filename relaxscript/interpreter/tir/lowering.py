@@ -73,29 +73,22 @@ class Lowering(Declarations):
         def computed(lane: Linear) -> Term:
             return self._branch(enabled(lane), node.value, lane)
 
-        value: Callable[[Linear], Term] = partial(self.term, node.value)
-        if lanes_of(node.value.dtype) > 1 and self._reads_other_lanes(node):
-            value = self.kept_vector(
+        def store(value: Callable[[Linear], Term]) -> None:
+            with self.each(lanes_of(node.value.dtype)) as lane, self.inside(enabled(lane)):
+                term = cast(value(lane), dtype)
+                self.emit(Store(self.element(node.buffer, node.indices, lane), term))
+
+        start = len(self.statements)
+        store(partial(self.term, node.value))
+        if lanes_of(node.value.dtype) > 1 and _reads_other_lanes(self.statements[start:]):
+            del self.statements[start:]
+            kept = self.kept_vector(
                 node.value.dtype,
                 lambda lane: apply("Select", enabled(lane), computed(lane), number(0, dtype)),
             )
             # A warp runs one load and then one store, on which TVM's scans rely.
             self._barrier("warp")
-        with self.each(lanes_of(node.value.dtype)) as lane, self.inside(enabled(lane)):
-            term = cast(value(lane), dtype)
-            self.emit(Store(self.element(node.buffer, node.indices, lane), term))
-
-    def _reads_other_lanes(self, node: tir.Store) -> bool:
-        """Whether one lane of a vector store might read what another writes."""
-        count, loop = len(self.statements), Loop(lanes_of(node.value.dtype))
-        target, value = (
-            self.element(node.buffer, node.indices, variable(loop)),
-            self.term(node.value, variable(loop)),
-        )
-        has_statements = len(self.statements) > count
-        del self.statements[count:]
-        own = {part for part in value.walk() if isinstance(part, Load) and part.memory is target.memory}
-        return has_statements or bool(own and (own != {target} or not is_injective(target, [loop])))
+            store(kept)
 
     def _for(self, node: tir.For) -> None:
         count, step = cast(self.term(node.extent), "int64"), number(1)
@@ -355,6 +348,15 @@ class Lowering(Declarations):
         if isinstance(node.subject, tir.Reducer):
             self._reducer = node.subject
         self.body(node.body)
+
+
+def _reads_other_lanes(statements: list[Statement]) -> bool:
+    """Whether one lane of a vector store, lowered to these statements, might read what another writes."""
+    if len(statements) != 1 or not isinstance(statements[0].action, Store):
+        return bool(statements)
+    target, value = statements[0].action
+    own = {part for part in value.walk() if isinstance(part, Load) and part.memory is target.memory}
+    return bool(own and (own != {target} or not is_injective(target, statements[0].loops[-1:])))
 
 
 def _jumps_in(body: tir.Body) -> set[str]:

@@ -91,6 +91,13 @@ class Reduction(NamedTuple):
     term: Term
 
 
+class Origins(NamedTuple):
+    """The statements of the text that a rerolled one stands for, and which of them each iteration is."""
+
+    number: Linear
+    spans: tuple[Span | None, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Statement:
     action: Action
@@ -98,6 +105,11 @@ class Statement:
     # Each is evaluated only where those before it hold.
     guards: tuple[Term, ...]
     span: Span | None
+    rerolled: Origins | None = None
+
+    @property
+    def origins(self) -> Origins:
+        return self.rerolled or Origins(algebra.ZERO, (self.span,))
 
     @cached_property
     def operands(self) -> tuple[Term, ...]:
@@ -196,7 +208,8 @@ class Statement:
         elif isinstance(action, Call):
             result = action.result and change(action.result)
             action = action._replace(args=tuple(map(change, action.args)), result=result)
-        return Statement(action, self.loops, flatten(map(change, self.guards)), self.span)
+        rerolled = self.rerolled and self.rerolled._replace(number=change(self.rerolled.number))
+        return Statement(action, self.loops, flatten(map(change, self.guards)), self.span, rerolled)
 
     def with_loop(self, loop: Loop, loops: tuple[Loop, ...], value: Linear) -> Statement:
         """Replace one loop by a nest of `loops`. `value` gives the old variable in terms of the new ones."""

@@ -70,7 +70,7 @@ def guarded(statement: Statement, axes: Axes, make: Callable[[Evaluator, Step | 
 
     `make` gets the mask of the iterations in which they hold, or None if that is all of them.
     """
-    evaluator = Evaluator(axes, statement.operands)
+    evaluator = Evaluator(axes, statement.operands, statement.rerolled)
     guards = statement.guards
     # A guard that cannot fail may be evaluated before its turn.
     early = [guard for guard in guards if guard.safe and not evaluator.varies(guard)]

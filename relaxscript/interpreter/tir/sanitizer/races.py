@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.diagnostics import Span
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.algebra import apply, number, variable
@@ -23,6 +24,9 @@ from relaxscript.interpreter.tir.statements import Allocate, Barrier, Statement,
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, Term, itemsize, linear_index
 from relaxscript.interpreter.tir.threads import WARP, threads_x_last
 from relaxscript.interpreter.undefined import Origin
+
+# In the log, an element's number also counts in these steps which copy of a rerolled statement used it.
+_ELEMENTS = 2**40
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +130,8 @@ class Probes:
             for probe in self.of.get(statement, ()):
                 _, load, guards, stored = probe.access
                 value = algebra.cast(stored or load, "float64") if with_values else number(0, "float64")
-                columns = value, probe.iteration, element_number(load), *probe.place
+                element = total([statement.origins.number, element_number(load)], [_ELEMENTS, 1])
+                columns = value, probe.iteration, element, *probe.place
                 yield observing(statement, guards, partial(_log, probe), *columns)
             yield statement
 
@@ -215,13 +220,18 @@ class Races:
             row, other = other, row
         probe, rival = (self._probes[self._chunks[i]] for i in (row, other))
         who, whom = _agent(probe, self._iterations[row]), _agent(rival, self._iterations[other])
-        element = element_name(probe.access.load, self._elements[row])
+        element = element_name(probe.access.load, self._elements[row] % _ELEMENTS)
         if self._writes[row]:
             message = f"{who} and {whom} write different values to {element} in no fixed order"
         else:
             message = f"{who} reads {element} while {whom} writes it"
-        label = rival.access.statement.span, f"{whom} writes here"
-        return Origin(message, probe.access.statement.span, (label,), "race", probe.help)
+        return Origin(
+            message, self._span(row), ((self._span(other), f"{whom} writes here"),), "race", probe.help
+        )
+
+    def _span(self, row: int) -> Span | None:
+        spans = self._probes[int(self._chunks[row])].access.statement.origins.spans
+        return spans[int(self._elements[row]) // _ELEMENTS]
 
 
 def _agent(probe: Probe, iteration: int) -> str:

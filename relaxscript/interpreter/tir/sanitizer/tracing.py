@@ -89,8 +89,8 @@ Site = Callable[[Explainer, int], Origin]
 explainer: ContextVar[Explainer] = ContextVar("explainer")
 
 
-def _report(use: str, span: Span | None, codes: Array) -> NoReturn:
-    raise explainer.get().origin(int(codes[0])).reaching(use, span)
+def _report(use: str, spans: tuple[Span | None, ...], codes: Array, copies: Array) -> NoReturn:
+    raise explainer.get().origin(int(codes[0])).reaching(use, spans[copies[0]])
 
 
 def _least(codes: Iterable[Term | None]) -> Term | None:
@@ -131,15 +131,17 @@ class Tracer:
             load.memory, ()
         )
 
-    def _code(self, site: Site, element: Term) -> Term:
-        self.sites.append(site)
-        return apply("+", element, number(len(self.sites) * _SITE))
+    def _code(self, element: Term, *sites: Site) -> Term:
+        first = len(self.sites) + 1
+        self.sites += sites
+        return apply("+", element, number(first * _SITE))
 
     def _early_read(self, statement: Statement, load: Load) -> Term:
         """The code for reading an unwritten element here."""
-        span = statement.span
+        copy, spans = statement.origins
         element = address(load) if load.memory in self._arguments else element_number(load)
-        return self._code(lambda explainer, number: explainer.early_read(number, load, span), element)
+        sites = [partial(Explainer.early_read, load=load, span=span) for span in spans]
+        return self._code(apply("+", element, copy.times(_SITE)), *sites)
 
     def _race(self, statement: Statement, load: Load, writes: bool) -> Term | None:
         codes = []
@@ -147,7 +149,7 @@ class Tracer:
             access = probe.access
             if probe in self._races.of and access.load == load and (access.stored is not None) == writes:
                 row = Lookup(self._races.finder(probe), (probe.iteration, *probe.place))
-                code = self._code(lambda _, number: self._races.origin(number), row)
+                code = self._code(row, lambda _, number: self._races.origin(number))
                 codes.append(apply("Select", apply("<", row, ZERO), _DEFINED, code))
         return _least(codes)
 
@@ -174,11 +176,12 @@ class Tracer:
             action = statement.action
             for use, term, guards in _uses(statement, controls):
                 if code := self._shadow(statement, term):
-                    report = partial(_report, use, statement.span)
+                    copy, spans = statement.origins
                     # What an undefined `T.Select` chooses is undefined, and so uses nothing.
                     choices = (self._shadow(statement, guard) for guard in guards[len(statement.guards) :])
                     chosen = [apply("==", choice, _DEFINED) for choice in choices if choice]
-                    yield observing(statement, (*guards, *chosen, apply("!=", code, _DEFINED)), report, code)
+                    conditions = (*guards, *chosen, apply("!=", code, _DEFINED))
+                    yield observing(statement, conditions, partial(_report, use, spans), code, copy)
             if isinstance(action, Allocate) and action.memory in self.shadows.of:
                 yield from self._allocate(statement, action)
             elif isinstance(action, Store) and action.target.memory in self.shadows.of:
