@@ -11,7 +11,7 @@ and grow until none changes, which settles recursion.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -71,10 +71,13 @@ class Effects:
 
     views_share: whether a reshape, or an op that only marks a tensor, uses its operand's memory, as it does
         once compiled. The interpreter says no, since it copies where sharing would show.
+    hosts: what some host functions do, by their symbols. Any other may write to and keep all that it gets.
     """
 
-    def __init__(self, module: Module, views_share: bool = True) -> None:
-        self.module = module
+    def __init__(
+        self, module: Module, views_share: bool = True, hosts: Mapping[str, Summary] | None = None
+    ) -> None:
+        self.module, self._hosts = module, hosts or {}
         self.calls = CallGraph(module)
         self._shared = (Sharing.ALIAS, Sharing.IDENTITY, Sharing.RESHAPE) if views_share else (Sharing.ALIAS,)
         self._solved: dict[Any, tuple[Aliases, Summary]] = {}
@@ -190,14 +193,15 @@ class Effects:
         target = self.calls.target(site.callee)
         sources = _holders(*map(site.argument, site.in_place))
         writes = [(sources.copy(), Writer.IN_PLACE)] if site.in_place else []
+        known = self._hosts.get(self.calls.symbol(site.callee) or "") if self._hosts and not target else None
         # Under destination-passing style a kernel works on copies of the arguments that it writes to.
-        if target and (isinstance(target, Function) or not site.outputs):
-            summary = summaries(target)
+        if known or (target and (isinstance(target, Function) or not site.outputs)):
+            summary = known or summaries(target)
             sources += _holders(*map(site.argument, summary.returns))
             writes += [([], summary.writers)] if summary.writers else []
             writes += [(_holders(site.argument(i)), writer) for i, writer in summary.writes.items()]
         # A host function that is given under a kernel's symbol is called in its place.
-        if not target or self.calls.symbol(site.callee) is not None:
+        if not known and (not target or self.calls.symbol(site.callee) is not None):
             passed = _holders(site.callee, site.args)
             sources += [_HOST_MEMORY] if site.outputs else [_HOST_MEMORY, *passed]
             writes += [

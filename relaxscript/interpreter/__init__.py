@@ -3,7 +3,7 @@
 `code` flattens a function, `planning` works a stretch of it out for given shapes, and `machine` runs plans.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence, Set
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import numpy as np
 from relaxscript.analysis.effects import Writer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import undefined, values
+from relaxscript.interpreter.vm.checks import Expectation, match
 from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, find_function
 from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, OnEntry, located
 from relaxscript.ir import ANY, Function, Module, TensorType, Type
@@ -63,7 +64,7 @@ class Interpreter:
         function = self._machine.function(name)
         if isinstance(function, Closure):
             return _Entry(self._machine, function, self._protected(function.code.function))
-        return _Entry(self._machine, function, ()) if isinstance(function, LoopNest) else function
+        return _Entry(self._machine, function, set()) if isinstance(function, LoopNest) else function
 
     def watched(self, callback: Callback, on_entry: OnEntry) -> "Interpreter":
         """A copy with one more callback. `on_entry` gets each Relax function that starts, and its inputs."""
@@ -111,13 +112,68 @@ def _builtin(name: str, externs: Externs) -> Callable[..., Any]:
 class _Entry:
     """A function as the host calls it: with arguments by position or name, and results that are its own."""
 
-    def __init__(self, machine: Machine, target: Closure | LoopNest, protected: Container[int]) -> None:
+    def __init__(self, machine: Machine, target: Closure | LoopNest, protected: Set[int]) -> None:
         self.machine, self.target, self.protected = machine, target, protected
         self.function = target.code.function if isinstance(target, Closure) else target.function
         self.names = [param.name for param in self.function.params]
         self.types: Sequence[Type] = self.function.ty.params or ()
         self.takes_arrays = all(ty is ANY or isinstance(ty, TensorType) for ty in self.types)
         self.untyped = [position for position, ty in enumerate(self.types) if ty is ANY]
+        # The positions of the inputs that calls give. The others are bound, and have their values in `held`,
+        # or None if they are built into the code.
+        self.positions = list(range(len(self.names)))
+        self.held: list[Any] = []
+
+    def bind(self, /, **inputs: Any) -> "_Entry":
+        """Fix some inputs, and give a function of the rest. What depends only on them is computed now.
+
+        Each call sees the arrays as they are now, whatever you or an earlier call do to them.
+        """
+        from relaxscript.interpreter.vm.precomputing import precompute
+
+        self._require_open(inputs.keys(), self.names)
+        places = [position for position in self.positions if self.function.params[position].name in inputs]
+        given = {i: values.accept(inputs[self.function.params[i].name], self._all_types[i]) for i in places}
+        bound = copy(self)
+        bound.held = self.held.copy() or [None] * len(self.function.params)
+        try:
+            self._check_bound(given)
+            built_in = {i: value for i, value in given.items() if self._can_build_in(i, value)}
+            for position in given.keys() - built_in.keys():
+                bound.held[position] = self.machine.snapshots.take(given[position])
+            if isinstance(self.target, Closure):
+                bound.protected = {*self.protected, *(given.keys() - built_in.keys())}
+                with np.errstate(all="ignore"):
+                    np.setbufsize(_BUFFER)
+                    bound.target = precompute(self.target, built_in)
+        except (Error, MemoryError) as error:
+            raise located(error, self.function.span) from error.__cause__
+        bound.positions = [position for position in self.positions if position not in given]
+        bound.names = [self.function.params[position].name for position in bound.positions]
+        bound.types = [self._all_types[position] for position in bound.positions]
+        bound.takes_arrays = all(ty is ANY or isinstance(ty, TensorType) for ty in bound.types)
+        return bound
+
+    @property
+    def _all_types(self) -> Sequence[Type]:
+        return self.function.ty.params or ()
+
+    def _check_bound(self, given: dict[int, Any]) -> None:
+        function, expectations = self.function, []
+        for position in given:
+            param = function.params[position]
+            span = param.span or function.span
+            if isinstance(self.target, LoopNest) and position in self.target.written:
+                message = f"`{function.name}` writes to `{param.name}`, so it cannot be bound"
+                raise fault("bad-argument", message, span, help="pass it to each call")
+            expectations.append(Expectation(self._all_types[position], f"the input `{param.name}`", span))
+        match(expectations, [values.abstract_value(value) for value in given.values()], {})
+
+    def _can_build_in(self, position: int, value: Any) -> bool:
+        """Not if the function writes to it, or if it may be an array that stands for a cache."""
+        if isinstance(self.target, LoopNest) or (position in self.untyped and type(value) is np.ndarray):
+            return False
+        return self.function.params[position] not in self.machine.declared_overwritten
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if keywords or len(args) != len(self.names):
@@ -125,6 +181,11 @@ class _Entry:
         inputs = args
         if not (self.takes_arrays and values.are_plain_arrays(args)):
             inputs = tuple(map(values.accept, args, self.types))
+        if self.held:
+            every = self.held.copy()
+            for position, value in zip(self.positions, inputs, strict=True):
+                every[position] = value
+            inputs = tuple(every)
         try:
             if self.protected:
                 inputs = values.copied_at(self.protected, inputs)
@@ -158,10 +219,22 @@ class _Entry:
         function = self.function
         span = function.body.span if isinstance(function, Function) else None
         undefined.require_defined(result, f"the result of `{function.name}`", span)
-        for position, (name, value) in enumerate(zip(self.names, inputs, strict=True)):
-            if position not in self.protected:
-                undefined.require_defined(value, f"`{name}`", None)
+        for position, value in enumerate(inputs):
+            if value is not None and position not in self.protected:
+                undefined.require_defined(value, f"`{function.params[position].name}`", None)
         undefined.forget(result)
+
+    def _require_open(self, keys: Set[str], rest: list[str]) -> None:
+        """`rest` has the inputs that have no value yet."""
+        name, span = self.function.name, self.function.span
+        for key in sorted(keys - set(rest)):
+            if key in self.names:
+                raise fault("bad-argument", f"`{name}` got the input `{key}` twice", span)
+            if any(param.name == key for param in self.function.params):
+                raise fault("bad-argument", f"the input `{key}` of `{name}` is already bound", span)
+            raise fault(
+                "unknown-input", f"`{name}` has no input `{key}`", span, help=suggest(key, self.names)
+            )
 
     def _in_order(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         name, span = self.function.name, self.function.span
@@ -172,19 +245,15 @@ class _Entry:
                 span,
             )
         rest = self.names[len(args) :]
-        for key in sorted(keywords.keys() - rest):
-            if key in self.names:
-                raise fault("bad-argument", f"`{name}` got the input `{key}` twice", span)
-            raise fault(
-                "unknown-input", f"`{name}` has no input `{key}`", span, help=suggest(key, self.names)
-            )
+        self._require_open(keywords.keys(), rest)
+        params = [self.function.params[position] for position in self.positions]
         missing = [
             fault(
                 "missing-input",
                 f"`{name}` is missing the input `{param.name}` of type {ty}",
                 param.span or span,
             )
-            for param, ty in zip(self.function.params[len(args) :], self.types[len(args) :], strict=True)
+            for param, ty in zip(params[len(args) :], self.types[len(args) :], strict=True)
             if param.name not in keywords
         ]
         if missing:

@@ -112,6 +112,12 @@ class Code:
         self.captures: dict[int, int] = {}
         # The `if` of each BRANCH, by its position.
         self.choices: dict[int, If] = {}
+        # The machine's plans, by the position at which they start.
+        self.plans: dict[int, Any] = {}
+        # The register of each binding.
+        self.registers: dict[Var, int] = {}
+        # The positions of the parameters that `bind` has turned into literals.
+        self.built_in: Set[int] = frozenset()
         self._linker, self._notify = linker, notify
         self._outer = outer[0] if outer else None
         self._scope: dict[Var, int] = {}
@@ -133,6 +139,9 @@ class Code:
         result = self._body(function.body)
         self._narrow(result, function.body.result.ty, function.ret, f"the result of `{function.name}`")
         self._emit(Do.RETURN, (result,), target=NOTHING)
+        self.find_last_reads()
+
+    def find_last_reads(self) -> None:
         self.last_read = [-1] * len(self.initial)
         for position, instruction in enumerate(self.instructions):
             for source in instruction.sources:
@@ -175,7 +184,7 @@ class Code:
         self._span = span
         if var.ty is not value.ty:
             self._narrow(register, value.ty, var.ty, f"`{var.name}`")
-        self._scope[var] = register
+        self._scope[var] = self.registers[var] = register
         if self._notify:
             self._emit(Do.NOTIFY, (register,), binding)
 

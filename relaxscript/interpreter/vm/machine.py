@@ -19,6 +19,7 @@ from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, Part
 from relaxscript.interpreter.vm.liveness import fetcher
 from relaxscript.interpreter.vm.planning import Plan, Planner
 from relaxscript.interpreter.vm.propagation import propagate
+from relaxscript.interpreter.vm.snapshots import Snapshots
 from relaxscript.interpreter.vm.specialise import Specialised
 from relaxscript.ir import Binding, ExternFunc, Function, GlobalVar, Module
 from relaxscript.ir.node import Variable
@@ -76,9 +77,8 @@ class Machine:
         self.on_entry: OnEntry | None = None
         self.specialised: dict[Any, Specialised] = {}
         self.effects = Effects(module, views_share=False)
+        self.snapshots = Snapshots()
         self._globals: dict[str, Callable[..., Any]] = {}
-        # By code and position. Threads share it, so a table of variants is replaced and never changed.
-        self._plans: dict[tuple[Code, int], _Variants] = {}
         # For each thread, when the last binding ended. Only a callback needs it.
         self._clock: Any = threading.local() if callback else None
 
@@ -104,6 +104,14 @@ class Machine:
     def overwritten(self) -> frozenset[Variable]:
         # Externs are the user's code, so even those that are called as pure are not trusted.
         return self.effects.overwritten(Writer.ANY, inputs_overlap=True)
+
+    @cached_property
+    def declared_overwritten(self) -> frozenset[Variable]:
+        """What cannot be a read-only array, which a bound function shares between its calls."""
+        from relaxscript.interpreter.runtime.builtins import SUMMARIES
+
+        hosts = {symbol: summary for symbol, summary in SUMMARIES.items() if symbol not in self.externs}
+        return Effects(self.module, views_share=False, hosts=hosts).overwritten()
 
     def resolve(self, reference: GlobalVar | ExternFunc) -> Callable[..., Any]:
         if isinstance(reference, GlobalVar):
@@ -175,7 +183,7 @@ class Machine:
                     (code, registers), position = entered, 0
 
     def _plan(self, code: Code, position: int, registers: list[Any]) -> Plan:
-        variants = self._plans.get((code, position), _NO_VARIANTS)
+        variants: _Variants = code.plans.get(position, _NO_VARIANTS)
         for fetch, plans in variants.values():
             if plan := plans.get(values.signature(fetch(registers))):
                 return plan
@@ -185,7 +193,8 @@ class Machine:
         fetch, plans = variants.get(reads) or (fetcher(reads), {})
         newest = dict(list(plans.items())[1 - _PLANS_KEPT :])
         newest[values.signature(fetch(registers))] = plan
-        self._plans[code, position] = {**variants, reads: (fetch, newest)}
+        # Threads share the code, so a table of variants is replaced and never changed.
+        code.plans[position] = {**variants, reads: (fetch, newest)}
         if self.callback:
             self._clock.start += perf_counter() - started
         return plan

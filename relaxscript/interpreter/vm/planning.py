@@ -17,13 +17,12 @@ from relaxscript.interpreter.kernels.windows import shape_of
 from relaxscript.interpreter.vm import checks
 from relaxscript.interpreter.vm.code import Code, Do, Instruction, compute
 from relaxscript.interpreter.vm.liveness import Memory, Step, schedule
-from relaxscript.interpreter.vm.specialise import Specialised, specialise, with_values
+from relaxscript.interpreter.vm.specialise import Specialised, specialise_call
 from relaxscript.interpreter.vm.views import View
 from relaxscript.ir import ANY, Binding, Call, TensorType
 from relaxscript.ops.traits import Folding, Sharing
 
 _CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
-_SPECIALISED_LIMIT = 20_000
 
 
 class Host(Protocol):
@@ -124,15 +123,7 @@ class Planner:
     def call(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         (call, variables, written, shares), target = instruction.detail, instruction.target
         op, count = call.op, len(call.args)
-        cache, key = self.host.specialised, (op, values.exact(call.attrs), variables, values.exact(abstracts))
-        found = cache.get(key)
-        if found is None:
-            known = dict(zip(variables, abstracts[count:], strict=True))
-            found = specialise(op, call.args, with_values(call.attrs, known), abstracts[:count])
-            if len(cache) >= _SPECIALISED_LIMIT:
-                cache.clear()
-            cache[key] = found
-        function, abstract, kernel = found
+        function, abstract, kernel = specialise_call(self.host.specialised, call, variables, abstracts)
         if shares and op.converts and abstract is abstracts[0]:
             self.aliases[target] = sources[0]
         elif op.folding is Folding.TYPE:

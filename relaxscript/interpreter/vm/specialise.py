@@ -13,6 +13,7 @@ from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Kernel
 from relaxscript.ir import (
     ANY,
+    Call,
     DataTypeImm,
     Expr,
     Node,
@@ -34,8 +35,10 @@ from relaxscript.ir import (
 from relaxscript.ir.arith import dims
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ir.traversal import rewrite
-from relaxscript.ops import Op
+from relaxscript.ops import Op, op_of
 from relaxscript.ops.traits import Sharing
+
+_CACHE_LIMIT = 20_000
 
 
 class Specialised(NamedTuple):
@@ -44,6 +47,22 @@ class Specialised(NamedTuple):
     # ANY when only running it tells.
     abstract: Any
     kernel: Kernel
+
+
+def specialise_call(
+    cache: dict[Any, Specialised], call: Call, variables: tuple[Var, ...], abstracts: tuple[Any, ...]
+) -> Specialised:
+    """`abstracts` has the operands, and then the values of the `variables` in the call's attributes."""
+    op, count = op_of(call), len(call.args)
+    key = op, values.exact(call.attrs), variables, values.exact(abstracts)
+    found = cache.get(key)
+    if found is None:
+        known = dict(zip(variables, abstracts[count:], strict=True))
+        found = specialise(op, call.args, with_values(call.attrs, known), abstracts[:count])
+        if len(cache) >= _CACHE_LIMIT:
+            cache.clear()
+        cache[key] = found
+    return found
 
 
 def with_values(attrs: tuple[Any, ...], known: dict[Var, Any]) -> tuple[Any, ...]:
