@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from relaxscript import op as op
     from relaxscript.analysis.proofs import check as check
     from relaxscript.builder.block_builder import BlockBuilder as BlockBuilder
-    from relaxscript.compare import assert_structural_equal as assert_structural_equal
     from relaxscript.compare import structural_equal as structural_equal
     from relaxscript.compare.hashing import structural_hash as structural_hash
     from relaxscript.diagnostics import Diagnostic as Diagnostic
@@ -34,13 +33,14 @@ if TYPE_CHECKING:
     from relaxscript.sources import load as load
     from relaxscript.sources import scripts as scripts
     from relaxscript.sources.salvage import salvage as salvage
+    from relaxscript.testing.equality import assert_structural_equal as assert_structural_equal
     from relaxscript.transform.graph.editing import Graph as Graph
     from relaxscript.upgrader import upgrade as upgrade
 
 # Each name is imported when it is first used, so that `check` never pays for NumPy.
 _EXPORTS = {
     "analysis.proofs": "check",
-    "compare": "assert_structural_equal structural_equal",
+    "compare": "structural_equal",
     "compare.hashing": "structural_hash",
     "diagnostics": "Diagnostic Error",
     "differ": "diff",
@@ -53,6 +53,7 @@ _EXPORTS = {
     "parser": "parse",
     "sources": "load scripts",
     "sources.salvage": "salvage",
+    "testing.equality": "assert_structural_equal",
     "transform.graph.editing": "Graph",
     "upgrader": "upgrade",
 }

@@ -1,6 +1,7 @@
-"""Which function a call names, and which functions of a module reach which."""
+"""The call graph of a module, and the walks over Relax bindings that analyses share."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from relaxscript.ir import (
@@ -15,6 +16,7 @@ from relaxscript.ir import (
     Module,
     PrimOp,
     StringImm,
+    Tuple,
 )
 from relaxscript.ir.traversal import walk
 
@@ -43,6 +45,25 @@ def all_bindings(body: Body) -> Iterator[Binding]:
             elif type(value) is Function:
                 yield from all_bindings(value.body)
             yield binding
+
+
+def relax_functions(module: Module) -> dict[str, Function]:
+    return {name: function for name, function in module.functions.items() if isinstance(function, Function)}
+
+
+def module_bindings(module: Module) -> list[Binding]:
+    return [binding for each in relax_functions(module).values() for binding in all_bindings(each.body)]
+
+
+def leaves(*values: Any) -> list[Any]:
+    """These values with tuples flattened. Absent operands are left out."""
+    found = []
+    for value in values:
+        if type(value) is Tuple:
+            found += leaves(*value.fields)
+        elif value is not None:
+            found.append(value)
+    return found
 
 
 def without_cast(value: Expr) -> Expr:
@@ -88,3 +109,13 @@ class CallGraph:
     def reachable_from(self, roots: Iterable[str]) -> set[str]:
         """These functions, and all that they mention, directly or not."""
         return reachable(roots, {name: self.references(f) for name, f in self.module.functions.items()})
+
+    def reachable_part(self, roots: Iterable[str]) -> Module:
+        """The module without the functions that these do not reach."""
+        kept = self.reachable_from(roots)
+        return replace(self.module, functions={n: f for n, f in self.module.functions.items() if n in kept})
+
+    def referenced(self) -> set[str]:
+        """The functions that some other function mentions."""
+        functions = self.module.functions.items()
+        return {other for name, function in functions for other in self.references(function) - {name}}

@@ -11,12 +11,12 @@ and grow until none changes, which settles recursion.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from relaxscript.analysis.aliases import NO_EFFECTS, Aliases, Summary, Writer
-from relaxscript.analysis.call_graph import CallGraph, all_bindings, without_cast
+from relaxscript.analysis.call_graph import CallGraph, all_bindings, leaves, relax_functions, without_cast
 from relaxscript.ir import (
     ANY,
     Apply,
@@ -59,6 +59,13 @@ class ValueEffects(NamedTuple):
     sources: Sequence[Variable]
     # The variables that it may write to, by writer. A callee that writes only to its own memory has none.
     writes: Sequence[tuple[Sequence[Variable], Writer]] = ()
+
+    def written(self) -> dict[Any, Writer]:
+        """Each variable that it may write to, in order, with all the kinds of writer that may do so."""
+        found: dict[Variable, Writer] = {}
+        for variables, writer in self.writes:
+            found |= {var: found.get(var, Writer.NONE) | writer for var in variables}
+        return found
 
 
 _NEW = ValueEffects(())
@@ -208,7 +215,7 @@ class Effects:
                 (passed, Writer.HOST if impure else Writer.PURE_HOST),
                 ([_HOST_MEMORY], Writer.PURE_HOST),
             ]
-            if isinstance(site.callee, Var) or any(map(_may_be_function, _leaves(site.args))):
+            if isinstance(site.callee, Var) or any(map(_may_be_function, leaves(site.args))):
                 writers = self._indirect_writers(summaries)
                 writes += [(passed, writers)] if writers else []
         return ValueEffects(sources, writes)
@@ -223,7 +230,7 @@ class Effects:
 
     @cached_property
     def _relax_functions(self) -> list[Function]:
-        return [function for function in self.module.functions.values() if isinstance(function, Function)]
+        return list(relax_functions(self.module).values())
 
     @cached_property
     def _function_values(self) -> list[Any]:
@@ -234,7 +241,7 @@ class Effects:
             for value in (function, *values):
                 if isinstance(value, Function) and value is not function:
                     found[value] = None
-                for leaf in _leaves(*_operands(value)):
+                for leaf in leaves(*_operands(value)):
                     if isinstance(leaf, GlobalVar | ExternFunc) and (target := self.calls.target(leaf)):
                         found[target] = None
         return list(found)
@@ -269,19 +276,11 @@ class Effects:
         return graph
 
 
-def _leaves(*values: Expr | None) -> Iterator[Expr | None]:
-    for value in values:
-        if type(value) is Tuple:
-            yield from _leaves(*value.fields)
-        else:
-            yield value
-
-
 def _holders(*values: Expr | None) -> list[Variable]:
     """The variables in these leaves that can hold memory, which a scalar or a shape cannot."""
     return [
         leaf
-        for leaf in _leaves(*values)
+        for leaf in leaves(*values)
         if isinstance(leaf, Var) and not isinstance(leaf.ty, PrimType | ShapeType)
     ]
 

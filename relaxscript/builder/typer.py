@@ -30,6 +30,7 @@ from relaxscript.ir.arith import dims
 from relaxscript.ir.arith.intervals import Interval
 from relaxscript.ir.subtyping import Fit
 from relaxscript.ir.text import describe
+from relaxscript.messages import count
 from relaxscript.ops import Op
 
 
@@ -122,9 +123,7 @@ class Typer:
             return Apply(callee, args, ty.ret, span)
         name = f"`{callee.name}`" if isinstance(callee, Var | GlobalVar) else "the function"
         if len(args) != len(ty.params):
-            message = (
-                f"{name} takes {len(ty.params)} argument{'s' * (len(ty.params) != 1)}, found {len(args)}"
-            )
+            message = f"{name} takes {count(len(ty.params), 'argument')}, found {len(args)}"
             raise fault("bad-argument", message, labels=labels)
         values = subtyping.match_variables(ty.params, [arg.ty for arg in args])
         own = {var for param in ty.params for var in subtyping.defined_variables(param)}

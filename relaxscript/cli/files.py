@@ -8,6 +8,7 @@ from typing import Any
 from relaxscript.cli import settings
 from relaxscript.diagnostics import fault, whole_file
 from relaxscript.ir.abridging import pieces, read_abridged
+from relaxscript.messages import series
 from relaxscript.parser import Analysis
 from relaxscript.sources import SourceFile, split_name
 from relaxscript.sources.files import kind_of
@@ -20,7 +21,7 @@ def expand(paths: Sequence[str], *more_suffixes: str) -> list[str]:
     """The files that the paths name or contain. Finding none is an error."""
     if found := find(paths, ".rx", *more_suffixes):
         return found
-    kinds = " or ".join(", ".join((".rx", *more_suffixes)).rsplit(", ", 1))
+    kinds = series((".rx", *more_suffixes), "or")
     raise fault("no-files", f"there is no {kinds} file under {', '.join(paths)}")
 
 

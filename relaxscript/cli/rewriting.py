@@ -10,10 +10,10 @@ import click
 from relaxscript.atomic import replacing
 from relaxscript.cli import batch, files
 from relaxscript.cli.render import report, terminal
-from relaxscript.cli.render.terminal import count
 from relaxscript.diagnostics import Diagnostic, fault
 from relaxscript.escaping import printable
 from relaxscript.ir import abridging
+from relaxscript.messages import count
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

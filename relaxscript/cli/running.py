@@ -1,4 +1,4 @@
-"""What `run`, `diff --run` and `test` share: the input options, and a run with progress.
+"""What the commands that run programs share: the input options, and a run with progress.
 
 NumPy is imported inside the functions, since a plain `diff` needs the options alone.
 """
@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 import click
 
 from relaxscript.cli.externs import load_externs
-from relaxscript.cli.options import explicit_barriers_option
+from relaxscript.cli.options import PATH, explicit_barriers_option
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.escaping import harmless_lines
 from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
+from relaxscript.messages import listed
 
 if TYPE_CHECKING:
     from relaxscript.debug import Reference
@@ -91,7 +92,7 @@ def _tolerance(context: click.Context, option: Any, value: float | None) -> floa
 # fmt: off
 _INPUT_OPTIONS = [
     click.option("--function", "-f", metavar="NAME", help="What to run.  [default: main, or the only one]"),
-    click.option("--inputs", "files", metavar="PATH", multiple=True, type=click.Path(readable=False),
+    click.option("--inputs", "files", metavar="PATH", multiple=True, type=PATH,
                  help="A file or folder of inputs or weights. Repeatable; later ones win."),
     click.option("--input", "named", metavar="NAME=FILE.npy", multiple=True, callback=_pairs(str),
                  help="One input, or the weights for one tuple. Repeatable."),
@@ -103,11 +104,23 @@ _INPUT_OPTIONS = [
     click.option("--externs", metavar="FILE.py", type=click.Path(exists=True, dir_okay=False),
                  help="Run this Python file, and use its functions as the host's."),
 ]
-rtol_option = click.option("--rtol", type=float, callback=_tolerance,
-                           help="Relative tolerance.  [default: by dtype; 1e-4 for float32]")
-atol_option = click.option("--atol", type=float, callback=_tolerance,
-                           help="Absolute tolerance.  [default: rtol times the outputs' typical size]")
+_TOLERANCE_OPTIONS = [
+    click.option("--rtol", type=float, callback=_tolerance,
+                 help="Relative tolerance.  [default: by dtype; 1e-4 for float32]"),
+    click.option("--atol", type=float, callback=_tolerance,
+                 help="Absolute tolerance.  [default: rtol times the outputs' typical size]"),
+]
 # fmt: on
+
+
+def _with_options(command: Callable[..., Any], options: list[Any]) -> Callable[..., Any]:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def tolerance_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return _with_options(command, _TOLERANCE_OPTIONS)
 
 
 def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,9 +131,7 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
         options = InputOptions(*(given.pop(field) for field in InputOptions._fields))
         return command(options=options, **given)
 
-    for option in reversed(_INPUT_OPTIONS):
-        gathered = option(gathered)
-    return gathered
+    return _with_options(gathered, _INPUT_OPTIONS)
 
 
 def choose_function(module: Module, name: str | None) -> str:
@@ -163,13 +174,13 @@ def reference(module: Module, options: InputOptions, **tolerance: Any) -> Iterat
     from relaxscript.debug import Reference
 
     with terminal.progress("Running", None) as progress, explaining_missing_inputs(options):
-
-        def callback(binding: Binding, value: Any, seconds: float) -> None:
-            progress.advance(binding.var.name)
-
-        watch = callback if progress.wanted else None
-        running: dict[str, Any] = {"callback": watch, **options.running}
+        running: dict[str, Any] = {"callback": _advancing(progress), **options.running}
         yield Reference(module, **options.sources, **tolerance, seed=options.seed or 0, **running)
+
+
+def _advancing(progress: terminal.Progress) -> Callable[[Binding, Any, float], None] | None:
+    """The interpreter's callback for a progress bar. None without a bar, since callbacks slow a run."""
+    return (lambda binding, value, seconds: progress.advance(binding.var.name)) if progress.wanted else None
 
 
 def show_findings(diagnostics: list[Diagnostic]) -> None:
@@ -181,16 +192,13 @@ def show_findings(diagnostics: list[Diagnostic]) -> None:
 def _abridged(missing: list[Diagnostic], files: Iterable[str]) -> list[Diagnostic]:
     from relaxscript.interpreter.inputs.array_files import array_names
 
-    held = [f"{file} has {terminal.listed(array_names(file), 4) or 'no arrays'}" for file in files]
+    held = [f"{file} has {listed(array_names(file), 4) or 'no arrays'}" for file in files]
     hint = "; ".join([*held, _HOW_TO_GIVE])
     shown = [found._replace(help=hint) for found in missing[:_MISSING_SHOWN]]
     if rest := missing[_MISSING_SHOWN:]:
-        shown.append(Diagnostic("missing-input", f"{len(rest):,} more not given: {_names(rest)}"))
+        names = listed(found.span.text for found in rest if found.span)
+        shown.append(Diagnostic("missing-input", f"{len(rest):,} more not given: {names}"))
     return shown
-
-
-def _names(missing: list[Diagnostic]) -> str:
-    return terminal.listed(found.span.text for found in missing if found.span)
 
 
 def execute(
@@ -210,15 +218,7 @@ def execute(
         terminal.progress(f"Running {name}", total) as progress,
         redirect_stdout(_EscapingStream(sys.stdout)),
     ):
-
-        def callback(binding: Binding, value: Any, seconds: float) -> None:
-            progress.advance(binding.var.name)
-
-        interpreter = Interpreter(
-            module,
-            callback=callback if progress.wanted else None,
-            **options.running,
-        )
+        interpreter = Interpreter(module, callback=_advancing(progress), **options.running)
         call = partial(trace.run, interpreter, name) if trace else interpreter[name]
         return named_outputs(function, inputs, call(*inputs.values()))
 

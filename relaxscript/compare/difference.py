@@ -1,4 +1,7 @@
-"""Says what the first difference between two nodes is, and where it stands in both sources."""
+"""The first difference between any two nodes, and its place in both sources.
+
+This is for proofs of round trips and upgrades. `differ` explains every change between modules to a user.
+"""
 
 import re
 from functools import partial
@@ -15,24 +18,11 @@ from relaxscript.ir.traversal import walk
 
 
 class Difference(NamedTuple):
-    # Its path from the root: `functions["main"].body.blocks[0].bindings[2].value.attrs["axis"]`.
-    path: str
-    # The text of each side at that path, and the nearest span in its source.
+    # The text of each side where they differ, and the nearest span in its source.
     left: str
     right: str
     left_span: Span | None
     right_span: Span | None
-
-    def __str__(self) -> str:
-        lines = [f"the two differ at {self.path or 'the top'}: {self.left} against {self.right}"]
-        for span in filter(None, (self.left_span, self.right_span)):
-            line, column = span.source.position(span.start)
-            text, skip = span.source.lines[line - 1], max(column - 61, 0)
-            marks = " " * (column - 1 - skip) + "^" * max(
-                min(span.end - span.start, len(text) - column + 1, 100), 1
-            )
-            lines += [f"  {span!r}", f"    {text[skip : skip + 160]}", f"    {marks}"]
-        return "\n".join(lines)
 
 
 def difference(a: Any, b: Any) -> Difference | None:
@@ -44,13 +34,10 @@ def difference(a: Any, b: Any) -> Difference | None:
     shown = next((step for step in steps if isinstance(step.left, Type | Constant)), steps[-1])
     if len(steps) > 1 and isinstance(steps[-2].left, PrimOp) and shown is steps[-1]:
         shown = steps[-2]  # And a scalar expression says more than its operator.
-    words = []
-    for above, step in zip(steps, steps[1:], strict=False):
-        words.append(f".{step.key}" if isinstance(above.left, Node) else f"[{_text(step.key)}]")
     left, right = _text(shown.left), _text(shown.right)
     if left == right:
         right = f"another {right}" if isinstance(shown.left, Variable) else f"{right}, with other contents"
-    return Difference("".join(words).lstrip("."), left, right, _span_of(steps, 1), _span_of(steps, 2))
+    return Difference(left, right, _span_of(steps, 1), _span_of(steps, 2))
 
 
 def _blame_cause(steps: list[Step]) -> list[Step]:

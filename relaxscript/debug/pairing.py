@@ -32,10 +32,7 @@ def public_functions(module: Module) -> list[str]:
 def called_kernels(module: Module) -> set[str]:
     """The public kernels that another function of the module calls."""
     kernels = {name for name in public_functions(module) if not isinstance(module[name], Function)}
-    if not kernels:
-        return kernels
-    calls = CallGraph(module)
-    return kernels & {n for name, f in module.functions.items() for n in calls.references(f) if n != name}
+    return kernels and kernels & CallGraph(module).referenced()
 
 
 def pair_functions(reference: Module, candidate: Module) -> list[Pair]:

@@ -173,7 +173,7 @@ class Program:
                 flow(self.function.params, value.params)
             elif site := call_site(value):
                 # A callee that writes to an argument writes to all that shares its memory, too.
-                flow(value, [var for written, _ in self._effects.of_value(value).writes for var in written])
+                flow(value, list(self._effects.of_value(value).written()))
                 callee = self._effects.calls.target(site.callee)
                 for position, param in enumerate(callee.params if isinstance(callee, Function) else ()):
                     flow(site.argument(position), [param, *param.ty.variables])

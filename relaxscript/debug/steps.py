@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from relaxscript.analysis.call_graph import all_bindings, without_cast
 from relaxscript.analysis.effects import Effects, Writer
@@ -126,7 +127,7 @@ class Follower:
         """The values that an array holds now. There are several if parts of it were written apart."""
         found = [self._known[id(array)]] if id(array) in self._known else []
         if writes := self._writes.get(id(values.owner(array))):
-            low, high = np.lib.array_utils.byte_bounds(array)
+            low, high = byte_bounds(array)
             since = found[0].number if found else -1
             for (start, end), value in writes.items():
                 if value.number > since and start < high and low < end:
@@ -177,12 +178,10 @@ class Follower:
         target = site and calls.target(site.callee)
         if not site or isinstance(target, Function):
             return _Site(function, None, operands, {}, None, bool(self._effects.of_value(value).sources))
-        written: dict[Any, bool] = {}
         meant = (
             Writer.KERNEL | Writer.IN_PLACE if target else Writer.IN_PLACE if site.in_place else Writer.NONE
         )
-        for variables, writer in self._effects.of_value(value).writes:
-            written |= {var: written.get(var, False) or bool(writer & meant) for var in variables}
+        written = {var: bool(by & meant) for var, by in self._effects.of_value(value).written().items()}
         kernel = target.name if target else calls.symbol(site.callee)
         return _Site(function, kernel, operands, written, target, not target and not site.outputs)
 
@@ -205,7 +204,7 @@ class Follower:
             name = binding.var.name if array is result and binding.var.name else name
             step.outputs.append(value := self._add(array, name, step.span, step))
             if id(array) in written and isinstance(owner := values.owner(array), np.ndarray):
-                writes, bounds = self._writes.setdefault(self._key(owner), {}), _bounds(array)
+                writes, bounds = self._writes.setdefault(self._key(owner), {}), byte_bounds(array)
                 # The table stays in the order of the writes.
                 writes.pop(bounds, None)
                 writes[bounds] = value
@@ -250,11 +249,6 @@ def _leaves(root: Any) -> list[Var | Constant]:
 
 def _sketch(array: Array) -> int:
     return hash(array.flat[:: array.size // _SKETCH + 1].tobytes())
-
-
-def _bounds(array: Array) -> tuple[int, int]:
-    low, high = np.lib.array_utils.byte_bounds(array)
-    return low, high
 
 
 def _tensors(value: Any, name: str) -> Iterator[tuple[str, Array]]:

@@ -12,6 +12,7 @@ from relaxscript.differ.modules import Comparison
 from relaxscript.ir import Function, Module, OmittedConstant
 from relaxscript.ir.tir import PrimFunc
 from relaxscript.ir.traversal import walk
+from relaxscript.messages import series
 
 __all__ = ["Change", "Occurrence", "diff", "omissions"]
 
@@ -73,7 +74,7 @@ def _counted(group: list[tuple[str, Found]]) -> Change:
     if len(names) > _SUBJECTS_NAMED:
         names[_SUBJECTS_NAMED - 1 :] = [f"{len(names) - _SUBJECTS_NAMED + 1:,} more"]
     if len(names) > 1:
-        subject = f"functions {', '.join(names[:-1])} and {names[-1]}"
+        subject = f"functions {series(names)}"
     summary = first.summary
     if len(group) > 1:
         alike = any(each.summary != summary for _, each in group)

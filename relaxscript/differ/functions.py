@@ -14,6 +14,7 @@ from relaxscript.differ.listing import Callee, Line
 from relaxscript.differ.places import place
 from relaxscript.differ.words import Edit, Words, covering, edits
 from relaxscript.ir import Binding, GetItem, Type, Var
+from relaxscript.messages import count
 
 Kind = Literal["added", "removed", "changed", "moved", "renamed"]
 # A line with more kinds of edit than this was rewritten, and counts as one change.
@@ -150,7 +151,7 @@ class FunctionChanges:
         own, other = line.defines[0].name, self.alignment.stand_in[line].name
         now, before = (other, own) if is_removed else (own, other)
         uses, earlier = self.alignment.stand_in_uses[line], "the earlier " * (now == before)
-        return f"; `{now}` replaces {earlier}`{before}` in {uses:,} use{'s' * (uses > 1)}"
+        return f"; `{now}` replaces {earlier}`{before}` in {count(uses, 'use')}"
 
     def _edited(self, a: Line, b: Line) -> Iterator[Found]:
         if bool(a.inferred) != bool(b.inferred):

@@ -5,12 +5,13 @@ from typing import Any
 
 import graphviz
 
+from relaxscript.analysis.call_graph import relax_functions
 from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import fault, suggest
 from relaxscript.drawing.flow import Box, Flow, Group
 from relaxscript.drawing.folding import Repeat, find_repeats
 from relaxscript.escaping import printable
-from relaxscript.ir import Function, Module
+from relaxscript.ir import Module
 
 _LABEL_WIDTH = 60
 # An input with more users is drawn beside each. Its arrows would cross the whole picture, slowly.
@@ -42,7 +43,7 @@ def draw(module: Module, function: str | None = None, fold: bool = True) -> grap
 
 class Drawing:
     def __init__(self, module: Module, function: str | None, fold: bool) -> None:
-        functions = {name: f for name, f in module.functions.items() if isinstance(f, Function)}
+        functions = relax_functions(module)
         if function is not None and function not in functions:
             message = f"there is no Relax function `{function}`"
             raise fault("unknown-function", message, help=suggest(function, functions))

@@ -140,14 +140,14 @@ class Flow:
         call, effects = without_cast(value), self._effects.of_value(value)
         site = call_site(call)
         to_host = site is not None and self._effects.calls.target(site.callee) is None
-        written: dict[Any, None] = {}
-        for variables, writer in effects.writes:
-            for target in variables:
-                # A host function could write to anything. It is taken to fill the new tensors that it gets.
-                certain = Writer.IN_PLACE if to_host else Writer.IN_PLACE | Writer.KERNEL
-                if writer & certain or (writer & Writer.HOST and self._is_new(target)):
-                    written[target] = None
-        shown = list(written) if written and var.ty is VOID else [var]
+        certain = Writer.IN_PLACE if to_host else Writer.IN_PLACE | Writer.KERNEL
+        # A host function could write to anything. It is assumed to fill the new tensors that it is given.
+        written = [
+            target
+            for target, writer in effects.written().items()
+            if writer & certain or (writer & Writer.HOST and self._is_new(target))
+        ]
+        shown = written if written and var.ty is VOID else [var]
         kind: Kind = "call" if callee(value) else "op" if type(value) is Call else "plumbing"
         name = operation(value)
         box = Box(

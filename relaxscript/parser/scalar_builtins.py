@@ -173,9 +173,6 @@ def _rounding(name: str, reader: Evaluator, x: Any, dtype: Any = None) -> PrimEx
     if isinstance(value, FloatImm) and math.isfinite(value.value):
         rounded = getattr(math, name, round)(value.value)
         return FloatImm(math.copysign(rounded, value.value), value.dtype)
-    if isinstance(value, FloatImm) and math.isfinite(number := value.value):
-        whole = round(number) if name in ("round", "nearbyint") else getattr(math, name)(number)
-        return scalar.literal(math.copysign(whole, number), value.dtype)
     return scalar.make(name, (value,), value.dtype) if dtypes.is_float(value.dtype) else value
 
 

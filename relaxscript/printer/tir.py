@@ -7,8 +7,7 @@ from typing import Any
 
 from relaxscript import limits
 from relaxscript.ir import Comments, IntImm, PrimExpr, PrimOp, SymVar, tir
-from relaxscript.ir.arith.indices import same, stop_of
-from relaxscript.ir.arith.loop_bounds import with_one_constant
+from relaxscript.ir.arith.indices import folded_extent, same, stop_of
 from relaxscript.ir.buffers import offset_of, owner_of, strides_of
 from relaxscript.ir.text import parenthesise, quote
 from relaxscript.ir.traversal import variables_in, walk
@@ -138,7 +137,7 @@ class KernelWriter(ScalarWriter):
                 break
             nest.append(inner)
         # A reader simplifies the extent of a `range`, but not those of a grid.
-        is_grid = len(nest) > 1 or (with_one_constant(loop.extent) is not loop.extent and _is_simple(loop))
+        is_grid = len(nest) > 1 or (folded_extent(loop.extent) is not loop.extent and _is_simple(loop))
         over = f"T.grid({self.scalars(each.extent for each in nest)})" if is_grid else self._range(loop)
         with self.block():
             self.statement(f"for {', '.join([self.define(each.var) for each in nest])} in {over}:", loop)

@@ -29,21 +29,20 @@ def test_what_does_not_count(old, new):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "path", "underlined"),
+    ("old", "new", "underlined"),
     [
-        ("[0]", "[1]", '.value.attrs["axis"]', "axis=[1]"),
-        ("subtract", "add", ".value.op", "R.add"),
-        ("(x, y)", "(y, x)", ".value.args[0]", "y"),
-        ('y: R.Tensor(("n", "m")', 'y: R.Tensor(("m", "n")', ".params[1].ty.shape[0]", "y"),
-        ("0.0", "-0.0", '.attrs["b"]', "f"),
-        ('"a": 1', '"a": True', '.attrs["a"]', "f"),
-        ("True)\ndef", "False)\ndef", ".private", "f"),
+        ("[0]", "[1]", "axis=[1]"),
+        ("subtract", "add", "R.add"),
+        ("(x, y)", "(y, x)", "y"),
+        ('y: R.Tensor(("n", "m")', 'y: R.Tensor(("m", "n")', "y"),
+        ("0.0", "-0.0", "f"),
+        ('"a": 1', '"a": True', "f"),
+        ("True)\ndef", "False)\ndef", "f"),
     ],
 )
-def test_the_first_difference_is_placed(old, new, path, underlined):
+def test_the_first_difference_is_placed(old, new, underlined):
     a, b = rx.parse(TEXT), rx.parse(TEXT.replace(old, new))
     found = difference(a, b)
-    assert found.path.endswith(path)
     assert found.right_span.text == underlined
     with pytest.raises(AssertionError, match=r"\^"):
         rx.assert_structural_equal(a, b)
@@ -54,3 +53,13 @@ def test_nodes_cannot_be_changed():
     for node, field in ((function, "pure"), (function.params[0], "name"), (function.ret, "dtype")):
         with pytest.raises(AttributeError):
             setattr(node, field, None)
+
+
+def test_a_failed_assertion_lists_the_changes_in_the_scripts_words():
+    a, b = rx.parse(TEXT), rx.parse(TEXT.replace("subtract", "add").replace("[0]", "[1]"))
+    with pytest.raises(AssertionError) as caught:
+        rx.assert_structural_equal(a, b)
+    assert "function `f` was changed: `R.subtract` → `R.add`" in str(caught.value)
+    assert "axis=[1]" in str(caught.value)
+    with pytest.raises(AssertionError, match=r"the two differ: R.Tensor.*2.* against R.Tensor.*3"):
+        rx.assert_structural_equal(rx.TensorType((2,), "int8"), rx.TensorType((3,), "int8"))

@@ -68,7 +68,7 @@ def kernel(value):
 
 
 def test_a_difference_can_be_a_load():
-    assert difference(kernel("A[i]"), kernel("T.exp(A[1])"))[1] == "A[i]"
+    assert difference(kernel("A[i]"), kernel("T.exp(A[1])")).left == "A[i]"
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def mismatch(ours, dump):
     if theirs is None:
         return f"we refuse the dump: {refusal}"
     found = difference(ours, theirs)
-    return found and f"{found.path.rpartition('bindings')[2]}: ours {found.left}, TVM's {found.right}"
+    return found and f"{found.left_span}: ours {found.left}, TVM's {found.right}"
 
 
 def compare_reading(oracle, program, counts):

@@ -229,8 +229,8 @@ def test_a_persistent_kernel_has_an_attribute():
 @pytest.mark.parametrize(
     ("left", "right", "said"),
     [
-        ("B[0] = (B[1] + n) * 2", "B[0] = (B[1] - n) * 2", "B[1] + n against B[1] - n"),
-        ("B[0] = n", "T.evaluate(n)", "`B[0] = n` against `T.evaluate(n)`"),
+        ("B[0] = (B[1] + n) * 2", "B[0] = (B[1] - n) * 2", "`B[1] + n` → `B[1] - n`"),
+        ("B[0] = n", "T.evaluate(n)", "`B[0] = n` → `T.evaluate(n)`"),
     ],
 )
 def test_a_difference_shows_both_sides(left, right, said):

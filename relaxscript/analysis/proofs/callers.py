@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from relaxscript.analysis.aliases import Writer
-from relaxscript.analysis.call_graph import all_bindings, without_cast
+from relaxscript.analysis.call_graph import all_bindings, leaves, without_cast
 from relaxscript.analysis.effects import Effects
-from relaxscript.analysis.proofs.calls import leaves, operands
+from relaxscript.analysis.proofs.calls import operands
 from relaxscript.analysis.proofs.forms import UNBOUNDED
 from relaxscript.ir import (
     Apply,

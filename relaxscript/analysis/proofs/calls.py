@@ -5,21 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from relaxscript.analysis.call_graph import without_cast
+from relaxscript.analysis.call_graph import leaves, without_cast
 from relaxscript.diagnostics import Diagnostic, Label, Span
-from relaxscript.ir import Body, Call, Constant, Function, GetItem, If, IntImm, PrimOp, TensorType, Tuple, Var
+from relaxscript.ir import Body, Call, Constant, Function, GetItem, If, IntImm, PrimOp, TensorType, Var
 from relaxscript.ops.indexing import Positions
 from relaxscript.ops.record import op_of
 
 
 def check_calls(function: Function) -> Iterator[Diagnostic]:
     return _check_body(function.body, {}, {})
-
-
-def leaves(value: Any) -> list[Any]:
-    if isinstance(value, Tuple):
-        return [leaf for item in value.fields for leaf in leaves(item)]
-    return [] if value is None else [value]
 
 
 def operands(value: Any) -> list[Any]:
@@ -30,7 +24,7 @@ def operands(value: Any) -> list[Any]:
         parts = [value.source if isinstance(value, GetItem) else value.body.result]
     else:
         parts = [value] if isinstance(value, PrimOp) else getattr(value, "args", [value])
-    return [leaf for part in parts for leaf in leaves(part)]
+    return leaves(*parts)
 
 
 def _check_body(body: Body, constants: dict[Any, Any], killed: dict[Any, Call]) -> Iterator[Diagnostic]:

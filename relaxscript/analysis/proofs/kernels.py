@@ -9,10 +9,11 @@ from relaxscript import limits
 from relaxscript.analysis import threads
 from relaxscript.analysis.proofs import bounds, initialisation, races
 from relaxscript.analysis.proofs.callers import Usage, usages
-from relaxscript.analysis.proofs.proof import Proof, listed
+from relaxscript.analysis.proofs.proof import Proof
 from relaxscript.analysis.proofs.solver import Solver
 from relaxscript.diagnostics import Diagnostic, Span
 from relaxscript.ir import Module, tir
+from relaxscript.messages import series
 
 
 class Property(NamedTuple):
@@ -77,7 +78,7 @@ def _notes(
     kernel: tir.PrimFunc, codes: Sequence[str], left_open: Mapping[str, tuple[Span | None, str]]
 ) -> Iterator[Diagnostic]:
     if proved := [PROPERTIES[code].claim for code in codes if code not in left_open]:
-        yield Diagnostic("proved", f"in `{kernel.name}`, {listed(proved)}", kernel.span, severity="note")
+        yield Diagnostic("proved", f"in `{kernel.name}`, {series(proved)}", kernel.span, severity="note")
     for code in filter(left_open.__contains__, codes):
         span, reason = left_open[code]
         message = f"in `{kernel.name}`, whether {PROPERTIES[code].claim} is left open: {reason}"

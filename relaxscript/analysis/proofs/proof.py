@@ -20,6 +20,7 @@ from relaxscript.analysis.proofs.solver import Point, Solver, SolverMissing, Und
 from relaxscript.diagnostics import Diagnostic, Label, Span
 from relaxscript.ir import PrimOp, SymVar, dtypes, tir
 from relaxscript.ir.traversal import variables_in
+from relaxscript.messages import series
 
 NOT_LINEAR = "it depends on values in memory, or on arithmetic that is not linear"
 # What it costs to write a formula for a pair of accesses, where a glance at the pair costs one.
@@ -151,7 +152,7 @@ class Proof:
         order = variables_of(access) if access else []
         deciding = self.solver.deciding(found, self.context, self.symbols) if self.symbols else set()
         if not self.are_independent(deciding):
-            names = listed(f"`{self.symbols[name].name}`" for name in sorted(deciding))
+            names = series(f"`{self.symbols[name].name}`" for name in sorted(deciding))
             raise Undecided(f"it holds only for some values of {names}, which its callers must see to")
         return self.solver.least(found, order, order if last else ())
 
@@ -193,7 +194,7 @@ class Proof:
             if forms.is_exact(size.text) and var not in self._unknown_scalars
         ]
         if values:
-            message = f"with {listed(values)}, {message}"
+            message = f"with {series(values)}, {message}"
         if code in ignored_at(span):
             self.open.setdefault(code, (span, "a comment ignores a finding"))
             return
@@ -201,11 +202,6 @@ class Proof:
         self.findings[code, subject] = Diagnostic(
             code, message, span or self.model.function.span, placed, help
         )
-
-
-def listed(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def element(access: Access, point: Point) -> str:
@@ -226,4 +222,4 @@ def instance(access: Access, point: Point) -> str:
         for loop in scope.loops
         if not isinstance(loop.statement, tir.While)
     ]
-    return f" at {listed(values)}" if values else ""
+    return f" at {series(values)}" if values else ""

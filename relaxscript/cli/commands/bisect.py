@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING
 import click
 
 from relaxscript.cli import running, settings
+from relaxscript.cli.options import (
+    format_option,
+    paths_argument,
+)
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Error
 
@@ -29,12 +33,11 @@ _OUTCOMES = {
 
 
 @click.command("bisect")
-@click.argument("paths", metavar="DIR | FILE...", nargs=-1, required=True, type=click.Path(readable=False))
+@paths_argument("DIR | FILE...")
 @click.option("--all", "every", is_flag=True, help="Judge and list every stage, and go on past a fault.")
-@click.option("--format", "form", type=click.Choice(report.FORMATS), default="full", show_default=True)
+@format_option
 @running.input_options
-@running.rtol_option
-@running.atol_option
+@running.tolerance_options
 @settings.set_option("paths")
 def command(
     paths: tuple[str, ...],
@@ -49,24 +52,19 @@ def command(
     DIR is a folder that TVM's DumpIR wrote. Files are taken in the order given. The exit status is 0 only
     when every stage before MakePackedAPI was judged, and agrees.
     """
-    output = report.Report(form)
     try:
         found = _search(paths, every, options, rtol, atol)
     except Error as error:
-        if form == "full":
-            raise
-        output.add(error.diagnostics)
-        output.close("")
-        return output.status
+        return report.failure(error, form)
     if form == "full":
         terminal.show([*_table(found), []] if every else [])
         shown = [each for each in found.diagnostics if each.code != "packed-stage" or every]
         brief = [each for each in shown if each.severity == "note" and each.code != "structure-differs"]
         report.show_full([each for each in shown if each not in brief], sys.stdout)
         terminal.show([each.full_message] for each in brief)
+        terminal.say(_summary(found))
     else:
-        output.add(found.diagnostics)
-    output.close(_summary(found))
+        report.write(found.diagnostics, form)
     return report.CLEAN if found.outcome == "agree" else report.FINDINGS
 
 

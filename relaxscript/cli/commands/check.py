@@ -8,16 +8,20 @@ import click
 
 from relaxscript.analysis import proofs
 from relaxscript.cli import batch, files, settings
-from relaxscript.cli.options import explicit_barriers_option
+from relaxscript.cli.options import (
+    explicit_barriers_option,
+    format_option,
+    paths_argument,
+)
 from relaxscript.cli.render import report
-from relaxscript.cli.render.terminal import count
+from relaxscript.messages import count
 from relaxscript.sources.folders import HOST_SUFFIXES
 from relaxscript.testing.checking import Checked, check_file, in_passing
 
 
 @click.command("check")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
-@click.option("--format", "form", type=click.Choice(report.FORMATS), default="full", show_default=True)
+@paths_argument()
+@format_option
 @click.option(
     "--verbose", "-v", is_flag=True, help="Say what was proved of each kernel, and what was left open."
 )

@@ -5,10 +5,15 @@ import sys
 import click
 
 from relaxscript.cli import batch, files, running, settings
+from relaxscript.cli.options import (
+    PATH,
+    format_option,
+)
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.changes import explained, tally
 from relaxscript.diagnostics import Diagnostic, Error, whole_file
 from relaxscript.differ import diff, omissions
+from relaxscript.messages import count
 from relaxscript.sources.salvage import Salvage, salvage_script
 
 _SUMMARIES = {
@@ -19,13 +24,12 @@ _SUMMARIES = {
 
 
 @click.command("diff")
-@click.argument("a", type=click.Path(readable=False))
-@click.argument("b", type=click.Path(readable=False))
+@click.argument("a", type=PATH)
+@click.argument("b", type=PATH)
 @click.option("--run", is_flag=True, help="Compare the results on the same inputs, not the structure.")
-@click.option("--format", "form", type=click.Choice(report.FORMATS), default="full", show_default=True)
+@format_option
 @running.input_options
-@running.rtol_option
-@running.atol_option
+@running.tolerance_options
 @settings.set_option("a", "b")
 def command(
     a: str,
@@ -59,14 +63,7 @@ def command(
             return _compare_results(left.result, right.result, form, options, rtol=rtol, atol=atol)
         return _compare_structure(left.result, right.result, form)
     except Error as error:
-        return report.complain(error.diagnostics) if form == "full" else _report(error.diagnostics, form)
-
-
-def _report(diagnostics: list[Diagnostic], form: str, summary: str = "") -> int:
-    output = report.Report(form)
-    output.add(diagnostics)
-    output.close(summary)
-    return output.status
+        return report.failure(error, form)
 
 
 def _gaps(left: Salvage, right: Salvage) -> list[Diagnostic]:
@@ -80,14 +77,12 @@ def _compare_structure(left: Salvage, right: Salvage, form: str) -> int:
     omitted = omissions(*(side.module for side in (left, right) if "metadata" in side.source.text))
     changes = diff(left.without(left_out), right.without(left_out))
     if form != "full":
-        return _report([*(change.diagnostic() for change in changes), *gaps, *omitted], form)
+        return report.write([*(change.diagnostic() for change in changes), *gaps, *omitted], form)
     report.complain(gaps)
     terminal.show(line for change in changes for line in explained(change, terminal.width(sys.stdout)))
     if left_out:
         rest = tally(changes) if changes else "no change"
-        terminal.say(
-            f"{terminal.count(len(left_out), 'function')} could not be compared. In the rest: {rest}."
-        )
+        terminal.say(f"{count(len(left_out), 'function')} could not be compared. In the rest: {rest}.")
     else:
         caveat = ", but their constants were omitted and not compared" * bool(omitted)
         terminal.say(f"{tally(changes)}." if changes else f"The two are structurally equal{caveat}.")
@@ -120,5 +115,5 @@ def _compare_results(
         running.show_findings(found)
         terminal.say(_SUMMARIES[outcome])
     else:
-        _report(found, form)
+        report.write(found, form)
     return report.CLEAN if outcome == "agree" else report.FINDINGS

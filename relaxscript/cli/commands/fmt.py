@@ -6,6 +6,10 @@ from typing import NamedTuple
 import click
 
 from relaxscript.cli import batch, files, rewriting, settings
+from relaxscript.cli.options import (
+    no_types_option,
+    paths_argument,
+)
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.formatter import canonical_text, tidied
@@ -19,12 +23,12 @@ class _Formatted(NamedTuple):
 
 
 @click.command("fmt")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
+@paths_argument()
 @rewriting.options
 @click.option(
     "--canonical", is_flag=True, help="Print the program afresh, with a line and a type for each op."
 )
-@click.option("--no-types", is_flag=True, help="Leave out the annotations that inference gives back.")
+@no_types_option
 @settings.set_option("paths")
 def command(
     paths: tuple[str, ...], write: bool, check: bool, diff: bool, canonical: bool, no_types: bool

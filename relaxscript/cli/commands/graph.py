@@ -5,11 +5,15 @@ import os
 import click
 import graphviz
 
+from relaxscript.analysis.call_graph import relax_functions
 from relaxscript.cli import files, settings
+from relaxscript.cli.options import (
+    file_argument,
+    output_option,
+)
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import fault
 from relaxscript.drawing.dot import Drawing
-from relaxscript.ir import Function
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": None, ".gv": None}
 # Graphviz takes minutes to lay out a larger graph, and the picture would be unreadable.
@@ -18,15 +22,9 @@ _INSTALL = "install it with `apt install graphviz`, `brew install graphviz` or `
 
 
 @click.command("graph")
-@click.argument("path", metavar="FILE", type=click.Path(readable=False))
+@file_argument
 @click.option("--function", "-f", "name", metavar="NAME", help="Draw this function alone.")
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False),
-    default=files.STDOUT,
-    help="Write a .svg, .png or .dot file.",
-)
+@output_option("Write a .svg, .png or .dot file.")
 @click.option("--fold/--no-fold", default=True, help="Draw layers that repeat only once.  [default: fold]")
 @settings.set_option("path")
 def command(path: str, name: str | None, output: str, fold: bool) -> None:
@@ -39,7 +37,7 @@ def command(path: str, name: str | None, output: str, fold: bool) -> None:
     if suffix not in _FORMATS:
         raise click.UsageError("expected --output to end in .svg, .png or .dot")
     module = files.load(path).module
-    functions = {key: value for key, value in module.functions.items() if isinstance(value, Function)}
+    functions = relax_functions(module)
     if name is not None and name not in functions:
         raise click.UsageError(terminal.unknown("Relax function", name, functions))
     if not functions:

@@ -9,6 +9,7 @@ import click
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import suggest
 from relaxscript.escaping import printable
+from relaxscript.messages import listed
 from relaxscript.ops import Helper, Op, declared
 from relaxscript.ops.reference import default, meaning, sentence, signature, starred
 
@@ -54,7 +55,7 @@ def _find(name: str) -> Op | Helper:
         # The name may come from another framework, so search the ops' names and summaries for it.
         word = bare.lower()
         matches = [key for key, record in records.items() if word in f"{key} {meaning(record)}".lower()]
-        hint = f"see {terminal.listed(matches)}" if matches else "`relaxscript ops` lists them"
+        hint = f"see {listed(matches)}" if matches else "`relaxscript ops` lists them"
         raise click.UsageError(printable(f"there is no op `{bare}`; {hint}"))
     if len(matches) != 1:
         raise click.UsageError(terminal.unknown("op", bare, matches or records))

@@ -1,42 +1,44 @@
 """`relaxscript reduce`."""
 
+import itertools
 import math
 import os
 import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from typing import Any
 
 import click
 
-from relaxscript.analysis.call_graph import all_bindings
+from relaxscript.analysis.call_graph import module_bindings
 from relaxscript.cli import INTERRUPTED, files, running, settings
+from relaxscript.cli.options import (
+    paths_argument,
+)
 from relaxscript.cli.render import report, terminal
 from relaxscript.debug.reduction import Disagreement, Folder, ShellTest, reduce_failing, reduce_pair
 from relaxscript.debug.reduction.dimensions import fixed_sizes
 from relaxscript.debug.reduction.folder import A, B
-from relaxscript.debug.reduction.functions import relax_functions
 from relaxscript.debug.reduction.reproduction import INPUTS
 from relaxscript.debug.reduction.shrinking import text_of
 from relaxscript.debug.reduction.statements import kernels
 from relaxscript.ir import Module, tir
 from relaxscript.ir.abridging import whole
+from relaxscript.messages import count
 from relaxscript.sources import split_name
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @click.command("reduce")
-@click.argument("paths", metavar="A [B]", nargs=-1, required=True, type=click.Path(readable=False))
+@paths_argument("A [B]")
 @click.option("--output", "-o", metavar="DIR", help="Where to write.  [default: a new folder `reduced`]")
 @click.option("--test", metavar="COMMAND", help="A shell command that fails on A.")
 @click.option("--match", metavar="TEXT", help="What the test's output must hold.  [default: the same error]")
 @click.option("--timeout", metavar="SECONDS", type=float, help="For each test.  [default: by the first one]")
 @running.input_options
-@running.rtol_option
-@running.atol_option
+@running.tolerance_options
 @settings.set_option("paths")
 def command(
     paths: tuple[str, ...],
@@ -68,7 +70,7 @@ def command(
         raise click.UsageError(f"--timeout expects a number of seconds over 0, found {timeout:g}")
     if paths == (files.STDIN, files.STDIN):
         raise click.UsageError("only one of A and B can be stdin")
-    names = (f"reduced-{number}" if number > 1 else "reduced" for number in count(1))
+    names = (f"reduced-{number}" if number > 1 else "reduced" for number in itertools.count(1))
     folder = Folder(output or next(name for name in names if not os.path.lexists(name)))
     if test is None:
         return _reduce_pair(paths, folder, options, tolerance)
@@ -179,19 +181,19 @@ def _reduce_failing(path: str, folder: Folder, command: str, match: str | None, 
 
 def _described(case: Module | Disagreement) -> str:
     if isinstance(case, Disagreement):
-        elements = terminal.count(case.elements, "input element")
+        elements = count(case.elements, "input element")
         return f"A: {_contents(case.a)}; B: {_contents(case.b)}; {elements}"
     largest = max(fixed_sizes(case), default=0)
     return (
-        f"{_contents(case)}, {terminal.count(len(text_of(case)), 'character')}"
+        f"{_contents(case)}, {count(len(text_of(case)), 'character')}"
         + f", sizes up to {largest:,}" * bool(largest)
     )
 
 
 def _contents(module: Module) -> str:
     counts = {
-        "binding": sum(1 for function in relax_functions(module) for _ in all_bindings(function.body)),
+        "binding": len(module_bindings(module)),
         "kernel": len(kernels(module)),
         "statement": sum(1 for kernel in kernels(module) for _ in tir.statements(kernel.body)),
     }
-    return ", ".join(terminal.count(number, noun) for noun, number in counts.items() if number) or "no code"
+    return ", ".join(count(number, noun) for noun, number in counts.items() if number) or "no code"

@@ -9,6 +9,9 @@ import click
 import numpy as np
 
 from relaxscript.cli import files, running, settings
+from relaxscript.cli.options import (
+    file_argument,
+)
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.trace import duration, table
 from relaxscript.debug.tracing import Trace, finite_elements, number, range_of
@@ -16,13 +19,14 @@ from relaxscript.diagnostics import Error, fault, whole_file
 from relaxscript.interpreter.inputs.array_files import SUFFIXES, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Module
+from relaxscript.messages import listed
 from relaxscript.sources.salvage import salvage_script
 
 _VALUES_SHOWN = 4
 
 
 @click.command("run")
-@click.argument("path", metavar="FILE", type=click.Path(readable=False))
+@file_argument
 @running.input_options
 @click.option(
     "--output", "-o", type=click.Path(dir_okay=False), help="Save the outputs as npz, safetensors or npy."
@@ -72,7 +76,7 @@ def _sound_part(path: str, function: str | None) -> Module:
     if found.errors and not function and name not in found.module:
         raise Error(found.errors)
     if found.left_out:
-        terminal.note(f"Left out because of errors, which `check` shows: {terminal.listed(found.left_out)}.")
+        terminal.note(f"Left out because of errors, which `check` shows: {listed(found.left_out)}.")
     return found.module
 
 

@@ -8,18 +8,22 @@ from typing import Any
 import click
 
 from relaxscript.cli import batch, files, running, settings
+from relaxscript.cli.options import (
+    paths_argument,
+)
 from relaxscript.cli.render import report, terminal
 from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.pairing import called_kernels, public_functions
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import Module
+from relaxscript.messages import count
 from relaxscript.parser import Analysis
 from relaxscript.sources import split_name
 from relaxscript.testing import case_names, cases
 
 
 @click.command("test")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
+@paths_argument()
 @click.option("--record", is_flag=True, help="Run one script, and store its inputs and outputs beside it.")
 @click.option(
     "--case",
@@ -32,8 +36,7 @@ from relaxscript.testing import case_names, cases
     "--expected", metavar="FILE", multiple=True, help="Outputs that another framework wrote. Repeatable."
 )
 @running.input_options
-@running.rtol_option
-@running.atol_option
+@running.tolerance_options
 @settings.set_option("paths")
 def command(
     paths: tuple[str, ...],
@@ -113,8 +116,8 @@ def _record(
 def _save(path: str, case: cases.Case) -> None:
     cases.save(path, case)
     inputs, expected, _ = case.runs[0]
-    counts = [terminal.count(len(inputs), "input"), terminal.count(len(expected.outputs), "output")]
-    counts += [terminal.count(len(case.runs), "run")] * (len(case.runs) > 1)
+    counts = [count(len(inputs), "input"), count(len(expected.outputs), "output")]
+    counts += [count(len(case.runs), "run")] * (len(case.runs) > 1)
     terminal.say(f"Recorded {path}: {', '.join(counts)}.")
 
 
@@ -145,7 +148,7 @@ def _replay_all(paths: list[str], tolerance: Tolerance, how: dict[str, Any]) -> 
             terminal.say(("error ", "bold red"), " ", path)
         statuses.append(report.complain(errors) if problems is None else _show(path, problems))
     passed = statuses.count(report.CLEAN)
-    terminal.say(f"{terminal.count(len(paths), 'case')}: {passed:,} passed, {len(paths) - passed:,} failed.")
+    terminal.say(f"{count(len(paths), 'case')}: {passed:,} passed, {len(paths) - passed:,} failed.")
     return max(statuses)
 
 

@@ -4,6 +4,11 @@ import click
 
 from relaxscript import transform
 from relaxscript.cli import files, settings
+from relaxscript.cli.options import (
+    file_argument,
+    no_types_option,
+    output_option,
+)
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import Error
 from relaxscript.escaping import printable
@@ -11,7 +16,7 @@ from relaxscript.testing.round_trip import proven_abridged_text
 
 
 @click.command("transform")
-@click.argument("path", metavar="FILE", type=click.Path(readable=False))
+@file_argument
 @click.option(
     "--pass",
     "-p",
@@ -21,14 +26,8 @@ from relaxscript.testing.round_trip import proven_abridged_text
     required=True,
     help="A pass; repeat it for several.",
 )
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False),
-    default=files.STDOUT,
-    help="Write to this file, not to stdout.",
-)
-@click.option("--no-types", is_flag=True, help="Leave out the annotations that inference gives back.")
+@output_option("Write to this file, not to stdout.")
+@no_types_option
 @settings.set_option("path")
 def command(path: str, names: tuple[str, ...], output: str, no_types: bool) -> None:
     """Apply passes in the order given, and print the canonical text.

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import click
 
 from relaxscript.cli import batch, files, rewriting
+from relaxscript.cli.options import (
+    paths_argument,
+)
 from relaxscript.cli.render import report, terminal
-from relaxscript.cli.render.terminal import count
 from relaxscript.diagnostics import Diagnostic, fault
+from relaxscript.messages import count
 from relaxscript.sources.folders import HOST_SUFFIXES
 from relaxscript.testing.checking import in_passing
 from relaxscript.upgrader import upgrade_file
@@ -24,7 +27,7 @@ class _Upgraded(NamedTuple):
 
 
 @click.command("upgrade")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
+@paths_argument()
 @rewriting.options
 def command(paths: tuple[str, ...], write: bool, check: bool, diff: bool) -> int:
     """Make the smallest edits that TVM 0.27 needs, and list what must be mended by hand.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from relaxscript.cli.render import terminal
 from relaxscript.cli.render.snippets import Mark, snippet
 from relaxscript.differ import Change
+from relaxscript.messages import listed
 
 _STYLES = {"added": "bold green", "removed": "bold red", "renamed": "bold cyan", "changed": "bold yellow"}
 
@@ -17,7 +18,7 @@ def explained(change: Change, width: int) -> list[terminal.Line]:
     marks = [Mark(span, style=_STYLES[kind]) for span, kind in sides if span]
     spans = [span for each in others if (span := each.new_span or each.old_span)]
     numbers = [str(span.source.position(span.start)[0]) for span in spans]
-    notes = [("also", f"{spans[0].source.name}:{terminal.listed(numbers, 12)}")] if spans else []
+    notes = [("also", f"{spans[0].source.name}:{listed(numbers, 12)}")] if spans else []
     summary = f": {change.summary}" * bool(change.summary)
     heading = [(change.kind, _STYLES[change.kind]), (f": {change.subject}{summary}", "bold")]
     return [heading, *snippet(marks, notes, width), []]

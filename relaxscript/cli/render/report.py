@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from relaxscript.cli.render import terminal
-from relaxscript.diagnostics import Diagnostic
+from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.escaping import printable
 
 CLEAN, FINDINGS, TROUBLE = 0, 1, 2
@@ -58,6 +58,19 @@ def show_full(diagnostics: Sequence[Diagnostic], stream: TextIO) -> None:
         lines += [[(part, "bold")] for part in parts[1:]]
         lines += [*snippet(marks, [("help", found.help)] if found.help else [], width), []]
     terminal.show(lines, stream)
+
+
+def write(diagnostics: Sequence[Diagnostic], form: str) -> int:
+    """Write a whole report in a format for programs, and return its exit status."""
+    output = Report(form)
+    output.add(diagnostics)
+    output.close("")
+    return output.status
+
+
+def failure(error: Error, form: str) -> int:
+    """Report the error that stopped a command: on stderr for people, or as its output for programs."""
+    return complain(error.diagnostics) if form == "full" else write(error.diagnostics, form)
 
 
 class Report:

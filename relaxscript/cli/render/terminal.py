@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TextIO
 from relaxscript.diagnostics import suggest
 from relaxscript.escaping import harmless_line, harmless_lines, printable
 from relaxscript.ir import abridging
+from relaxscript.messages import listed
 
 if TYPE_CHECKING:
     import rich.progress
@@ -38,16 +39,6 @@ def cells(text: str) -> int:
 def width(stream: TextIO) -> int:
     columns = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
     return max(columns, 40) if columns else _PLAIN_WIDTH
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """The first few names, each once."""
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:most] + ["..."] * (len(distinct) > most))
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

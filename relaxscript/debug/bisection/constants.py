@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.analysis.call_graph import all_bindings
+from relaxscript.analysis.call_graph import module_bindings
 from relaxscript.debug.bisection.stages import Stage
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import (
     Call,
     Constant,
-    Function,
     GlobalVar,
     Module,
     OmittedConstant,
@@ -87,15 +86,9 @@ class MadeUpConstants:
         return self._values[index, ty]
 
 
-def _bindings(module: Module) -> Iterator[Any]:
-    for function in module.functions.values():
-        if isinstance(function, Function):
-            yield from all_bindings(function.body)
-
-
 def _stated_types(module: Module) -> Iterator[tuple[int, TensorType]]:
-    for binding in _bindings(module):
-        uses = [(binding.value, binding.var.ty)]
+    for binding in module_bindings(module):
+        uses: list[tuple[Any, Any]] = [(binding.value, binding.var.ty)]
         if isinstance(binding.value, Tuple) and isinstance(binding.var.ty, TupleType):
             uses += zip(binding.value.fields, binding.var.ty.fields, strict=False)
         if (site := call_site(binding.value)) and isinstance(site.callee, GlobalVar):
@@ -117,7 +110,7 @@ def keeps_constants(before: Module, after: Module) -> bool:
 
     def outline(module: Module) -> Iterator[Any]:
         yield dict(_stated_types(module))
-        for binding in _bindings(module):
+        for binding in module_bindings(module):
             site = call_site(binding.value)
             numbers = [node.index for node in walk(binding.value) if isinstance(node, OmittedConstant)]
             if site and isinstance(site.callee, GlobalVar):

@@ -5,10 +5,9 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from relaxscript.analysis.call_graph import all_bindings
+from relaxscript.analysis.call_graph import all_bindings, module_bindings, relax_functions
 from relaxscript.debug.reduction.functions import (
     reachable_part,
-    relax_functions,
     uncalled,
     with_functions,
     with_params,
@@ -55,11 +54,9 @@ def as_result(values: Sequence[Expr]) -> Expr:
 
 def _each_function(module: Module, change: Callable[[Function], Function]) -> Module:
     """Functions that only the removed code called go with it."""
-    return reachable_part(with_functions(module, *map(change, relax_functions(module))), uncalled(module))
-
-
-def _bindings(module: Module) -> list[Binding]:
-    return [binding for function in relax_functions(module) for binding in all_bindings(function.body)]
+    return reachable_part(
+        with_functions(module, *map(change, relax_functions(module).values())), uncalled(module)
+    )
 
 
 def _remove_bindings(module: Module, removed: Collection[Binding]) -> Module:
@@ -108,7 +105,7 @@ def _bypass(module: Module, removed: Collection[Binding]) -> Module:
 
 
 def _branches(module: Module) -> list[Body]:
-    choices = [binding.value for binding in _bindings(module) if isinstance(binding.value, If)]
+    choices = [binding.value for binding in module_bindings(module) if isinstance(binding.value, If)]
     return [choice.then for choice in choices] + [choice.otherwise for choice in choices]
 
 
@@ -136,11 +133,13 @@ def _constants_as_params(module: Module, constants: Collection[Constant]) -> Mod
     return _each_function(module, change)
 
 
-BINDINGS = Cut("bindings", _bindings, _remove_bindings)
-BYPASSES = Cut[Module]("bindings", lambda module: list(filter(_like_operand, _bindings(module))), _bypass)
+BINDINGS = Cut("bindings", module_bindings, _remove_bindings)
+BYPASSES = Cut[Module](
+    "bindings", lambda module: list(filter(_like_operand, module_bindings(module))), _bypass
+)
 BRANCHES = Cut("branches", _branches, _remove_branches)
 CONSTANTS = Cut[Module](
     "constants",
-    lambda module: [constant for f in relax_functions(module) for constant in tensor_constants(f)],
+    lambda module: [constant for f in relax_functions(module).values() for constant in tensor_constants(f)],
     _constants_as_params,
 )

@@ -76,10 +76,8 @@ class Dataflow:
             found = effects.of_value(binding.value)
             used = (node for node in dict.fromkeys(walk(binding.value)) if isinstance(node, Var))
             operands = [self._last[var] for var in used if var in self._last]
-            writes = (
-                var for variables, writer in found.writes if writer != Writer.PURE_HOST for var in variables
-            )
-            written = dict.fromkeys(view for var in writes for view in views.get(var, ()))  # type: ignore[call-overload]
+            writes = (var for var, writer in found.written().items() if writer != Writer.PURE_HOST)
+            written = dict.fromkeys(view for var in writes for view in views.get(var, ()))
             made = self._made[binding] = [Version(binding.var, binding, operands)]
             made += [Version(var, binding, [*operands, self._last[var]]) for var in written]
             self.versions += made

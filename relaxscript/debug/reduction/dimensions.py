@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from relaxscript.debug.reduction.functions import relax_functions, uncalled, with_functions
+from relaxscript.analysis.call_graph import relax_functions
+from relaxscript.debug.reduction.functions import uncalled, with_functions
 from relaxscript.debug.reduction.shrinking import Cut
 from relaxscript.ir import (
     ANY,
@@ -82,7 +83,8 @@ def resized(module: Module, sizes: Mapping[int, int]) -> Module:
 
     result: Module = rewrite(module, change)
     roots = uncalled(module)
-    return with_functions(result, *(replace(f, ret=ANY) for f in relax_functions(result) if f.name in roots))
+    changed = (f for name, f in relax_functions(result).items() if name in roots)
+    return with_functions(result, *(replace(f, ret=ANY) for f in changed))
 
 
 def _cut(smaller: Callable[[int], int]) -> Cut[Module]:

@@ -6,20 +6,18 @@ from typing import Any
 
 from relaxscript.analysis.call_graph import CallGraph
 from relaxscript.debug.reduction.shrinking import Cut
-from relaxscript.ir import ExternFunc, Function, Module
+from relaxscript.ir import ExternFunc, Module
 from relaxscript.ir.traversal import walk
 
 
 def uncalled(module: Module) -> list[str]:
     """The functions that no other mentions. Only their signatures are free to change."""
-    calls = CallGraph(module)
-    called = {n for name, f in module.functions.items() for n in calls.references(f) if n != name}
+    called = CallGraph(module).referenced()
     return [name for name in module if name not in called]
 
 
 def reachable_part(module: Module, roots: Iterable[str]) -> Module:
-    kept = CallGraph(module).reachable_from(roots)
-    return replace(module, functions={name: f for name, f in module.functions.items() if name in kept})
+    return CallGraph(module).reachable_part(roots)
 
 
 def with_functions(module: Module, *functions: Any) -> Module:
@@ -83,10 +81,6 @@ def _remove_attributes(module: Module, sites: Collection[tuple[Any, str]]) -> Mo
 
     functions = (f for f in module.functions.values() if not isinstance(f, ExternFunc))
     return with_functions(stripped(module), *map(stripped, functions))
-
-
-def relax_functions(module: Module) -> list[Function]:
-    return [function for function in module.functions.values() if isinstance(function, Function)]
 
 
 FUNCTIONS = Cut("functions", uncalled, _remove_functions)

@@ -10,6 +10,8 @@ from relaxscript.ir.arith.assumptions import NO_OVERFLOW
 from relaxscript.ir.arith.normal_form import spelling_key
 from relaxscript.ir.scalar import IntImm, PrimExpr, PrimOp, SymVar
 
+_SIGNS = {"+": 1, "-": -1}
+
 
 def same(a: PrimExpr, b: PrimExpr) -> bool:
     """Whether the two are written alike."""
@@ -55,3 +57,26 @@ def stop_of(start: PrimExpr, extent: PrimExpr) -> PrimExpr:
         if same(extent_between(start, stop), extent):
             return stop
     return scalar.apply("+", start, extent)
+
+
+def folded_extent(expr: Any) -> Any:
+    """A loop's extent as TVM reads it: constants move right and merge, so `n + 8 - 1` becomes `n + 7`.
+
+    Any other value is returned as it is. The full simplifier would also reorder sums that TVM leaves alone.
+    """
+    if (
+        type(expr) is not PrimOp
+        or expr.op not in ("+", "-", "*", "//")
+        or expr.dtype not in ("int32", "int64")
+    ):
+        return expr
+    op, (left, right) = expr.op, map(folded_extent, expr.args)
+    if op in ("+", "*") and type(left) is IntImm:
+        left, right = right, left
+    if op in _SIGNS and type(right) is IntImm and type(left) is PrimOp and left.op in _SIGNS:
+        base, inner = left.args
+        if type(inner) is IntImm:
+            total = _SIGNS[left.op] * inner.value + _SIGNS[op] * right.value
+            if abs(total) < 2**31:
+                return scalar.apply("-" if total < 0 else "+", base, scalar.literal(abs(total), expr.dtype))
+    return expr if left is expr.args[0] and right is expr.args[1] else scalar.apply(op, left, right)

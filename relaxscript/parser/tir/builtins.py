@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from relaxscript.builder.tir import buffers, intrinsics
 from relaxscript.diagnostics import fault
 from relaxscript.ir import IntImm, Opaque, SymVar, scalar, tir
-from relaxscript.ir.arith.loop_bounds import with_one_constant
+from relaxscript.ir.arith.indices import folded_extent
 from relaxscript.ir.attributes import attribute_value
 from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
@@ -59,7 +59,7 @@ def _loop(
     if unroll is not None:
         notes["disable_unroll" if unroll is False else "pragma_unroll"] = attribute_value(unroll) or True
     options = {"kind": kind, "annotations": notes, "step": step, "dtype": dtype and as_dtype(dtype)}
-    return Loops(((0, with_one_constant(start)) if stop is None else (start, stop),), options)
+    return Loops(((0, folded_extent(start)) if stop is None else (start, stop),), options)
 
 
 for _kind in ("serial", "parallel", "vectorized", "unroll"):

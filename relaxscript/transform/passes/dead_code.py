@@ -1,8 +1,6 @@
 """The pass `dead-code`."""
 
-from dataclasses import replace
-
-from relaxscript.analysis.call_graph import CallGraph
+from relaxscript.analysis.call_graph import CallGraph, relax_functions
 from relaxscript.analysis.effects import Effects
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.transform.graph.editing import Graph
@@ -30,10 +28,9 @@ def _remove_unused(graph: Graph, function: Function, effects: Effects) -> None:
 def _reachable_part(module: Module) -> Module:
     functions = module.functions
     roots = [name for name, f in functions.items() if isinstance(f, ExternFunc) or not f.private]
-    relax = [name for name, f in functions.items() if isinstance(f, Function)]
+    relax = list(relax_functions(module))
     if set(relax).isdisjoint(roots):
         # With no public function to start from, any might be the one that is wanted.
         roots += relax or functions
     calls = CallGraph(module)
-    kept = calls.reachable_from([*roots, "main", *calls.references(module.attrs)])
-    return replace(module, functions={name: f for name, f in functions.items() if name in kept})
+    return calls.reachable_part([*roots, "main", *calls.references(module.attrs)])
