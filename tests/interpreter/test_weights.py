@@ -218,6 +218,16 @@ def test_layers_that_were_sorted_as_text_need_the_modules_list(tmp_path):
     assert np.concatenate(items).tolist() == list(range(11))
 
 
+def test_weights_of_one_type_are_not_ordered_by_the_alphabet(tmp_path):
+    weights = {"q_proj": np.int32([0]), "k_proj": np.int32([1])}
+    save_file(weights, tmp_path / "a.safetensors")
+    module = packed(*weights.values())
+    assert "`k_proj` and `q_proj` have the same type" in refusal(gather, module, files=[tmp_path])
+    assert np.concatenate(gather(module, named={"p": tmp_path})["p"]).tolist() == [1, 0]
+    save_file({"w1": np.int32([1]), "w0": np.int32([0])}, tmp_path / "a.safetensors")
+    assert np.concatenate(gather(module, files=[tmp_path])["p"]).tolist() == [0, 1]
+
+
 def test_a_large_tensor_that_overtook_others_goes_back_to_its_place(tmp_path):
     # With a cap of 1 MiB, TVM writes `second` while the others wait for their shard to fill.
     first, second, norm = np.full(600_000, 1, "int8"), np.full(600_000, 2, "int8"), np.int8([3])

@@ -13,12 +13,12 @@ def run(body):
     return b.tolist()
 
 
-ONE = 's = T.alloc_buffer((1,), "float32")\ns[0] = A[3]\nfor i in range(2):\n    '
+ONE = 'scale_O = T.alloc_buffer((1,), "float32")\nscale_O[0] = A[3]\nfor i in range(2):\n    '
 PADDED = "for i in range(32):\n    if A[i] > 0:\n        if i < 2:\n            B[i] = A[i]"
 
 
-def test_a_growing_index_into_one_element_reads_it():
-    assert run(ONE + "B[i] = s[i]") == [3, 3]
+def test_the_scale_of_tvms_prefill_is_read_whatever_the_index():
+    assert run(ONE + "B[i] = scale_O[i]") == [3, 3]
 
 
 def test_a_condition_is_not_read_where_it_guards_nothing():
@@ -26,7 +26,14 @@ def test_a_condition_is_not_read_where_it_guards_nothing():
 
 
 @pytest.mark.parametrize(
-    "body", [ONE + "B[i] = s[i + 1]", ONE + "s[i] = A[i]\nB[0] = s[0]", PADDED + "\n        B[0] = A[0]"]
+    "body",
+    [
+        ONE.replace("scale_O", "s") + "B[i] = s[i]",
+        ONE.replace("scale_O", "s") + "s[0] = A[i]\n    B[i] = s[i]",
+        ONE + "B[i] = scale_O[i + 1]",
+        ONE + "scale_O[i] = A[i]\nB[0] = scale_O[0]",
+        PADDED + "\n        B[0] = A[0]",
+    ],
 )
 def test_other_accesses_stay_errors(body):
     with pytest.raises(rx.Error, match="is out of range for axis 0"):

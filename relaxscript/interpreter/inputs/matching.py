@@ -61,13 +61,19 @@ def read_inputs(
                 found[leaf] = _read(leaf, readers[leaf.name])
         notes = []
         for name, source in _sources_of_tuples(tuples, found, sources, chosen).items():
-            found = source.fill(tuples[name]) | found
+            found = source.fill(tuples[name], is_chosen=name in chosen) | found
             notes.append(source.note(tuples[name]))
     return {leaf: values.accept(found[leaf], leaf.ty) for leaf in leaves if leaf in found}, notes
 
 
 def _read(leaf: Leaf, read: Callable[[], Array]) -> Array:
     return restore_dtype(read(), getattr(leaf.ty, "dtype", None))
+
+
+def _parting(first: str, second: str) -> tuple[str, str]:
+    """The first number, or text between numbers, in which two names differ."""
+    parts = zip(re.split("([0-9]+)", first), re.split("([0-9]+)", second), strict=False)
+    return next(((a, b) for a, b in parts if a != b), ("", ""))
 
 
 def _listed_weights(module: Module) -> list[str]:
@@ -169,7 +175,7 @@ class _Source:
             return list(error.diagnostics)
         return []
 
-    def fill(self, items: list[Leaf]) -> dict[Leaf, Array]:
+    def fill(self, items: list[Leaf], is_chosen: bool) -> dict[Leaf, Array]:
         keys, name, span = self._keys_for(items), items[0].param.name, items[0].span
         hint = f"to choose each item, call the arrays {items[0].name} and so on, or pass a tuple from Python"
         if len(keys) != len(items):
@@ -183,18 +189,37 @@ class _Source:
                 f" which is unlikely to be the order of `{name}`"
             )
             raise fault("ambiguous-input", message, span, help=hint)
-        return self._arrays_for(items)
+        arrays = self._arrays_for(items)
+        if keys is not self.listed and not is_chosen and (pair := self._swappable(keys, arrays.values())):
+            message = (
+                f"`{pair[0]}` and `{pair[1]}` have the same type, and safetensors sorted {self.file} by name,"
+                f" so nothing says which comes first in `{name}`"
+            )
+            hint = f"if that order is right, say --input {name}={self.file}; {hint}"
+            raise fault("ambiguous-input", message, span, help=hint)
+        return arrays
+
+    def _swappable(self, keys: list[str], arrays: Iterable[Array]) -> tuple[str, str] | None:
+        """Two arrays of one type that only the alphabet has put in order. Numbers do tell an order."""
+        if ".safetensors" not in main_file(self.file).name or not self._sorted_runs():
+            return None
+        latest: dict[Any, str] = {}
+        for key, array in zip(keys, arrays, strict=True):
+            other = latest.get((array.shape, array.dtype), key)
+            if self.arrays[other] != self.arrays[key] and not all(map(str.isdecimal, _parting(other, key))):
+                return other, key
+            latest[array.shape, array.dtype] = key
+        return None
+
+    def _sorted_runs(self) -> list[list[str]]:
+        """The names of each dtype, if they are sorted as the safetensors library leaves them."""
+        runs = [list(run) for _, run in groupby(self.distinct, lambda key: self.arrays[key]().dtype)]
+        return runs if all(run == sorted(run) for run in runs) else []
 
     def _misplaced_by_sorting(self) -> tuple[str, str] | None:
-        """Two neighbours such as `layers.11.w` and `layers.2.w`, which no check of types would find swapped.
-
-        The safetensors library sorts a file's tensors by dtype and then by name.
-        """
-        runs = [list(run) for _, run in groupby(self.distinct, lambda key: self.arrays[key]().dtype)]
-        is_sorted = all(run == sorted(run) for run in runs)
-        for first, second in (pair for run in runs for pair in pairwise(run)) if is_sorted else ():
-            parts = zip(re.split("([0-9]+)", first), re.split("([0-9]+)", second), strict=False)
-            a, b = next(((a, b) for a, b in parts if a != b), ("", ""))
+        """Two neighbours such as `layers.11.w` and `layers.2.w`, which types would not show swapped."""
+        for first, second in (pair for run in self._sorted_runs() for pair in pairwise(run)):
+            a, b = _parting(first, second)
             if a.isdecimal() and b.isdecimal() and len(a) > len(b):
                 return first, second
         return None

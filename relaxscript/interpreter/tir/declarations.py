@@ -8,7 +8,7 @@ from relaxscript.interpreter.tir import buffers
 from relaxscript.interpreter.tir.algebra import ZERO, apply, cast, number
 from relaxscript.interpreter.tir.buffers import View
 from relaxscript.interpreter.tir.calls import DYNAMIC_SHARED, Calls
-from relaxscript.interpreter.tir.expressions import element_of, lanes_of
+from relaxscript.interpreter.tir.expressions import MISINDEXED_SCALAR, element_of, lanes_of
 from relaxscript.interpreter.tir.terms import Linear, Memory, Term, itemsize
 from relaxscript.ir import IntImm, PrimExpr, PrimOp, SymVar, tir
 from relaxscript.ir.traversal import walk
@@ -58,8 +58,9 @@ class Declarations(Calls):
         if buffer.scope == "shared.dyn" and isinstance(given := self.launched.get(DYNAMIC_SHARED), Linear):
             data = data._replace(size=min(data.size, given.bounds[1]))
         self.bound[buffer] = buffers.declare(buffer.name, dtype, shape, strides, data, ZERO)
-        if all(isinstance(size, IntImm) for size in buffer.shape) and set(shape) == {1}:
-            self.variables.add(buffer)
+        is_scalar = all(isinstance(size, IntImm) for size in buffer.shape) and set(shape) == {1}
+        if is_scalar and buffer.name.startswith(MISINDEXED_SCALAR):
+            self.misindexed.add(buffer)
 
     def declare(self, node: tir.Declare) -> None:
         buffer, data = node.buffer, self.pointer(node.data)

@@ -57,6 +57,11 @@ def lanes_of(dtype: str) -> int:
     return lanes
 
 
+# TVM's CPU prefill reads this buffer of one element as `scale_O[d_idx]`, and works only because LLVM keeps it
+# in a register. Every model with a paged cache has that kernel. In any other buffer, such a read is an error.
+MISINDEXED_SCALAR = "scale_O"
+
+
 class Expressions(ABC):
     def __init__(self) -> None:
         self.statements: list[Statement] = []
@@ -65,8 +70,7 @@ class Expressions(ABC):
         self.loops: tuple[Loop, ...] = ()
         self.guards: tuple[Term, ...] = ()
         self.span: Span | None = None
-        # The kernel's own allocations of one element.
-        self.variables: set[tir.Buffer] = set()
+        self.misindexed: set[tir.Buffer] = set()
         # The scope of each allocation as the text gives it, and whether only intrinsics know its layout.
         self.scopes: dict[Memory, str] = {}
         self._opaque: dict[Memory, bool] = {}
@@ -182,8 +186,7 @@ class Expressions(ABC):
             return self.term(expr.body, lane)
         if isinstance(expr, tir.Load):
             load = self.element(expr.buffer, expr.indices, lane)
-            # A compiler keeps these in a register and drops the index, on which TVM's CPU prefill relies.
-            if expr.buffer in self.variables and all(map(_starts_at_zero, load.indices)):
+            if expr.buffer in self.misindexed and all(map(_starts_at_zero, load.indices)):
                 load = self.lookup(expr.buffer).element([ZERO] * len(load.indices), self.span)
             if expr.predicate is None:
                 return load
