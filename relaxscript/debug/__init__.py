@@ -1,15 +1,14 @@
-"""Judging programs by their results.
+"""Differential testing: judging a candidate program, B, by comparing its results with a reference, A.
 
-`verdicts` compares a candidate with a reference. It runs each `program` on the inputs that a `search` finds,
-at the `sizes` that the programs suggest. `trials` keeps the reference's runs, `coverage` says what they
-leave unproved, and `differences` says whether two runs agree. If not, `causes` finds the first wrong
-value, by `matching` the values of the `steps` that each side ran.
+`verdicts` is the entry point. `search` chooses the inputs and `sizes` their dimensions, `trials` caches the
+reference's runs, `differences` compares two runs, and `coverage` reports what the runs left untested. When
+the results differ, `locating` finds the first wrong value. `bisection` and `reduction` build on verdicts.
 """
 
 from relaxscript.debug.bisection import Bisection, Blame, bisect
 from relaxscript.debug.causes import Cause
-from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.steps import Step, Value
+from relaxscript.debug.tolerance import Tolerance
 from relaxscript.debug.tracing import Trace
 from relaxscript.debug.verdicts import Mismatch, Reference, Verdict, judge
 

@@ -21,7 +21,7 @@ class Cause(NamedTuple):
     wrong: int
     # Earlier values of B that A has nothing like, so that the fault may lie in one of them.
     suspects: tuple[Value, ...] = ()
-    # Whether it is shown that the two are meant to be the same value.
+    # Whether a replay has shown that the two values correspond.
     confirmed: bool = True
     # Inputs of the step that differ from those that A uses, as pairs of B's and A's.
     other_inputs: tuple[tuple[Value, Value], ...] = ()

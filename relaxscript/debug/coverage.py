@@ -1,17 +1,17 @@
-"""What the runs so far have shown, and what they leave unproved."""
+"""Tracks which outputs and branches the runs have exercised, and reports those that remain untested."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from relaxscript.debug.closeness import varies
 from relaxscript.debug.program import Branch, Observation, Program
+from relaxscript.debug.tolerance import varies
 from relaxscript.diagnostics import Diagnostic, Span
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import dtypes
 
-# How much an output has shown. Each level is better than the one before.
+# How informative an output has been, from least to most.
 _EMPTY, _NOT_FINITE, _CONSTANT, _TELLING = range(4)
 _REASONS = {
     _EMPTY: "has no elements",
@@ -25,8 +25,10 @@ def proves_nothing(message: str, span: Span | None, help: str | None = None) -> 
 
 
 class Coverage:
-    """programs: the reference, and the candidate if there is one.
-    must_vary: whether a constant output proves nothing, as it does when the inputs were made up.
+    """The best evidence so far for each output, and the branches taken.
+
+    `programs` is the reference, and the candidate if there is one. With `must_vary`, which suits random
+    inputs, a constant output counts as untested.
     """
 
     def __init__(self, programs: Sequence[Program], must_vary: bool) -> None:
@@ -39,7 +41,10 @@ class Coverage:
     def add(
         self, runs: Sequence[Observation], inputs: Mapping[str, object], sizes: Hashable, costly: bool
     ) -> None:
-        """runs: one for each program. `costly` says that a second run is not worth a small doubt."""
+        """Record one trial, with a run for each program.
+
+        If it is `costly`, one fractional scalar counts as varying.
+        """
         run, outputs = runs[0], runs[0].outputs
         if not self._programs[0].is_relax:
             names = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from relaxscript.debug import rounding
-from relaxscript.debug.closeness import Comparison, Tolerance, compare, typical_size
 from relaxscript.debug.program import Observation, Program, input_arrays
+from relaxscript.debug.tolerance import Comparison, Tolerance, compare, typical_size
 from relaxscript.interpreter.events import Effect
 from relaxscript.interpreter.inputs import flatten
 from relaxscript.interpreter.kernels.registry import Array
@@ -44,7 +44,7 @@ def differences(
                 )
             ]
     changed = [*(expected.changed or ()), *(found.changed or ())]
-    # The buffers of a kernel are its outputs already.
+    # A kernel's buffers are already compared as its outputs.
     originals = input_arrays(inputs) if candidate.is_relax else {}
     originals = {name: originals[name] for name in changed if name in originals}
 
@@ -64,7 +64,7 @@ def differences(
         return comparisons
     probed = reference or candidate
     given = [*input_arrays(inputs).values()]
-    # A recorded case vouches for narrow floats only by holding some.
+    # A recorded case gets the allowance for narrow floats only if some of its arrays are that narrow.
     narrow = bool(reference) or any(
         rounding.is_narrow(a.dtype.name) for a in (*given, *wanted_arrays.values())
     )
@@ -73,7 +73,8 @@ def differences(
     baseline = wanted_arrays if reference else got_arrays
     for allowed in rounding.allowances(lambda moved: arrays(probed.observe(moved)), inputs, baseline, level):
         drowned = {name for name, array in wanted_arrays.items() if _drowns(allowed[name], array)}
-        # Where all is rounding, its estimate is rough too. Such an output cannot count as agreeing anyway.
+        # When noise dominates an output, its estimate is rough, so widen it. Such an output is never reported
+        # as agreeing.
         allowed |= {name: 4 * allowed[name] for name in drowned}
         retried = compare(got_arrays, wanted_arrays, tolerance, sides, allowed)
         wrong, before = sum(comparison.wrong for comparison in retried), wrong

@@ -16,27 +16,29 @@ _SAMPLES = 96
 
 
 class Layout(NamedTuple):
-    """B's `tensor[window]` has the elements of A's `tensor.reshape(shape).transpose(axes)`, in that order."""
+    """A mapping between two tensors' elements: B's `tensor[window]` is A's
+    `tensor.reshape(shape).transpose(axes)`.
+    """
 
     shape: Shape = ()
     axes: tuple[int, ...] = ()
     window: tuple[slice, ...] = ()
 
     def align(self, ours: Array, theirs: Array) -> tuple[Array, Array]:
-        """A's tensor and a view of B's, element for element."""
+        """A's tensor (`ours`) and a view of B's (`theirs`), rearranged so that their elements correspond."""
         theirs = theirs[self.window] if self.window else theirs
         ours = ours.reshape(self.shape).transpose(self.axes) if self.axes else ours
         return ours.reshape(theirs.shape), theirs
 
     def elements(self, position: int, ours: Shape, theirs: Shape) -> tuple[Shape, Shape]:
-        """The index in A's tensor and in B's of a flat position in the aligned ones."""
+        """Convert a flat position in the aligned tensors to an index into A's tensor and one into B's."""
         index = np.unravel_index(position, ours if self.window else theirs)
         starts = [part.start for part in self.window] or [0] * len(theirs)
         origin = np.unravel_index(self.origins(np.array(position)), ours)
         return tuple(map(int, origin)), tuple(int(i) + start for i, start in zip(index, starts, strict=True))
 
     def origins(self, positions: Array) -> Any:
-        """The flat positions in A's tensor of flat positions in the aligned ones."""
+        """Convert flat positions in the aligned tensors to flat positions in A's tensor."""
         if not self.axes:
             return positions
         index = np.unravel_index(positions, [self.shape[axis] for axis in self.axes])
@@ -48,7 +50,7 @@ SAME_ORDER = Layout()
 
 @lru_cache(maxsize=256)
 def sample_positions(size: int) -> Array:
-    """Random ones, since evenly spaced positions could all lie in one column."""
+    """The flat positions to sample. They are random, since evenly spaced ones could all lie in one column."""
     return np.arange(size) if size <= _SAMPLES else np.random.default_rng(0).integers(size, size=_SAMPLES)
 
 
@@ -58,7 +60,7 @@ def sample(array: Array) -> Array:
 
 @lru_cache(maxsize=1024)
 def reorderings(ours: Shape, theirs: Shape) -> tuple[list[Layout], Array]:
-    """The layouts between two shapes of one size, and for each the positions in A's tensor of B's sample."""
+    """Every transpose that could turn A's shape into B's, and where each puts B's sampled elements in A."""
     a, b = (tuple(size for size in shape if size != 1) for shape in (ours, theirs))
     found = [SAME_ORDER]
     for order in list(permutations(range(len(a))))[1:] if len(a) <= _MOST_AXES else ():
@@ -73,7 +75,7 @@ def reorderings(ours: Shape, theirs: Shape) -> tuple[list[Layout], Array]:
 
 
 def _splits(fine: Shape, coarse: Shape) -> bool:
-    """Whether each axis of `coarse` is some neighbouring axes of `fine`."""
+    """Whether merging neighbouring axes of `fine` gives `coarse`."""
     return set(np.cumprod(coarse).tolist()) <= set(np.cumprod(fine).tolist())
 
 

@@ -1,9 +1,9 @@
-"""The search for the first value that goes wrong.
+"""Fault localisation: finds the first value of the candidate, B, that differs from the reference, A.
 
-Both programs run with all their values kept. A value of B that leads to a wrong result, and that A does not
-have, is *in doubt*: it is wrong, or merely something that A never computes. Its elements cannot tell which,
-but an experiment can. B runs again, with the value replaced by its likely counterpart in A. If later values
-then come out right, the two are meant to be the same.
+Both programs run with all their values recorded. A suspect is a value of B that leads to a wrong result and
+equals no value of A. It may be wrong, or just an intermediate that A never computes. An experiment decides: B
+is replayed with the suspect replaced by its likely counterpart in A. If later values then come out right, the
+two correspond, and the suspect is wrong.
 """
 
 import math
@@ -14,12 +14,12 @@ import numpy as np
 
 from relaxscript.debug import rounding
 from relaxscript.debug.causes import Cause
-from relaxscript.debug.closeness import Tolerance
-from relaxscript.debug.doubts import JUMP, Doubts, Guess, behind, in_order, only_moves, same_operation
 from relaxscript.debug.matching import ROUNDING, Catalogue, errors, is_plain
 from relaxscript.debug.program import Arrange, Program, input_arrays
 from relaxscript.debug.recording import Recorder
 from relaxscript.debug.steps import Value
+from relaxscript.debug.suspects import JUMP, Guess, Suspects, behind, in_order, only_moves, same_operation
+from relaxscript.debug.tolerance import Tolerance
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.kernels.registry import Array
 
@@ -51,22 +51,22 @@ class _Search:
     def __init__(self, catalogue: Catalogue, recorder: Recorder, inputs: Mapping[str, Any]) -> None:
         self._a, self._recorder, self._inputs = catalogue, recorder, inputs
         self._b = recorder.record(inputs)
-        self._doubts = Doubts(catalogue, self._b)
+        self._suspects = Suspects(catalogue, self._b)
         self._budget = max(_LEAST_BUDGET, _RUNS * sum(v.array.size + _STEP_COST for v in self._b.values))
         self._claimed: set[Value] = set()
 
     def run(self) -> Cause | None:
-        doubts = self._doubts
-        # Guesses that much speaks for, but whose experiments failed, as they do if a second fault follows.
+        suspects = self._suspects
+        # Plausible guesses whose experiments failed, as happens when there is a second fault downstream.
         likely: list[Guess] = []
-        for value in in_order(value for value in doubts.errors if value.step):
-            if value in doubts.ends:
-                proved: Guess | None = Guess(value, doubts.ends[value])
+        for value in in_order(value for value in suspects.errors if value.step):
+            if value in suspects.ends:
+                proved: Guess | None = Guess(value, suspects.ends[value])
             else:
-                guesses = doubts.guesses(value) if self._budget > 0 else []
+                guesses = suspects.guesses(value) if self._budget > 0 else []
                 self._budget -= _STEP_COST + _SEARCH_COST * len(self._a.values)
                 if self._clears(guesses):
-                    del doubts.errors[value]
+                    del suspects.errors[value]
                     continue
                 proved = next(filter(self._repairs, guesses), None)
                 proved = proved or next(filter(self._is_same_call, guesses), None)
@@ -77,21 +77,25 @@ class _Search:
         return None
 
     def _choose(self, proved: Guess, likely: list[Guess]) -> Cause:
-        region, original = self._doubts.region(proved.found), self._a.original.get
+        region, original = self._suspects.region(proved.found), self._a.original.get
         for guess in likely:
             if guess.found in region and original(guess.expected) is not original(proved.expected):
-                suspects = [value for value in in_order(region - {guess.found}) if value.step]
-                return self._cause(guess)._replace(suspects=tuple(suspects), confirmed=False)
+                earlier = [value for value in in_order(region - {guess.found}) if value.step]
+                return self._cause(guess)._replace(suspects=tuple(earlier), confirmed=False)
         return self._refine(proved)
 
     def _clears(self, guesses: list[Guess]) -> bool:
-        """Whether the value equals its counterpart. Flags and padded tensors are matched only here."""
+        """Whether the suspect equals a guessed counterpart after all.
+
+        The catalogue misses flags and padded tensors.
+        """
         for guess in guesses:
             found, expected = guess.found, guess.expected
-            if self._doubts.have_same_origins(found, expected) and self._doubts.agree(
+            if self._suspects.have_same_origins(found, expected) and self._suspects.agree(
                 expected, found, guess.layout
             ):
-                # One tensor of zeros in A does not vouch for every one in B.
+                # Each value of A clears one suspect, or a single tensor of zeros would clear every such
+                # tensor in B.
                 reshaped = found.array.shape != expected.array.shape
                 if expected not in self._claimed or reshaped or same_operation(found, expected):
                     self._claimed.add(expected)
@@ -101,32 +105,36 @@ class _Search:
         return False
 
     def _is_same_call(self, guess: Guess) -> bool:
-        """One op on the same operands needs no experiment, which fails if the faulty kernel comes twice."""
+        """Whether both values come from the same op on equal operands.
+
+        They then correspond without an experiment, which would fail if the faulty kernel is called again
+        later.
+        """
         ours, theirs = guess.found.inputs, guess.expected.inputs
         if not (ours and guess.same_operation and same_operation(guess.found, guess.expected, fused=False)):
             return False
-        return len(ours) == len(theirs) and all(map(self._doubts.agree, theirs, ours))
+        return len(ours) == len(theirs) and all(map(self._suspects.agree, theirs, ours))
 
     def _twins(self, guess: Guess) -> list[Guess]:
-        """Other calls of the same kernel on right inputs, which would spoil an experiment if left wrong."""
-        kernel, doubts = guess.found.step and guess.found.step.kernel, self._doubts
+        """Guesses for the other calls of the same kernel, which an experiment must replace too."""
+        kernel, suspects = guess.found.step and guess.found.step.kernel, self._suspects
         return [
             twin
-            for value in doubts.errors
+            for value in suspects.errors
             if kernel and value is not guess.found and value.step and value.step.kernel == kernel
-            if not any(source in doubts.errors and source.step for source in value.inputs)
-            for twin in doubts.guesses(value)[:1]
+            if not any(source in suspects.errors and source.step for source in value.inputs)
+            for twin in suspects.guesses(value)[:1]
             if twin.same_operation or twin.related or value.step is guess.found.step
         ]
 
     def _repairs(self, guess: Guess, goal: Guess | None = None) -> bool:
-        """Whether a later value of B, or the one of `goal`, comes out right when B gets A's value here."""
+        """Whether a replay of B with the guess applied makes a later value, or that of `goal`, right."""
         if self._budget <= 0:
             return False
-        doubts, recorded = self._doubts, self._b.values
+        suspects, recorded = self._suspects, self._b.values
         replaced = {each.found.number: each for each in (*(() if goal else self._twins(guess)), guess)}
         given = {self._a.original[each.expected] for each in replaced.values()}
-        goals = [goal] if goal else [Guess(value, expected) for value, expected in doubts.ends.items()]
+        goals = [goal] if goal else [Guess(value, expected) for value, expected in suspects.ends.items()]
         known = {each.found.number: each for each in goals}
         after: set[Value] = set()
         repaired: bool | None = None
@@ -134,7 +142,7 @@ class _Search:
         def judge(value: Value, array: Array) -> bool | None:
             if (each := known.get(value.number)) and array.shape == each.found.array.shape and _fits(each):
                 error = self._a.compare(each.expected, array, each.layout).error
-                if error > max(min(doubts.errors[each.found] / JUMP, JUMP), ROUNDING):
+                if error > max(min(suspects.errors[each.found] / JUMP, JUMP), ROUNDING):
                     return None
                 match = each.expected
             elif not goal and (near := self._a.find(array)) and near.error <= limit:
@@ -142,10 +150,11 @@ class _Search:
             else:
                 return None
             if self._a.original[match] in given:
-                # If a later step computes A's value anew, as a second relu would, that is its counterpart.
+                # If a later step recomputes A's value, as a second relu would, that step is the real
+                # counterpart.
                 before = recorded[min(value.number, len(recorded) - 1)]
                 return False if not only_moves(before) else True if each else None
-            return True if each or not doubts.is_shared(match) else None
+            return True if each or not suspects.is_shared(match) else None
 
         def watch(value: Value, array: Array) -> bool:
             nonlocal repaired
@@ -161,7 +170,7 @@ class _Search:
                 repaired = judge(value, array)
             return repaired is not None or len(after) > _PATIENCE
 
-        limit = min(doubts.limit(guess.found), JUMP)
+        limit = min(suspects.limit(guess.found), JUMP)
         try:
             self._recorder.replay(self._inputs, watch)
         except Error:
@@ -169,39 +178,41 @@ class _Search:
         return bool(repaired)
 
     def _refine(self, guess: Guess) -> Cause:
-        """An input that A also has may still be the wrong one, as after a wrong transpose."""
-        doubts, cause = self._doubts, self._cause(guess)
-        region = doubts.region(guess.found)
-        theirs = behind(guess.expected, lambda value: not doubts.is_shared(value))
+        """Build the cause, and check whether the step was given another shared value than A uses, such as a
+        transpose.
+        """
+        suspects, cause = self._suspects, self._cause(guess)
+        region = suspects.region(guess.found)
+        theirs = behind(guess.expected, lambda value: not suspects.is_shared(value))
         wanted = in_order({source for value in theirs for source in value.inputs if source.array.size})
         used = in_order({source for value in region for source in value.inputs if source.array.size})
-        unused = [a for a in reversed(wanted) if not any(doubts.agree(a, b) for b in used)]
-        suspects, pairs = set(cause.suspects), []
+        unused = [a for a in reversed(wanted) if not any(suspects.agree(a, b) for b in used)]
+        earlier, pairs = set(cause.suspects), []
         for value in used:
-            same = [a for a in wanted if doubts.agree(a, value)]
+            same = [a for a in wanted if suspects.agree(a, value)]
             others = [] if same else [a for a in unused if a.array.shape == value.array.shape]
             if not value.step:
                 other = self._operand_instead(value, others, guess, wanted)
                 pairs += [(value, other)] if other else []
-                suspects -= {value} if same or other else set()
+                earlier -= {value} if same or other else set()
             elif value in region:
                 continue
             elif other := next((a for a in others[:3] if self._repairs(Guess(value, a), guess)), None):
                 if self._is_meant_as(value, other):
-                    doubts.errors[value] = self._a.compare(other, value.array).error
+                    suspects.errors[value] = self._a.compare(other, value.array).error
                     return self._refine(Guess(value, other))
                 pairs.append((value, other))
                 # A kernel that leaves out its last op gives a value that A has too, one step earlier.
-                suspects |= set() if doubts.has_exactly(other) else _makers(value)
+                earlier |= set() if suspects.has_exactly(other) else _makers(value)
             elif self._agrees_by_chance(value, wanted):
-                suspects |= _makers(value)
-        return cause._replace(suspects=tuple(in_order(suspects)), other_inputs=tuple(pairs))
+                earlier |= _makers(value)
+        return cause._replace(suspects=tuple(in_order(earlier)), other_inputs=tuple(pairs))
 
     def _operand_instead(
         self, value: Value, others: list[Value], guess: Guess, wanted: list[Value]
     ) -> Value | None:
         """What A uses in place of an input or a constant. No experiment can replace those."""
-        original = self._doubts.original_of(value)
+        original = self._suspects.original_of(value)
         if value in guess.found.inputs and same_operation(guess.found, guess.expected, fused=False):
             others = [a for a in others if a in guess.expected.inputs]
         elif value.name and original and all(self._a.original[a] is not original for a in wanted):
@@ -211,8 +222,10 @@ class _Search:
         return others[0] if len(others) == 1 else None
 
     def _agrees_by_chance(self, value: Value, wanted: list[Value]) -> bool:
-        """Whether A has no use for this value here, or B gets it from a step that changes nothing."""
-        original = self._doubts.original_of(value)
+        """Whether a match is a coincidence: A does not use the value here, or B's step left its input
+        unchanged.
+        """
+        original = self._suspects.original_of(value)
         uses = [a for a in wanted if self._a.original[a] is original]
         is_idle = any(np.array_equal(value.array, source.array) for source in value.inputs)
         is_idle &= not (value.step and value.step.is_view)
@@ -220,25 +233,27 @@ class _Search:
         return original is not None and (not uses or (is_idle and not any(map(only_moves, uses))))
 
     def _is_meant_as(self, value: Value, other: Value) -> bool:
-        """Whether a value that A has elsewhere is a faulty making of `other`, and not a wrong operand."""
+        """Whether `value` is a faulty computation of `other`, as opposed to a correct value used in the wrong
+        place.
+        """
         if not (value.step and other.step):
             return False
-        leads_to_it = behind(other, lambda source: not self._doubts.is_shared(source))
+        leads_to_it = behind(other, lambda source: not self._suspects.is_shared(source))
         sources = {other, *(source for each in leads_to_it for source in each.inputs)}
-        is_close = any(self._doubts.have_same_origins(value, source) for source in sources)
+        is_close = any(self._suspects.have_same_origins(value, source) for source in sources)
         return is_close and (only_moves(value) or same_operation(value, other))
 
     def _cause(self, guess: Guess) -> Cause:
         found, expected, layout = guess[:3]
-        a, b, doubts = expected.array, found.array, self._doubts
-        region = doubts.region(found) - {found}
-        suspects = tuple(in_order(value for value in region if value.step or not is_plain(value.array)))
-        if not a.size or (found in doubts.ends and doubts.error_of_result(expected, found) == math.inf):
-            return Cause(found, expected, None, None, 0, suspects)
+        a, b, suspects = expected.array, found.array, self._suspects
+        region = suspects.region(found) - {found}
+        earlier = tuple(in_order(value for value in region if value.step or not is_plain(value.array)))
+        if not a.size or (found in suspects.ends and suspects.error_of_result(expected, found) == math.inf):
+            return Cause(found, expected, None, None, 0, earlier)
         off = errors(*layout.align(a, b), self._a.typical[expected])
         wrong = np.count_nonzero(off > min(ROUNDING * self._a.noise(expected), off.max() / 2))
         ours, theirs = layout.elements(int(off.argmax()), a.shape, b.shape)
-        return Cause(found, expected, theirs, ours, int(wrong), suspects)
+        return Cause(found, expected, theirs, ours, int(wrong), earlier)
 
 
 def _makers(value: Value) -> set[Value]:

@@ -1,7 +1,7 @@
-"""Which value of the reference a tensor is, going by its elements alone.
+"""Matches a tensor to a value of the reference by its elements, whatever its name or layout.
 
-Errors are relative, and are counted in units of each value's *noise*: how far it moves when the reference's
-inputs are off by a few rounding errors. So one scale suits the first layer and the last, in any dtype.
+Errors are relative, and are counted in units of each value's noise: how far it moves when the reference's
+inputs are perturbed by a few rounding errors. One threshold then suits every layer and dtype.
 """
 
 import math
@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relaxscript.debug import layouts, rounding
-from relaxscript.debug.closeness import typical_size
 from relaxscript.debug.layouts import SAME_ORDER, Layout, sample
 from relaxscript.debug.recording import Recorder
 from relaxscript.debug.steps import Value
+from relaxscript.debug.tolerance import typical_size
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import dtypes
@@ -26,9 +26,9 @@ from relaxscript.ir import dtypes
 ROUNDING = 2.0
 # Tensors whose samples are further apart than this, on average, are not the same value.
 _NEAR = 0.05
-# Masks and their like, which would hide the size of the other elements.
+# Larger elements, such as the -inf of a mask, are left out of a tensor's typical magnitude.
 _HUGE = 6e4
-# A value that is off by its own size is wrong, even if a near tie moves it as far.
+# Noise is capped, so that a relative error near 1 is wrong even if a near tie could cause it.
 _MOST_NOISE = 0.4
 _QUANTILES = 33
 _SHORTLIST, _TRIED = 256, 4
@@ -75,7 +75,7 @@ def content(array: Array) -> tuple[Any, ...]:
 
 
 def is_plain(array: Array) -> bool:
-    """Whether it says so little that another tensor may be equal by chance, as a flag or all zeros."""
+    """Whether a tensor is so simple, such as a flag or all zeros, that another may equal it by chance."""
     picked = sample(array)
     if array.size < 8:
         return not is_float(array) or not np.any(picked % 0.5 > 0)
@@ -93,13 +93,17 @@ def _quantiles(array: Array) -> Array:
 
 
 class Catalogue:
-    """The values of one run of the reference. `level` is the relative error that probes their noise."""
+    """An index of the values of one run of the reference.
+
+    `level` is the perturbation that measures their noise.
+    """
 
     def __init__(self, recorder: Recorder, inputs: Mapping[str, Any], level: float) -> None:
         self.recording = recorder.record(inputs)
         self.values = [value for value in self.recording.values if value.array.size]
         self.typical = {value: _scale(value.array) for value in self.values}
-        # The first value with the same elements, which is itself unless it is a copy or a rearrangement.
+        # `original` maps each value to the first one with the same elements, so copies and rearrangements
+        # share a key.
         firsts: dict[Any, Value] = {}
         self.original = {value: firsts.setdefault(content(value.array), value) for value in self.values}
         self._by_size: dict[int, list[Value]] = defaultdict(list)
@@ -121,13 +125,13 @@ class Catalogue:
 
         generator = np.random.default_rng(0)
         moved_inputs = {name: rounding.perturbed(value, level, generator) for name, value in inputs.items()}
-        # If the run fails on them, the later values get the least noise.
+        # If the perturbed run fails, the values that it did not reach get the minimum noise.
         with suppress(Error):
             recorder.replay(moved_inputs, measure, read_only=True)
         return noise
 
     def noise(self, value: Value) -> float:
-        # Integers have none, except where a near tie decides them.
+        # Integers have no noise, unless a near tie decides them.
         return max(
             min(self._noise.get(value, 0), _MOST_NOISE), self._level if is_float(value.array) else 1e-18
         )
@@ -178,7 +182,7 @@ class Catalogue:
         distances = np.minimum(errors(table, summary, scales), 1).mean(1)
         found: dict[Value, Value] = {}
         for i in np.argsort(distances, kind="stable")[: 4 * _TRIED]:
-            # One that is much further off than the nearest is another value.
+            # Ignore candidates that are much further away than the nearest.
             if distances[i] < min(_NEAR, 4 * distances.min() + self._level):
                 found.setdefault(self.original[group[i]], group[i])
         return list(found.values())[:_TRIED]
@@ -194,7 +198,7 @@ class Catalogue:
         else:
             return SAME_ORDER, math.inf
         distances = np.minimum(found, 1).mean(1)
-        # Among many layouts, one is a little nearer by chance.
+        # Some permutation is always slightly nearer by chance, so one must clearly beat the identity.
         best = int(distances.argmin()) if distances.min() < 0.7 * distances[0] else 0
         return options[best], float(distances[best])
 

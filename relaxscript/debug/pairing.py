@@ -64,7 +64,7 @@ class Arguments:
         self._ours, self._theirs = leaves_of(reference.function), leaves_of(candidate.function)
         lifted = candidate.name + LIFTED
         self._lifted = lifted if lifted in candidate.module and lifted not in reference.module else None
-        # The candidate's inputs that had to be made up, so that the reference had nothing like them.
+        # The candidate's inputs that the reference lacks, and that were therefore generated at random.
         self.made_up: list[str] = []
 
     def __call__(self, inputs: dict[str, Any]) -> list[Any]:

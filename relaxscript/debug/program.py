@@ -77,7 +77,7 @@ class Program:
         changed = {k: array for k, array in input_arrays(copies).items() if not _same_bits(array, before[k])}
         outputs = named_outputs(self.function, copies, result)
         if isinstance(result, State) and not result.sequences:
-            # A new cache holds nothing to compare, but it has the module's kernels.
+            # A new cache has no elements to compare, so compare what its kernels give on made-up data.
             outputs |= {f"output_{name}": array for name, array in made_up.exercise(result).items()}
         return Observation(outputs, changed, recorded.effects, frozenset(recorded.branches))
 

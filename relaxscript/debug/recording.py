@@ -30,7 +30,10 @@ class Recording(NamedTuple):
 
 
 class _Ended(BaseException):
-    """Not an `Exception`, which a host function that calls back would report as its own failure."""
+    """Stops a replay early.
+
+    It is not an `Exception`, which a host function would catch and report as its own.
+    """
 
 
 class Recorder:
@@ -92,7 +95,10 @@ class Recorder:
 
 
 class _Store:
-    """Keeps arrays, which stay valid after the block. Those of a `stable` program never change."""
+    """Holds recorded arrays, which stay valid after the `with` block.
+
+    A `stable` program's arrays need no copy.
+    """
 
     def __init__(self, stable: bool, owners: set[int]) -> None:
         self._stable, self._owners = stable, owners

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from relaxscript.analysis.call_graph import all_bindings
-from relaxscript.debug.closeness import typical_size
 from relaxscript.debug.program import Program
+from relaxscript.debug.tolerance import typical_size
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Call, Function, PrimOp, dtypes, tir
@@ -40,9 +40,9 @@ def computes_narrow(program: Program) -> bool:
 
 
 def noise_level(reference: Program, candidate: Program, largest_size: int) -> float:
-    """A relative error of the inputs that moves results about four times as far as rounding does.
+    """The relative perturbation of the inputs that moves results about four times as far as rounding does.
 
-    Only the reference says which precision is enough, so a candidate gains nothing by computing in less.
+    It depends on the reference's precision alone, so a candidate gains nothing by computing in less.
     """
     computed = {dtypes.info(dtype).element for dtype in _computed_dtypes(reference) if dtypes.is_float(dtype)}
     if not any(map(is_narrow, computed)):

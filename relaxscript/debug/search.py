@@ -14,7 +14,7 @@ from relaxscript.interpreter.inputs.sampling import Style
 from relaxscript.ir import Call, Constant, FloatImm, IntImm, PrimOp, dtypes
 from relaxscript.ir.traversal import walk
 
-# With these errors a program refuses its inputs. Any other is a fault of the program, or is in NOT_JUDGED.
+# These errors mean that a program rejects its inputs. Any other error is its own fault, or is in NOT_JUDGED.
 _BAD_SIZES = {"shape-mismatch", "type-mismatch", "rank-mismatch", "bad-axis", "out-of-memory"}
 _BAD_VALUES = {"assertion-failed", "index-out-of-range", "out-of-bounds", "division-by-zero", "bad-shift"}
 _BAD_VALUES |= {"bad-argument", "bad-literal", "limit", "extern-failed"}
@@ -22,13 +22,13 @@ _BAD_VALUES |= {"bad-argument", "bad-literal", "limit", "extern-failed"}
 NOT_JUDGED = {"cannot-run", "unsupported-dtype", "missing-extern", "omitted-constant", "missing-input"}
 NOT_JUDGED |= {"out-of-memory", "unbound-dimension"}
 
-# How many more runs may look for a branch or a telling output.
+# The number of extra runs spent on reaching an untested branch or making an output vary.
 _SEARCH_RUNS, _COSTLY_SEARCH_RUNS = 120, 8
 _REFUSALS = 150
 
 _WHOLE = Style("whole")
 _POSITIVE, _NEGATIVE = Style("small", sign=1), Style("small", sign=-1)
-# Large values reach a clip, and small ones leave a saturated function.
+# Large values trigger clipping, and small ones keep a function such as tanh out of saturation.
 _LARGE, _SMALL = Style("small", scale=8), Style("small", scale=1 / 64)
 _BITS = Style("bits")
 
@@ -87,7 +87,8 @@ class Search:
         for style in self._further_styles(sizes, cheap):
             self._attempt(sizes, style)
         if cheap and any(dtypes.is_integer(dtype) for dtype, _ in self._free):
-            # No random draw would hit a padding token, or the mode that a kernel asks for.
+            # Try the integers that the programs compare with, such as a padding token, which random draws
+            # would miss.
             for number in filter(lambda number: type(number) is int, self._thresholds):
                 self._attempt(sizes, Style("small", integer_centre=int(number)))
         for setup in islice(self._guesses(sizes), _SEARCH_RUNS if cheap else _COSTLY_SEARCH_RUNS):
@@ -110,7 +111,8 @@ class Search:
         """Whether the reference accepts these sizes, with values of one style or another."""
         first = self._attempt(sizes, _WHOLE)
         integers = any(dtypes.is_integer(dtype) for dtype, _ in self._free)
-        # Integers may be sizes, in a way that their domains did not show.
+        # An integer input may be used as a size without its domain saying so, so other values may be
+        # accepted.
         retry = (
             first.error
             and self._free
@@ -138,16 +140,20 @@ class Search:
         return trial
 
     def _further_styles(self, sizes: Sizes, cheap: bool) -> Iterator[Style]:
-        """Values that are always tried. A costly program gets only those that its flags and masks need."""
+        """The kinds of values that are always tried.
+
+        A costly program gets only those for its flags and masks.
+        """
         exact = [count for dtype, count in self._free if not dtypes.is_float(dtype)]
         if any(dtypes.is_integer(dtype) and (cheap or count < 2**16) for dtype, count in self._free):
-            # Huge integers drown the floats that they meet, and a mask holds only 0 and 1.
+            # Huge integers hide errors in the floats that they are combined with, and a mask needs 0 and 1.
             yield _BITS
         if 1 in exact or (cheap and any(count == 1 for _, count in self._free)):
             yield from (_POSITIVE, _NEGATIVE)
         if cheap and self._free:
             yield _SMALL
-            # A long sum in float16 would overflow, where the op that it was made from sums in float32.
+            # Keep the scale low: a long float16 sum overflows in a kernel, but not in the op, which sums in
+            # float32.
             if self._is_narrow and any(count > 256 for _, count in self._free):
                 yield _LARGE._replace(scale=2.5)
             else:
@@ -157,7 +163,7 @@ class Search:
                 yield from (_WHOLE._replace(draw=draw) for draw in range(1, 8))
 
     def _guesses(self, sizes: Sizes) -> Iterator[tuple[Sizes, Style]]:
-        """Inputs that may take another branch, or make an output tell something."""
+        """Inputs that may take an untested branch, or make a constant output vary."""
         if self._free:
             for style in _POSITIVE, _NEGATIVE, Style("small", draw=1), _SMALL, _LARGE:
                 yield sizes, style
@@ -171,7 +177,7 @@ class Search:
         if self._free:
             yield sizes, Style("bits", floats="rounded")
             yield sizes, Style("small", scale=0, float_centre=0, integer_centre=0)
-            # Programs differ in how they pass NaN on, so it is kept for tests such as `isnan`.
+            # Correct programs propagate NaN differently, so it is tried only for flags such as `isnan`.
             if self.coverage.has_constant_flags:
                 yield sizes, Style("small", floats="special")
         accepted = list(dict.fromkeys(trial.sizes for trial in self.kept))
@@ -185,7 +191,9 @@ class Search:
         return [number for number in found if abs(number) < 2**31][:12]
 
     def _unshared_limits(self) -> list[float]:
-        """The largest number that only one program may clip at, if ordinary values do not reach it."""
+        """The largest clipping bound that only one of the programs has, if ordinary inputs would not reach
+        it.
+        """
         a, *others = (set(map(abs, _compared_numbers(p, floats_only=True))) for p in self._programs)
         unshared = {number for b in others for number in a ^ b if 16 < number <= 1e4}
         literals = [
@@ -225,7 +233,7 @@ class Search:
 
 
 def _compared_numbers(program: Program, floats_only: bool = False) -> Iterator[float]:
-    """Its lone constants, the numbers that its ops take, and those that its kernels compare with."""
+    """The numbers that a program may compare an input with: scalar constants, and literal operands."""
     for node in walk(program.functions):
         if isinstance(node, Constant) and not node.ty.ndim:
             if isinstance(number := node.numpy().item(), float) or not floats_only:

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 from relaxscript.debug.program import Program
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Binding, Function, IntImm, PrimExpr, PrimOp, SymVar, Type, scalar, tir
+from relaxscript.ir.sizes import stated_bounds
 from relaxscript.ir.traversal import variables_in, walk
 
 # A value for each free dimension of the function, in order.
 Sizes = tuple[int, ...]
 
 _FIRST_SIZES = (7, 5, 3, 11, 13, 17, 19, 23)
-# Tried even where the programs show no tile, since a kernel that has lost its remainder may show none.
+# Always tried, since a kernel that wrongly drops its remainder may have no division that reveals its tile.
 _USUAL_TILE = 16
 # Larger numbers stand for "no limit", as in the end of a slice.
 _LARGEST_LANDMARK = 2**22
@@ -107,25 +108,26 @@ def _add(landmarks: set[int], size: float) -> None:
         landmarks.add(math.ceil(size))
 
 
+def dims_of(ty: Any) -> Sequence[Any]:
+    """The dimensions that a tensor's or a shape's type states."""
+    return getattr(ty, "dims", None) or getattr(ty, "values", None) or ()
+
+
 def _dimensions(ty: Type) -> Iterator[Any]:
-    yield from getattr(ty, "dims", None) or getattr(ty, "values", None) or ()
+    yield from dims_of(ty)
     for field in (*getattr(ty, "fields", ()), *(getattr(ty, "params", None) or ())):
         yield from _dimensions(field)
 
 
 def allowed_range(dimension: Any, reference: Program, programs: Iterable[Program]) -> range:
     """The sizes that the attributes of all the programs allow for a dimension of the reference."""
-    lower, upper = [0], [2**31 - 1]
+    low, high = 0, 2**31 - 1
     own = variables_in(reference.function.ty)
     for function in (program.function for program in programs):
         theirs = variables_in(function.ty)
         same = theirs[own.index(dimension)] if dimension in own and len(own) == len(theirs) else dimension
-        for key, found in ("tir_var_lower_bound", lower), ("tir_var_upper_bound", upper):
-            stated = function.attrs.get(key)
-            bound = stated.get(getattr(same, "name", None)) if isinstance(stated, dict) else None
-            if isinstance(bound := getattr(bound, "value", bound), int):
-                found.append(bound)
-    return range(max(lower), max(min(upper), *lower) + 1)
+        low, high = stated_bounds(function.attrs, getattr(same, "name", None), (low, high))
+    return range(low, max(high, low) + 1)
 
 
 class SizePlan:
@@ -137,14 +139,14 @@ class SizePlan:
         self, ranges: Sequence[range], landmarks: Landmarks, affordable: Callable[[Sizes], bool]
     ) -> None:
         self._ranges, self._landmarks, self._affordable = ranges, landmarks, affordable
-        # The landmarks that no affordable size lies past.
+        # The landmarks that are too large to test within the budget.
         self.out_of_reach: list[int] = []
         self.first = self._within(chain(_FIRST_SIZES, count(25, 2)))
         if not affordable(self.first):
             self.first = self._within(count(2))
 
     def _within(self, wanted: Iterable[int]) -> Sizes:
-        """The nearest allowed sizes. Those that a bound moves stay distinct if they can."""
+        """Clamp sizes to their allowed ranges, keeping them distinct where possible."""
         sizes: list[int] = []
         for allowed, size in zip(self._ranges, wanted, strict=False):
             if size not in allowed:
@@ -202,7 +204,7 @@ class SizePlan:
         return [found for found in dict.fromkeys(repaired) if found != sizes and self._affordable(found)]
 
     def last_resorts(self) -> list[Sizes]:
-        """For a reference that has refused all else, as one that reshapes to a fixed size does."""
+        """Sizes for a reference that has refused all others, as one with a fixed reshape does."""
         equal = (self._within([size] * len(self.first)) for size in range(2, 65))
         return list(filter(self._affordable, dict.fromkeys(equal)))
 

@@ -24,7 +24,7 @@ from relaxscript.ir.tir import PrimFunc
 from relaxscript.ir.traversal import walk
 from relaxscript.ops.calling import call_site
 
-# How many elements are watched to see whether a host function has written to a tensor.
+# How many elements are hashed to detect that a host function has written to a tensor.
 _SKETCH = 1024
 NOT_KEPT = np.empty(0)
 
@@ -85,7 +85,7 @@ class _Site(NamedTuple):
     function: Function
     kernel: str | None
     operands: list[Var | Constant]
-    # The variables that it may write to, and whether it is meant to.
+    # The variables that it may write to. True means that the write is declared, and so is taken as certain.
     written: dict[Var, bool]
     definition: PrimFunc | None = None
     is_view: bool = False
@@ -102,7 +102,10 @@ class Follower:
         self._dead_after: dict[Function, dict[Binding, list[Var]]] = {}
 
     def start(self, on_step: OnStep, on_value: Callable[[Value], object]) -> None:
-        """`on_value` gets each new value with its live array, and puts there what is to be kept of it."""
+        """Begin a run.
+
+        `on_value` gets each new value while its array is live, and may replace that with a copy.
+        """
         self.values: list[Value] = []
         # The tensors that the outermost function returned, in order.
         self.results: list[Value] = []
@@ -111,7 +114,7 @@ class Follower:
         self._frames: list[tuple[Function, dict[Var, Any]]] = []
         self._captured: dict[Var, Any] = {}
         self._constants: dict[Constant, Value] = {}
-        # Both are by an array's id, and forget it when it dies: its value, and the writes to its memory.
+        # Keyed by an array's id, and cleared when the array dies: its value, and the writes to its memory.
         self._known: dict[int, Value] = {}
         self._writes: dict[int, dict[tuple[int, int], Value]] = {}
         self._alive: dict[int, weakref.ref[Array]] = {}

@@ -64,7 +64,10 @@ def range_of(*arrays: Array) -> Range:
 
 
 class Row(NamedTuple):
-    """One execution of a binding. For a kernel that is called directly, it is about what that wrote."""
+    """One execution of a binding.
+
+    For a direct call of a kernel, the row describes the tensors that it wrote.
+    """
 
     binding: Binding
     name: str
@@ -76,7 +79,7 @@ class Row(NamedTuple):
 
 
 class Trace:
-    """After `run`, even one that failed, `rows` and `origins` tell of it."""
+    """A traced run. `rows` and `origins` are filled in even if the run fails."""
 
     def __init__(self) -> None:
         self.rows: list[Row] = []

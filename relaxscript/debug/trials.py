@@ -14,7 +14,7 @@ from relaxscript.ir import Function, TensorType, dtypes
 # Costs are counted in tensor elements, not in seconds, so that a verdict is the same on every machine.
 _CHEAP = 2**19
 _EXTRA_FOR_SIZES = 2**24
-# The work of a cache's kernels shows in no type, and grows with the square of a step's length.
+# The longest step for a model with a cache. Its cost is quadratic, and the types do not show it.
 _LONGEST_STEP = 48
 _INTEGERS = {
     "whole": "integers over their whole range",
@@ -71,7 +71,7 @@ class Trials:
         return self._costs[sizes]
 
     def is_cheap(self, sizes: Sizes) -> bool:
-        """Whether a few more runs would go unnoticed."""
+        """Whether a run is cheap enough to repeat many times."""
         return not self.inputs.states and self.cost(sizes) <= _CHEAP
 
     def is_affordable(self, sizes: Sizes, slowdown: int) -> bool:

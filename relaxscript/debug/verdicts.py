@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from relaxscript.debug.causes import Cause
-from relaxscript.debug.closeness import Comparison, Tolerance
 from relaxscript.debug.coverage import proves_nothing
 from relaxscript.debug.differences import DROWNED, differences
 from relaxscript.debug.locating import find_cause
 from relaxscript.debug.pairing import Arguments, Pair, pair_functions, public_functions
 from relaxscript.debug.program import Arrange, Observation, Program
 from relaxscript.debug.search import NOT_JUDGED, Search, on_trial
+from relaxscript.debug.tolerance import Comparison, Tolerance
 from relaxscript.debug.trials import Trial, Trials
 from relaxscript.diagnostics import Diagnostic, Error, Label, Span
 from relaxscript.interpreter import Interpreter, undefined
@@ -26,7 +26,7 @@ from relaxscript.interpreter.inputs.signature import (
 from relaxscript.ir import Function, Module
 
 _SEVERITIES = ("error", "warning", "note")
-# How many other draws are tried when rounding drowns an output.
+# How many other random draws are tried when rounding noise hides an output.
 _REDRAWS = 3
 
 
@@ -125,7 +125,7 @@ class Reference:
         """The runs of one function. A kernel that another function calls has inputs of its own."""
         if name not in self._trials:
             program = self.program(name)
-            # An option that suits another function is not for this one. One that suits none is an error.
+            # An input option may be meant for another function. It is an error only if no function takes it.
             public = (runnable(self.module, other) for other in public_functions(self.module))
             every, own = [leaf for f in public for leaf in leaves_of(f)], leaves_of(program.function)
             inputs = {leaf.name for leaf in every} - {leaf.name for leaf in own}
@@ -191,12 +191,12 @@ def _span(module: Module, name: str) -> Span | None:
 
 
 def _of_called_kernel(found: Diagnostic) -> Diagnostic:
-    """It also runs through its caller, so it is no gap when it cannot be judged alone."""
+    """Downgrade a warning about a kernel that cannot be judged alone, since its caller also tests it."""
     return found._replace(severity="note") if found.severity == "warning" else found
 
 
 class _Contest:
-    """One function of a candidate against that of the reference."""
+    """The comparison of one function of a candidate with the same function of the reference."""
 
     def __init__(self, reference: Reference, trials: Trials, candidate: Program) -> None:
         self._tolerance, self._trials, self._candidate = reference.tolerance, trials, candidate
@@ -220,7 +220,10 @@ class _Contest:
         return [*self._drowned[:1], *self._search.diagnostics(), *notes]
 
     def _check_refusals(self) -> None:
-        """A bad access or an undefined value is no way to refuse a size, nor is failing on every input."""
+        """Raise if the reference has a fault on inputs that the candidate accepts.
+
+        Refusing a size is allowed, but not by a bad access or an undefined value, nor refusing every size.
+        """
         has_kernels = any(not isinstance(function, Function) for function in self._trials.program.functions)
         faults = ("out-of-bounds", *undefined.CODES, *["index-out-of-range"] * has_kernels)
         for trial in self._search.refused.values():

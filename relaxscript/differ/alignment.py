@@ -9,8 +9,8 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from relaxscript.differ.lcs import common, gaps
 from relaxscript.differ.listing import Callee, Line
-from relaxscript.differ.sequences import common, gaps
 from relaxscript.ir import Var, tir
 
 Key = Callable[[Line], Hashable]
@@ -20,45 +20,45 @@ _type_text = lru_cache(maxsize=256)(repr)
 
 
 class Alignment:
-    """First the order of lines suggests partners. Then the flow of data confirms or corrects them."""
+    """Lines are first paired by their order, and the pairs are then confirmed or corrected by dataflow."""
 
     def __init__(self, old: list[Line], new: list[Line], renamed: Mapping[str, str]) -> None:
         self.old, self.new = old, new
-        # These three hold both directions. Callees and omitted constants are equal across the sides, so
-        # slots need a table for each.
+        # `partner` pairs lines, in both directions. `forward` maps old slots to new, and `backward` the
+        # reverse: one table would not do, since a callee's slot is the same object on both sides.
         self.partner: dict[Line, Line] = {}
         self.forward: dict[Any, Any] = {Callee(a): Callee(b) for a, b in renamed.items()}
         self.backward: dict[Any, Any] = {b: a for a, b in self.forward.items()}
         self._old_definer = {slot: line for line in old for slot in line.defines}
         self._new_definer = {slot: line for line in new for slot in line.defines}
         # For a removed or added line, the variable of the other side that is used in place of its own.
-        self.stand_in: dict[Line, Any] = {}
-        self.stand_in_uses: Counter[Line] = Counter()
-        # The lines whose partners have been seen to be used alike.
+        self.substitute: dict[Line, Any] = {}
+        self.substitute_uses: Counter[Line] = Counter()
+        # The lines whose pairing is confirmed by matching uses of their results.
         self._confirmed: set[Line] = set()
 
         self._pair_parameters()
         keys = self._keys()
         self._follow_data(self._suggestions(keys))
         self._pair_leftovers(keys)
-        # Going backwards, a use pairs the lines that define its operands before their own turn comes.
+        # Go backwards, so that each use can pair the definitions of its operands before they are visited.
         for line in reversed(old):
             if line in self.partner:
                 self._reconcile(line, self.partner[line])
 
     def old_key(self, slot: Any) -> Hashable:
-        """Equal to the `new_key` of each slot that means the same. One without a partner goes by name."""
+        """A key that equals the `new_key` of the corresponding slot. Unpaired slots compare by name."""
         if slot in self.forward:
             return self.forward[slot]  # type: ignore[no-any-return]
         line = self._old_definer.get(slot)
-        return self.stand_in[line] if line in self.stand_in and slot == line.defines[0] else slot.name  # type: ignore[no-any-return]
+        return self.substitute[line] if line in self.substitute and slot == line.defines[0] else slot.name  # type: ignore[no-any-return]
 
     def new_key(self, slot: Any) -> Hashable:
         if slot in self.backward:
             return slot  # type: ignore[no-any-return]
         line = self._new_definer.get(slot)
-        if line in self.stand_in and slot == line.defines[0]:
-            return self.forward[self.stand_in[line]]  # type: ignore[no-any-return]
+        if line in self.substitute and slot == line.defines[0]:
+            return self.forward[self.substitute[line]]  # type: ignore[no-any-return]
         return slot.name  # type: ignore[no-any-return]
 
     def is_same(self, a: Line, b: Line) -> bool:
@@ -106,9 +106,9 @@ class Alignment:
             self._pair(a, b)
 
     def _keys(self) -> list[Key]:
-        """What two lines may have in common, from the surest sign of a pair to the weakest."""
+        """The keys by which lines are matched, from the strictest to the loosest."""
         old, new = _statements(self.old), _statements(self.new)
-        # A line is told from its like in another layer by where its operands come from.
+        # Equal lines in different layers of a model are told apart by the definitions of their operands.
         exact: dict[Line, Hashable] = {}
         loose: dict[Line, Hashable] = {}
         newest: dict[Line, Hashable] = {}
@@ -138,7 +138,7 @@ class Alignment:
             lambda line: line.template,
             lambda line: (line.label, *line.callees) if line.is_binding else line,
             lambda line: (line.label, line.slots[0].name) if line.slots and not line.is_binding else line,
-            # What is left of the bindings was lowered or fused. Each new one gives what some old one gave.
+            # The remaining bindings were lowered or fused, so they can be matched only by type.
             lambda line: (_type(line), newest[line]) if line.is_binding else line,
             lambda line: _type(line) if line.is_binding else line,
         ]
@@ -146,7 +146,7 @@ class Alignment:
     def _suggestions(self, keys: list[Key]) -> dict[Line, Line]:
         old, new = _statements(self.old), _statements(self.new)
         pairs = _in_order(old, new, keys)
-        # A buffer that is now allocated elsewhere has nothing but its name to be known by.
+        # An allocation that has moved can be recognised only by its buffer's name.
         kept = {a: b for a, b in pairs.items() if _name(a) == _name(b) or not _is_declaration(a)}
         taken = set(kept.values())
         moved = _namesakes(
@@ -157,7 +157,7 @@ class Alignment:
         return {a: b for a, b in pairs.items() if b not in taken} | moved
 
     def _follow_data(self, suggested: dict[Line, Line]) -> None:
-        """Pair each line with one that does the same to the same operands, or else as was suggested."""
+        """Pair each line with one that has the same text and operands, or else with its suggested partner."""
         alike: dict[Hashable, deque[Line]] = defaultdict(deque)
         for line in self.new:
             if line.uses and not line.implied:
@@ -205,7 +205,8 @@ class Alignment:
             for slot in old:
                 if slot.name in named:
                     self._pair_slots(slot, named[slot.name])
-        # Loops that have changed places and variables that have swapped names look alike. Uses will tell.
+        # Reordered loops look just like variables with swapped names, so leave those for their uses to
+        # decide.
         elif not _are_permuted((slot.name for slot in old), (slot.name for slot in new)):
             for x, y in zip(old, new, strict=True):
                 self._pair_slots(x, y)
@@ -228,24 +229,27 @@ class Alignment:
                 continue
             removed, added = old not in self.partner, new not in self.partner
             if x not in self.forward and y not in self.backward:
-                if old in self.stand_in or new in self.stand_in:
+                if old in self.substitute or new in self.substitute:
                     continue
                 self._pair_slots(x, y)
                 if removed and added and (old.label == new.label or (old.is_binding and new.is_binding)):
                     self.partner[old], self.partner[new] = new, old
             elif removed and _is_value(old, x) and y in self.backward:
                 if not self._takes_over(old, self.partner.get(new)):
-                    self.stand_in_uses[old] += self.stand_in.setdefault(old, y) == y
+                    self.substitute_uses[old] += self.substitute.setdefault(old, y) == y
             elif added and _is_value(new, y) and x in self.forward:  # noqa: SIM102
                 if not self._takes_over(new, self.partner.get(old)):
-                    self.stand_in_uses[new] += self.stand_in.setdefault(new, x) == x
+                    self.substitute_uses[new] += self.substitute.setdefault(new, x) == x
 
     def _takes_over(self, line: Line, earlier: Line | None) -> bool:
-        """Of a chain of bindings that one binding replaces, its partner is the one whose value is used."""
+        """If one binding replaces a chain, pair it with the link whose value is used.
+
+        Returns whether it did.
+        """
         if not (earlier and earlier.index < line.index and line.is_binding and self.is_replaced(earlier)):
             return False
         if (
-            line in self.stand_in
+            line in self.substitute
             or earlier in self._confirmed
             or not (earlier.defines and self.partner[earlier].defines)
         ):
@@ -272,7 +276,7 @@ def _statements(lines: Sequence[Line]) -> list[Line]:
 
 
 def _newest_parameters(lines: Sequence[Line], known: Mapping[Any, Any]) -> dict[Line, Hashable]:
-    """For each line, the parameter that came into use last of those on which it depends."""
+    """For each line, the most recently introduced parameter that it depends on, to tell layers apart."""
     newest: dict[Any, tuple[int, Any]] = {}
     found: dict[Line, Hashable] = {}
     for line in lines:
@@ -323,7 +327,7 @@ def _in_order(old: Sequence[Line], new: Sequence[Line], keys: Sequence[Key]) -> 
     if not old or not new:
         return {}
     if not keys:
-        # With nothing else between the same neighbours, lines of one kind have taken each other's place.
+        # As a last resort, pair the lines in order if their kinds match one to one.
         alike = len(old) == len(new) and list(map(_kind, old)) == list(map(_kind, new))
         return dict(zip(old, new, strict=True)) if alike else {}
     found = common(list(map(keys[0], old)), list(map(keys[0], new)))

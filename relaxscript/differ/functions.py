@@ -12,7 +12,7 @@ from relaxscript.diagnostics import Span
 from relaxscript.differ.alignment import Alignment
 from relaxscript.differ.listing import Callee, Line
 from relaxscript.differ.places import place
-from relaxscript.differ.words import Edit, Words, covering, edits
+from relaxscript.differ.word_diff import Edit, Words, covering, edits
 from relaxscript.ir import Binding, GetItem, Type, Var
 from relaxscript.messages import count
 
@@ -99,7 +99,7 @@ class FunctionChanges:
         old, new = _typed(a.node), _typed(b.node)
         if not (old and new and old[0].variables):
             return False
-        # The matcher would pair a variable that has no partner with any other.
+        # Compare only if all variables are paired, since the matcher would pair the others arbitrarily.
         paired = all(slot in self.alignment.forward for slot in (*a.slots, *old[0].variables))
         return paired and self.matcher.same(old, new) is None
 
@@ -108,9 +108,9 @@ class FunctionChanges:
         return len(found) == 1 and len(found[0].old) == len(found[0].new) == 1
 
     def _hunks(self, moved: set[Line]) -> list[tuple[list[Line], list[Line]]]:
-        """The lines that went or came together.
+        """Groups of lines that were removed or added together.
 
-        A binding belongs with the first one that uses it. Other lines belong with their neighbours.
+        A binding is grouped with the first one that uses it, and any other line with its neighbours.
         """
         alignment, partner = self.alignment, self.partner
         replaced = {a for a in alignment.old if a in partner and alignment.is_replaced(a)}
@@ -140,17 +140,17 @@ class FunctionChanges:
         keys = [tuple(_operation(x) if x.is_binding else x.template for x in lines) for lines in (old, new)]
         sides = [_described(lines) for lines in ((new,) if kind == "moved" else (old, new)) if lines]
         summary = " → ".join(sides) if kind == "changed" else f"{kind} {sides[0]}"
-        standing_in = [line for line in (*old, *new) if alignment.stand_in_uses[line]]
-        summary += "".join(self._rewiring(line, line in old) for line in standing_in[:_EDITS_OF_A_LINE])
-        summary += "; and so on" * (len(standing_in) > _EDITS_OF_A_LINE)
+        substituted = [line for line in (*old, *new) if alignment.substitute_uses[line]]
+        summary += "".join(self._rewiring(line, line in old) for line in substituted[:_EDITS_OF_A_LINE])
+        summary += "; and so on" * (len(substituted) > _EDITS_OF_A_LINE)
         texts = "\n".join(line.text for line in old), "\n".join(line.text for line in new)
         spans = _extent(alignment.old, old), _extent(alignment.new, new)
-        return Found(kind, (kind, *keys, len(standing_in)), summary, Occurrence(self.name, *texts, *spans))
+        return Found(kind, (kind, *keys, len(substituted)), summary, Occurrence(self.name, *texts, *spans))
 
     def _rewiring(self, line: Line, is_removed: bool) -> str:
-        own, other = line.defines[0].name, self.alignment.stand_in[line].name
+        own, other = line.defines[0].name, self.alignment.substitute[line].name
         now, before = (other, own) if is_removed else (own, other)
-        uses, earlier = self.alignment.stand_in_uses[line], "the earlier " * (now == before)
+        uses, earlier = self.alignment.substitute_uses[line], "the earlier " * (now == before)
         return f"; `{now}` replaces {earlier}`{before}` in {count(uses, 'use')}"
 
     def _edited(self, a: Line, b: Line) -> Iterator[Found]:
@@ -186,12 +186,12 @@ def _typed(node: Any) -> tuple[Any, ...]:
 
 
 def _key(old: Words, new: Words, edit: Edit) -> Hashable:
-    """The edit without its variables, and without the numbers that it keeps, as in `T.int64(3)` → `3`."""
+    """A key under which equal edits are counted together. It ignores variables and unchanged numbers."""
     a, b = old.tokens[edit.old.start : edit.old.stop], new.tokens[edit.new.start : edit.new.stop]
     numbers = [[token.text for token in side if token.type == "NUMBER"] for side in (a, b)]
     kept = numbers[0] == numbers[1]
     key = tuple(tuple(None if kept and t.type == "NUMBER" else t.text for t in side) for side in (a, b))
-    # That one variable took another's place says too little to be the same change everywhere.
+    # Replacing one variable by another is too vague to count as the same change everywhere.
     if key[0] == key[1]:
         return key, old.line.label if old.line.is_binding else (old.text(edit.old), new.text(edit.new))
     return key

@@ -1,4 +1,4 @@
-"""A function as lines of canonical text, in which each variable is a slot and not a name."""
+"""Prints a function as lines of canonical text, with a placeholder (a slot) for each variable's name."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Callee(NamedTuple):
 
 
 class Omitted(NamedTuple):
-    """A slot for an omitted constant. One more constant renumbers all those after it."""
+    """A slot for an omitted constant, since adding a constant renumbers all those after it."""
 
     number: int
 
@@ -83,7 +83,7 @@ class Line:
     inferred: tuple[str, list[Any]] | None = None
     index: int = 0
     parent: Line | None = None
-    # The slots that no earlier line has, and the others.
+    # The slots that first appear in this line. `uses` has the rest.
     defines: list[Any] = field(default_factory=list)
     uses: list[Any] = field(default_factory=list)
 
@@ -112,7 +112,7 @@ class Line:
 
 
 def listing(module: Module, name: str) -> list[Line]:
-    """The lines of one function. Inferred types are left out, so a type that flows on changes none."""
+    """The lines of one function. Inferred types are omitted, so a changed type shows only at its source."""
     function, document = module.functions[name], _document(module)
     if isinstance(function, Function):
         with dims.assuming(sizes_of(function)):
@@ -155,7 +155,7 @@ def _linked(lines: list[Line]) -> list[Line]:
 
 
 class _Lister(Writer):
-    """Makes a printer write `Line`s. While it does, a slot is its number between two SLOTs."""
+    """A mixin that makes a printer emit `Line`s. In its text, a slot is a number between two SLOTs."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

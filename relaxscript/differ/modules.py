@@ -12,8 +12,8 @@ from relaxscript.compare.equality import ABSENT, first_difference, lone_private_
 from relaxscript.diagnostics import Span
 from relaxscript.differ.alignment import Alignment
 from relaxscript.differ.functions import Found, FunctionChanges, Kind, Occurrence
+from relaxscript.differ.lcs import common
 from relaxscript.differ.listing import Line, listing, value_line
-from relaxscript.differ.sequences import common
 from relaxscript.ir import ExternFunc, Function, Module
 from relaxscript.ir.arith import dims
 from relaxscript.ir.sizes import sizes_of
@@ -51,11 +51,12 @@ class Comparison:
         if len(partners) < min(len(old), len(new)) and (
             old.keys() ^ new.keys() or len(old) - len(partners) > 1
         ):
-            # A function stays what it was if one that did not change calls it.
+            # A function that an unchanged function calls keeps its name.
             callers = [name for name in self.equal if isinstance(old[name], Function)]
             called = {c.function for name in callers for line in self.old_lines(name) for c in line.callees}
             partners |= {name: name for name in called if name in old and name in new}
-            # Passes number their kernels, so one more can give each of the others its neighbour's name.
+            # Passes number their kernels, so adding one can shift the names of the others. Match those by
+            # text.
             by_text: dict[Hashable, list[str]] = defaultdict(list)
             for name in new:
                 if name not in partners:
@@ -87,7 +88,7 @@ class Comparison:
                 del old[x], new[y]
 
     def changes(self, only: str | None = None) -> Iterator[tuple[str, Found]]:
-        """Each change, after its subject. `only` is a function's name in either module."""
+        """Each change, with the phrase for what changed. `only` is a function's name in either module."""
         renamed_to = {b: a for a, b in self.partners.items()}
         for name in self.old:
             partner = self.partners.get(name)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from relaxscript.diagnostics import Span
+from relaxscript.differ.lcs import common
 from relaxscript.differ.listing import Line
-from relaxscript.differ.sequences import common
-from relaxscript.differ.words import Words
+from relaxscript.differ.word_diff import Words
 from relaxscript.ir import Function, Variable, tir
 from relaxscript.parser.syntax.scanner import CLOSERS, OPENERS, lex
 from relaxscript.parser.syntax.tree import Token
@@ -53,7 +53,7 @@ def _spelling(canonical: list[str], part: range, tokens: list[Token], keyword: s
         if pair == (keyword, "="):
             ends = (j for j in range(index, len(texts)) if depths[j] < depths[index] + (texts[j] == ","))
             return tokens[index : next(ends, len(texts))]
-    # Commas and brackets abound, so each is matched only at its own depth.
+    # Commas and brackets are too common to match freely, so their depth must agree too.
     keys = (
         [
             (text, depth) if text in _PUNCTUATION else text

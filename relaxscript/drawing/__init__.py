@@ -1,4 +1,4 @@
-"""Pictures: `flow` finds the boxes and arrows, `folding` the layers, and `dot` writes them."""
+"""Draws dataflow graphs: `flow` finds the boxes and arrows, `folding` the layers, and `dot` writes DOT."""
 
 from relaxscript.drawing.dot import draw
 

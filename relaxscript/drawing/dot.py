@@ -14,7 +14,7 @@ from relaxscript.escaping import printable
 from relaxscript.ir import Module
 
 _LABEL_WIDTH = 60
-# An input with more users is drawn beside each. Its arrows would cross the whole picture, slowly.
+# An input with more users is drawn beside each of them, since long arrows are ugly and slow to lay out.
 _USERS_OF_ONE_BOX = 4
 _UNUSED_SHOWN = 4
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}
@@ -122,7 +122,7 @@ class Drawing:
         self._nodes[box] = self._node(graph, box.lines, box.kind)
 
     def _carried(self, graph: Any, initial: Box, following: Box) -> Box:
-        """The box of what each layer gets from the one before it, and the first from `initial`."""
+        """A box for the value that is carried from layer to layer, starting as `initial`."""
         if (initial, following) not in self._carriers:
             self._carriers[initial, following] = box = Box("plumbing", ["input of the layer"])
             self._nodes[box] = self._node(graph, box.lines, box.kind)

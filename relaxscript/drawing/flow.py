@@ -34,7 +34,7 @@ Kind = Literal["input", "constant", "op", "call", "plumbing", "result"]
 class Box:
     kind: Kind
     lines: list[str]
-    # What two boxes share if they do the same, whatever their names.
+    # Equal for two boxes that do the same thing, whatever their names.
     signature: Hashable = None
     # Where its arrows come from, with their labels.
     sources: list[tuple[Box, str | None]] = field(default_factory=list)
@@ -69,7 +69,8 @@ class Flow:
         self._memory: dict[Var, Var] = {}
         self._written_by: dict[Var, Box] = {}
         self._order: dict[Box, int] = {}
-        # The boxes that only allocations and checks may need.
+        # The boxes that may serve only allocations and shape checks. They are dropped if they have no other
+        # use.
         self._helpers: set[Box] = set()
         self.params: list[Box] = []
         self.group = self._function(name, function)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from relaxscript.drawing.flow import Box
 
-# Folding fewer boxes away would hide more than it helps.
+# A repeat is folded only if that saves this many boxes.
 _LEAST_SAVED = 16
 _PERIODS_TRIED = 24
 
@@ -45,7 +45,7 @@ def find_repeats(boxes: Sequence[Box]) -> list[Repeat]:
 
 
 def _likely_periods(keys: list[int]) -> list[int]:
-    """The usual distances after which a box, or a longer sequence of boxes, comes again."""
+    """Candidate lengths of a layer: the commonest distances between equal boxes or sequences of boxes."""
     distances: Counter[int] = Counter()
     for length in 1, 2, 4, 8, 16, 32, 64:
         last: dict[int, int] = {}
@@ -81,7 +81,7 @@ def _wired_alike(
             if there >= start:
                 alike = here == there + period
             elif here >= start:
-                # The first layer gets from outside what each later one gets from the layer before it.
+                # The first layer takes from outside what each later layer takes from the one before it.
                 alike = position < start + 2 * period and here < start + period
             else:
                 alike = old is new or old.signature == new.signature

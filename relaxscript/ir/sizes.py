@@ -1,5 +1,6 @@
-"""Finds the variables that a finished function may assume are not negative."""
+"""The symbolic sizes of a finished function, and the ranges that may be assumed for them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from relaxscript.ir.arith.dims import SIZE
@@ -36,3 +37,16 @@ def sizes_of(function: Any) -> dict[Var, Interval]:
                 if type(value) is Function or type(value) is If:
                     pending.append(value)
     return dict.fromkeys(sizes - scalars, SIZE)
+
+
+def stated_bounds(attrs: Mapping[str, Any], name: str | None, default: Interval) -> Interval:
+    """The default range of a size, narrowed by the bounds that a function's attributes state."""
+
+    def stated(key: str, otherwise: int) -> int:
+        table = attrs.get(key)
+        bound = table.get(name) if isinstance(table, Mapping) else None
+        bound = getattr(bound, "value", bound)
+        return bound if isinstance(bound, int) else otherwise
+
+    low, high = default
+    return max(stated("tir_var_lower_bound", low), low), min(stated("tir_var_upper_bound", high), high)

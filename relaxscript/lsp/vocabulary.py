@@ -15,9 +15,9 @@ from relaxscript.lsp import glossary
 from relaxscript.ops import Helper, Op, reference
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin
-from relaxscript.parser.relax.builtins import WORDS
-from relaxscript.parser.scalar_builtins import dtype_word
-from relaxscript.parser.tir.expressions import WORDS as KERNEL_WORDS
+from relaxscript.parser.relax.builtins import BUILTINS
+from relaxscript.parser.scalar_builtins import dtype_builtin
+from relaxscript.parser.tir.expressions import BUILTINS as KERNEL_BUILTINS
 
 DTYPES = dtypes.COMMON + dtypes.SMALL_FLOATS
 
@@ -46,7 +46,9 @@ class Signature(NamedTuple):
 def builtins() -> dict[str, Any]:
     """Each op and builtin, by today's name."""
     named = {f"R.{name}": record for name, record in ops.declared().items()}
-    return {f"T.{dtype}": dtype_word(f"T.{dtype}") for dtype in DTYPES} | WORDS | KERNEL_WORDS | named
+    return (
+        {f"T.{dtype}": dtype_builtin(f"T.{dtype}") for dtype in DTYPES} | BUILTINS | KERNEL_BUILTINS | named
+    )
 
 
 def builtin(written: str) -> Any:
@@ -100,13 +102,13 @@ def _op_parameters(record: Op | Helper) -> list[Parameter]:
     return [p._replace(description=takes.get(p.name, "")) for p in map(_parameter, labels)]
 
 
-def _labels(word: Builtin) -> list[str]:
-    if word.name in glossary.PARAMETERS:
-        return glossary.PARAMETERS[word.name].split()
-    _, *taken = inspect.signature(word.function).parameters.values()
+def _labels(builtin: Builtin) -> list[str]:
+    if builtin.name in glossary.PARAMETERS:
+        return glossary.PARAMETERS[builtin.name].split()
+    _, *taken = inspect.signature(builtin.function).parameters.values()
     if taken and taken[0].kind is taken[0].VAR_POSITIONAL and taken[-1].kind is taken[-1].VAR_KEYWORD:
         # The function only forwards its arguments, so at most their number is known.
-        count = INTRINSICS[name].arguments if (name := word.name[2:]) in INTRINSICS else None
+        count = INTRINSICS[name].arguments if (name := builtin.name[2:]) in INTRINSICS else None
         return ["*args"] if count is None else [f"x{index + 1}" for index in range(count)]
     return [str(parameter.replace(annotation=parameter.empty)).replace("'", '"') for parameter in taken]
 

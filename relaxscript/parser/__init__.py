@@ -26,7 +26,7 @@ class Analysis(NamedTuple):
     module: Module
     diagnostics: list[Diagnostic]
     source: Source
-    # What it needs from the Python around it and cannot have. If there is any, the module has stand-ins
+    # What it needs from the Python around it and cannot have. If there is any, the module has placeholders
     # and lacks statements, so it may be checked but never run, compared or printed.
     missing: tuple[Missing, ...] = ()
 
@@ -42,7 +42,7 @@ class Analysis(NamedTuple):
     def provable(self) -> Module:
         """What proofs may be run on: the module, or if it is known only in part, the kernels that are whole.
 
-        A witness must not rest on a stand-in. Nor may it rest on a size, a scalar or a callee that the
+        A witness must not rest on a placeholder. Nor may it rest on a size, a scalar or a callee that the
         missing code might rule out, so kernels that have any of those are left out too.
         """
         if not self.missing:

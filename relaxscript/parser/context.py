@@ -29,8 +29,8 @@ class Context:
         self.values = values or {}
         # What the script needs and nothing gives. If there is any, the script is known only in part.
         self.missing: dict[str, Missing] = {}
-        # By `id`, the values that rest on a stand-in, each after its level of doubt.
-        self.doubted: dict[int, tuple[int, Any]] = {}
+        # Each tainted value by its `id`: its level of taint, and the value itself to keep the id in use.
+        self.tainted: dict[int, tuple[int, Any]] = {}
         # Whether a macro, a helper function or an unknown value has come up. Until then, none is looked for.
         self.leans_on_python = False
         # The characters that macros, helper functions and comprehensions have expanded to.

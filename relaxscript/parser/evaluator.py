@@ -33,7 +33,8 @@ from relaxscript.parser.syntax.tree import Token
 _ASSIGNED = re.compile(r"^[ \t]*(?:(?:def|class) +(\w+)|(\w+(?:, *\w+)*) *[:=])", re.MULTILINE)
 # What `*values` spreads to if the values are unknown.
 _ANY_NUMBER = Unknown()
-_OF_A_PLACE = (
+# The fields that depend on which text is being read. `elsewhere` saves and restores them.
+_TEXT_FIELDS = (
     "source", "python", "is_python", "scope", "names", "comments", "statement", "current", "_looked_up",
     "_in_string",
 )  # fmt: skip
@@ -63,7 +64,7 @@ class Evaluator(CachingResolver):
         self, source: Source, python: Place | None, names: dict[str, Any], is_python: bool
     ) -> Iterator[None]:
         """Read text that is not the current statement's, such as a macro's body, with names of its own."""
-        outer = {field: getattr(self, field) for field in _OF_A_PLACE}
+        outer = {field: getattr(self, field) for field in _TEXT_FIELDS}
         keeps_syntax, self.context.keeps_syntax = self.context.keeps_syntax, True
         mentions, self.context.mentions = self.context.mentions, None
         self.source, self.python, self.is_python = source, python, is_python
@@ -90,7 +91,7 @@ class Evaluator(CachingResolver):
 
     def attempt(self, read: Callable[[Any], object], statement: Any) -> bool:
         """Read a statement. If it fails, record the error and poison the names that it assigns."""
-        self.statement, self.doubt = statement, 0
+        self.statement, self.taint = statement, 0
         try:
             read(statement)
             return True
@@ -112,7 +113,7 @@ class Evaluator(CachingResolver):
         return False
 
     def skipped(self, statement: Any) -> None:
-        """Carry on after a statement that unknown values kept from being read."""
+        """Define as unknown the names of a statement that unknown values kept from being read."""
         for name in self.assigned_names(statement):
             self.scope.define(name, Unknown(name))
 
@@ -124,14 +125,14 @@ class Evaluator(CachingResolver):
         if type(value) is not Var and isinstance(value, CONTAINERS):
             require_bounded(value, written=self.statement.end - self.statement.start if self.statement else 0)
         self.scope.define(self.target_name(target), value)
-        if self.doubt:
-            self.spread_doubt(value)
+        if self.taint:
+            self.spread_taint(value)
         if self.context.mentions is not None:
             self.context.mentions.append((self.span(target), value))
 
     def value(self, node: s.Expression) -> Any:
-        if self.doubt:
-            return self._without_doubt(node)
+        if self.taint:
+            return self._without_taint(node)
         try:
             if type(node) is not Token:
                 return getattr(self, _READERS[type(node)])(node)
@@ -143,13 +144,13 @@ class Evaluator(CachingResolver):
                 return self.unknown()
             raise error.at(self.span(node)) from None
 
-    def _without_doubt(self, node: s.Expression) -> Any:
-        """Evaluate an operand, whose errors the doubt about those before it does not excuse."""
-        before, self.doubt = self.doubt, 0
+    def _without_taint(self, node: s.Expression) -> Any:
+        """Evaluate an operand, without letting the taint of earlier operands suppress its errors."""
+        before, self.taint = self.taint, 0
         try:
             return self.value(node)
         finally:
-            self.doubt = max(before, self.doubt)
+            self.taint = max(before, self.taint)
 
     def phrase(self, node: Token) -> Any:
         """The value of a phrase's call, or the dictionary of its keyword arguments."""
@@ -200,12 +201,12 @@ class Evaluator(CachingResolver):
             if keywords and (repeated := keywords.keys() & more.keys()):
                 raise fault("syntax", f"the keyword `{min(repeated)}` is repeated", self.span(item))
             keywords |= more
-        if self.doubt:
+        if self.taint:
             self._require_counted(args)
         return args, keywords
 
     def _require_counted(self, values: Iterable[Any]) -> None:
-        """This fails only after every item has been checked, with an error that the doubt excuses."""
+        """Give up on a list of unknown length. The taint suppresses this."""
         if any(value is _ANY_NUMBER for value in values):
             raise fault("type-mismatch", "the number of items is not known")
 
@@ -244,12 +245,12 @@ class Evaluator(CachingResolver):
             args, keywords = self.arguments(node.items)
         if isinstance(callee, Unknown):
             return self.unknown()
-        if self.doubt:
-            self.spread_doubt((args, keywords))
+        if self.taint:
+            self.spread_taint((args, keywords))
         return macros.expand(self, callee, args, keywords, self.span(node))
 
     def lack_helpers(self, arguments: Any, node: s.Call) -> None:
-        """A builtin that is given a helper function, such as an index map, would run it."""
+        """Refuse a helper function as a builtin's argument, since the builtin would have to run it."""
         for leaf in leaves(arguments):
             if type(leaf) is Macro and self.python:
                 self.lack(leaf.name, self.span(node), "is a function that would have to be run")
@@ -260,9 +261,9 @@ class Evaluator(CachingResolver):
             raise fault("type-mismatch", f"expected something to call, found {describe(callee)}")
         self.current = node
         try:
-            if self.doubt and holds_unknown((args, keywords)) and callee.name != "I.meta_var":
+            if self.taint and holds_unknown((args, keywords)) and callee.name != "I.meta_var":
                 call = inspect.signature(callee.function).bind(self, *args, **keywords)
-                if not self.with_stand_ins(call):
+                if not self.with_placeholders(call):
                     return self.unknown()
                 return callee.function(*call.args, **call.kwargs)
             return callee.function(self, *args, **keywords)
@@ -287,7 +288,7 @@ class Evaluator(CachingResolver):
         found: list[Any] = []
         for part in parts:
             found += self._spread(part, 0) if type(part) is s.Starred else (self._index(part),)
-        if self.doubt:
+        if self.taint:
             self._require_counted(found)
         return found
 
@@ -367,7 +368,7 @@ class Evaluator(CachingResolver):
         ):
             second = self.combine(node.op, self.value(inner.right), right, node)
             return self.combine("and", left, second, node)
-        if self.doubt:
+        if self.taint:
             return self.combine(node.op, left, right, node)
         return self.infix(node.op, left, right, node)
 

@@ -31,8 +31,8 @@ from relaxscript.ir.traversal import walk
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.python import macros
-from relaxscript.parser.python.doubt import DTYPE_IN_DOUBT
 from relaxscript.parser.python.library import MATH
+from relaxscript.parser.python.taint import DTYPE_TAINTED
 from relaxscript.parser.python.unknowns import Missing, Unknown, known_entries
 from relaxscript.parser.relax.expressions import RelaxEvaluator
 from relaxscript.parser.relax.functions import FunctionReader
@@ -45,23 +45,28 @@ from relaxscript.parser.syntax.lalr import parse_file
 
 
 class ModuleReader(RelaxEvaluator):
+    """Collects the statements of a file and its class, and then reads the functions that they define."""
+
     def __init__(self, context: Context, comments: CommentQueue, typer: Typer | None = None) -> None:
         super().__init__(context, comments, typer or Typer())
         self.names = self.scope.names = context.names
+        # The imports, docstrings and comments above the module, as they are to be printed.
         self.header: list[str] = []
         self.attrs: dict[str, Any] = {}
-        self.placed: dict[str, Comments] = {}
+        # The comments of the class's own lines, by keys such as "class" and "attrs".
+        self.class_comments: dict[str, Comments] = {}
         self.class_name: str | None = None
         self.class_docstring: str | None = None
         self.definitions: dict[str, tuple[s.Definition, CommentQueue]] = {}
         self.functions: dict[str, Any] = {}
         self.spans: dict[str, Span] = {}
         self.places: dict[tuple[str, str], Span] = {}
+        # The Relax functions whose signatures have been read, and whose bodies have not.
         self.pending: dict[str, tuple[FunctionReader, Signature]] = {}
         self.helpers: list[macros.Macro] = []
 
     def name(self, node: s.Token) -> Any:
-        """The names here are shared with the functions, which must each ask for a constant themselves."""
+        """Look up a name without caching it, so that each function records the constants that it lacks."""
         if not self.python or self.names is not self.context.names:
             return super().name(node)
         before = set(self.names)
@@ -72,7 +77,7 @@ class ModuleReader(RelaxEvaluator):
                 del self.names[name]
 
     def skipped(self, statement: Any) -> None:
-        """A module's statement defines no name."""
+        """A skipped statement of the module itself leaves no name to mark as unknown."""
 
     def module(self, statements: list[s.Statement]) -> Module:
         """The module; if there are errors, as much of it as could be read."""
@@ -82,10 +87,11 @@ class ModuleReader(RelaxEvaluator):
         return module
 
     def _with_loose_aliases(self) -> Module | None:
-        """Read the file again with each annotation as written. Gives None if that has errors too.
+        """Read the file again, keeping every annotation as written. Returns None if that has errors too.
 
-        A script can rely on a loose alias, as when it casts one to a shape that the value never has.
-        TVM's passes leave such aliases, and files that our first release stored must keep opening.
+        In `y: R.Tensor = x`, the alias `y` normally gets the more precise type of `x`. A script may need the
+        looser one, for example to cast `y` to a shape that `x` cannot have. TVM's passes write such scripts,
+        and the first release stored them.
         """
         context = Context(self.source, self.context.namespaces, self.context.python, self.context.values)
         context.mentions = None if self.context.mentions is None else []
@@ -117,7 +123,12 @@ class ModuleReader(RelaxEvaluator):
         self.places |= {("functions", name): span for name, span in self.spans.items()}
         footer = self.comments.lines()
         layout = Layout(
-            self.class_name, tuple(self.header), self.placed, self.class_docstring, footer, self.places
+            self.class_name,
+            tuple(self.header),
+            self.class_comments,
+            self.class_docstring,
+            footer,
+            self.places,
         )
         functions = {name: self.functions[name] for name in self.spans if name in self.functions}
         return Module(
@@ -214,12 +225,12 @@ class ModuleReader(RelaxEvaluator):
             raise fault("missing-decorator", f"expected `@I.ir_module` above `class {node.name.text}`")
         decorator_options(self, node, s_tir=False)
         self.header += self.comments.lines(node.decorators[0].start)
-        self._place("decorator", node.decorators[0].end)
-        self._place("class", node.end)
+        self._keep_comments("decorator", node.decorators[0].end)
+        self._keep_comments("class", node.end)
 
-    def _place(self, key: str, end: int) -> None:
-        if comments := merge_comments(self.placed.get(key), self.comments.take(end)):
-            self.placed[key] = comments
+    def _keep_comments(self, key: str, end: int) -> None:
+        if comments := merge_comments(self.class_comments.get(key), self.comments.take(end)):
+            self.class_comments[key] = comments
 
     def _member(self, node: s.Statement) -> None:
         if isinstance(node, s.Definition):
@@ -231,7 +242,7 @@ class ModuleReader(RelaxEvaluator):
                 return None
             value = self.value(node.value)
             if type(value) is Unknown:
-                name = self._claim(node.target)
+                name = self._reserve_name(node.target)
                 self.context.module.functions[name] = value
                 return None
             if not isinstance(value, ExternFunc):
@@ -240,10 +251,10 @@ class ModuleReader(RelaxEvaluator):
                     f"expected R.ExternFunc(...), found {describe(value)}",
                     self.span(node.value),
                 )
-            name = self._claim(node.target)
+            name = self._reserve_name(node.target)
             self.functions[name] = value
-            self._place(f"={name}", node.end)
-            self._announce(name, value.ty)
+            self._keep_comments(f"={name}", node.end)
+            self._declare(name, value.ty)
             return None
         call = node.value if isinstance(node, s.Simple) else None
         kind = callee_name(self, call)
@@ -258,7 +269,7 @@ class ModuleReader(RelaxEvaluator):
                 raise fault("bad-argument", "expected a list for each key of I.module_global_infos")
             if given:
                 field = kind.removeprefix("I.module_")
-                self._place(field, node.end)
+                self._keep_comments(field, node.end)
                 keys = self._written_keys(call.items[0])
                 self.places |= {(field, key): keys.get(key) or self.span(call.callee) for key in given}
         elif not (isinstance(node, s.Simple) and node.keyword == "pass"):
@@ -285,7 +296,7 @@ class ModuleReader(RelaxEvaluator):
         functions = ModuleReader(context, comments).module(statements).functions
         if context.errors or not functions:
             return False  # Its errors are reported where it is checked itself.
-        name = self._claim(node.target)
+        name = self._reserve_name(node.target)
         self.context.missing |= _of_kernel(name, context.missing)
         self.context.leans_on_python |= context.leans_on_python
         own_name = next(iter(functions))
@@ -296,7 +307,7 @@ class ModuleReader(RelaxEvaluator):
         self.functions[name] = function
         reference = context.module.functions[own_name]
         assert isinstance(reference, GlobalVar)
-        self._announce(name, reference.ty, reference.params)
+        self._declare(name, reference.ty, reference.params)
         return True
 
     def _undecorated(self, node: s.Definition) -> Error:
@@ -313,7 +324,7 @@ class ModuleReader(RelaxEvaluator):
             : 1 if isinstance(statement, s.Definition | s.Class) else None
         ]
 
-    def _claim(self, target: s.Expression) -> str:
+    def _reserve_name(self, target: s.Expression) -> str:
         name = self.target_name(target)
         if name in self.spans:
             labels = [(self.spans[name], "first defined here")]
@@ -325,7 +336,7 @@ class ModuleReader(RelaxEvaluator):
         return name
 
     def _definition(self, node: s.Definition) -> None:
-        name = self._claim(node.name)
+        name = self._reserve_name(node.name)
         kinds = [callee_name(self, decorator.value) for decorator in node.decorators]
         if kinds not in (["R.function"], ["T.prim_func"]):
             for decorator in node.decorators:
@@ -339,7 +350,7 @@ class ModuleReader(RelaxEvaluator):
         self.context.definitions[name] = node
         self.definitions[name] = node, self.comments.split(s.block_end(node))
 
-    def _announce(self, name: str, ty: FuncType, params: tuple[Any, ...] = ()) -> GlobalVar:
+    def _declare(self, name: str, ty: FuncType, params: tuple[Any, ...] = ()) -> GlobalVar:
         self.context.module.functions[name] = reference = GlobalVar(name, ty, self.spans[name], params)
         if self.context.mentions is not None:
             self.context.mentions.append((self.spans[name], reference))
@@ -386,24 +397,24 @@ class ModuleReader(RelaxEvaluator):
         from relaxscript.parser.tir import read_kernel
 
         name = self.target_name(node.name)
-        # Each kernel starts with nothing missing, so that one which is whole is read as strictly as ever.
+        # Missing values are tracked per kernel, so that one kernel's unknowns never excuse another's errors.
         outer, self.context.missing = self.context.missing, {}
         try:
             self.functions[name] = kernel = read_kernel(node, self.context, self.definitions[name][1])
-            ty = self._without_stand_ins(kernel) if self.context.missing else kernel.ty
+            ty = self._without_placeholders(kernel) if self.context.missing else kernel.ty
         finally:
             self.context.missing = outer | _of_kernel(name, self.context.missing)
-        self._announce(name, ty, kernel.params)
+        self._declare(name, ty, kernel.params)
 
-    def _without_stand_ins(self, kernel: tir.PrimFunc) -> FuncType:
-        """A kernel's type, left open where a dtype is unknown or unknown code may have matched a handle."""
+    def _without_placeholders(self, kernel: tir.PrimFunc) -> FuncType:
+        """A kernel's type for its callers, with each dtype or parameter that is not certain left out."""
         types: list[Type] = []
         for param, ty in zip(kernel.params, kernel.ty.params or (), strict=True):
-            doubt = self.context.doubted.get(id(param), (0,))[0]
-            if isinstance(ty, TensorType) and doubt == DTYPE_IN_DOUBT:
+            taint = self.context.tainted.get(id(param), (0,))[0]
+            if isinstance(ty, TensorType) and taint == DTYPE_TAINTED:
                 types.append(TensorType(ty.dims))
             else:
-                types.append(ANY if doubt or isinstance(param, tir.Pointer) else ty)
+                types.append(ANY if taint or isinstance(param, tir.Pointer) else ty)
         return FuncType(types, kernel.ty.ret, kernel.ty.pure)
 
     def _signature(self, node: s.Definition) -> None:
@@ -411,7 +422,7 @@ class ModuleReader(RelaxEvaluator):
         reader = FunctionReader(self.context, self.definitions[name][1], self.typer)
         self.pending[name] = reader, reader.signature(node)
         if not reader.failed:
-            self.context.module.provisional.add(self._announce(name, self.pending[name][1].ty))
+            self.context.module.provisional.add(self._declare(name, self.pending[name][1].ty))
 
     def _body(self, node: s.Definition) -> None:
         name = self.target_name(node.name)
@@ -420,7 +431,7 @@ class ModuleReader(RelaxEvaluator):
         reader, signature = self.pending.pop(name)
         self.functions[name] = function = reader.function(node, signature)
         if not reader.failed:
-            self._announce(name, function.ty)
+            self._declare(name, function.ty)
 
 
 def _of_kernel(kernel: str, missing: dict[str, Missing]) -> dict[str, Missing]:

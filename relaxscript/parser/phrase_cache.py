@@ -59,8 +59,8 @@ class CachingResolver(Resolver):
         finally:
             names, self._looked_up = self._looked_up, outer
         entry = _Entry(value, names, phrase.start, recorded[before:])
-        if self.doubt:
-            return entry  # The cache would give the value without the doubt about it.
+        if self.taint:
+            return entry  # The cache would give the value without the taint of it.
         if not names and not isinstance(value, Variable):
             self.known[phrase.text] = value
         elif names and not self._in_string:

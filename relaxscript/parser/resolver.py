@@ -17,8 +17,8 @@ from relaxscript.parser import mentions
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.python import library
-from relaxscript.parser.python.doubt import Doubting
 from relaxscript.parser.python.origins import Imported
+from relaxscript.parser.python.taint import TaintTracker
 from relaxscript.parser.python.unknowns import Unknown
 from relaxscript.parser.scope import (
     CONSTANTS,
@@ -45,7 +45,7 @@ _NOT_READ = re.compile(
 _DISTRIBUTED = re.compile(r"R\.(dist\..*|DTensor|device_mesh)")
 
 
-class Resolver(Doubting):
+class Resolver(TaintTracker):
     """The names of one function, or of the top of a file."""
 
     builtins: Mapping[str, Any]

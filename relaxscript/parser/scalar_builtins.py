@@ -1,4 +1,9 @@
-"""The builtins that make scalars and attribute values, in Relax and in TIR alike."""
+"""The builtins that Relax and TIR share, such as `T.int64`, `T.min` and `T.target`.
+
+A builtin is a name that a script can call. It is a Python function that takes the evaluator, and then the
+call's arguments under the names that TVM gives them. As in TVM, lower-case builtins such as `T.cast` fold
+constants, and capitalised ones such as `T.Cast` build the node exactly as written.
+"""
 
 import math
 from collections.abc import Callable
@@ -15,10 +20,12 @@ from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.scope import MetaValue, TypeVariable
 
-WORDS: dict[str, Builtin] = {}
+BUILTINS: dict[str, Builtin] = {}
 
 
-def word(table: dict[str, Builtin], *names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def register(table: dict[str, Builtin], *names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator that adds a function to a table of builtins, under each of these names."""
+
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         table.update({name: Builtin(name, function) for name in names})
         return function
@@ -26,8 +33,8 @@ def word(table: dict[str, Builtin], *names: str) -> Callable[[Callable[..., Any]
     return declare
 
 
-class DTypeWord(Builtin):
-    """`T.int64` and its kin: a type, a literal or a cast with an argument, a new variable without."""
+class DTypeBuiltin(Builtin):
+    """A dtype's name. `T.int64(1)` is a literal, `T.int64(x)` a cast, and `T.int64()` a new variable."""
 
     def __init__(self, dtype: str) -> None:
         super().__init__(f"T.{dtype}", self._make)
@@ -43,20 +50,20 @@ class DTypeWord(Builtin):
         return scalar.cast(expr, self.dtype)
 
 
-def dtype_word(name: str) -> DTypeWord | None:
+def dtype_builtin(name: str) -> DTypeBuiltin | None:
     dtype = spellings.dtype_name(name[2:])
-    return DTypeWord(dtype) if name.startswith("T.") and dtypes.lookup(dtype) else None
+    return DTypeBuiltin(dtype) if name.startswith("T.") and dtypes.lookup(dtype) else None
 
 
 def as_dtype(value: Any) -> str:
-    name = value.dtype if isinstance(value, DTypeWord) else spellings.dtype_name(value)
+    name = value.dtype if isinstance(value, DTypeBuiltin) else spellings.dtype_name(value)
     dtype = dtypes.canonical(name) if isinstance(name, str) else None
     if dtype is None:
         raise expected("a dtype", value)
     return dtype
 
 
-@word(WORDS, "float")
+@register(BUILTINS, "float")
 def _float(reader: Evaluator, value: Any) -> float:
     try:
         return float(value)
@@ -64,7 +71,7 @@ def _float(reader: Evaluator, value: Any) -> float:
         raise fault("bad-literal", f"expected a number, found {describe(value)}") from None
 
 
-@word(WORDS, "int")
+@register(BUILTINS, "int")
 def _int(reader: Evaluator, value: Any) -> int:
     value = value.value if isinstance(value, IntImm) else value
     if not isinstance(value, int | float):
@@ -72,66 +79,66 @@ def _int(reader: Evaluator, value: Any) -> int:
     return int(scalar.literal(value, "int64").value)
 
 
-@word(WORDS, "len")
+@register(BUILTINS, "len")
 def _len(reader: Evaluator, value: Any) -> int:
     if not isinstance(value, tuple | list):
         raise expected("a list", value)
     return len(value)
 
 
-@word(WORDS, "TypeVar", "typing.TypeVar")
+@register(BUILTINS, "TypeVar", "typing.TypeVar")
 def _type_variable(reader: Evaluator, name: Any) -> TypeVariable:
     return TypeVariable()
 
 
-@word(WORDS, "I.meta_var")
+@register(BUILTINS, "I.meta_var")
 def _meta_variable(reader: Evaluator, value: Any) -> MetaValue:
     return value if isinstance(value, MetaValue) else MetaValue(value)
 
 
-@word(WORDS, "T.var")
+@register(BUILTINS, "T.var")
 def _variable(reader: Evaluator, dtype: Any, name: Any = "") -> SymVar:
-    # `T.var("int64")` and `tir.Var("n", "int64")` differ in their order.
+    # The dtype comes first in `T.var("int64")`, and second in `tir.Var("n", "int64")`.
     return SymVar("", as_dtype(name if isinstance(name, str) and dtypes.lookup(name) else dtype))
 
 
-@word(WORDS, "T.IntImm", "T.FloatImm")
+@register(BUILTINS, "T.IntImm", "T.FloatImm")
 def _immediate(reader: Evaluator, dtype: Any, value: Any) -> PrimExpr:
-    return DTypeWord(as_dtype(dtype)).function(reader, value)  # type: ignore[no-any-return]
+    return DTypeBuiltin(as_dtype(dtype)).function(reader, value)  # type: ignore[no-any-return]
 
 
-@word(WORDS, "T.cast")
+@register(BUILTINS, "T.cast")
 def _cast(reader: Evaluator, value: Any, dtype: Any) -> PrimExpr:
     return scalar.cast(value, as_dtype(dtype))
 
 
-@word(WORDS, "T.Cast")
+@register(BUILTINS, "T.Cast")
 def _cast_node(reader: Evaluator, dtype: Any, value: Any) -> PrimExpr:
     return scalar.make("Cast", (scalar.convert(value),), as_dtype(dtype))
 
 
-@word(WORDS, "T.if_then_else")
+@register(BUILTINS, "T.if_then_else")
 def _if_then_else(reader: Evaluator, cond: Any, t: Any, f: Any, dtype: Any = None) -> PrimExpr:
     return scalar.select(cond, t, f)
 
 
-@word(WORDS, "T.Select")
+@register(BUILTINS, "T.Select")
 def _select(reader: Evaluator, condition: Any, true_value: Any, false_value: Any) -> PrimExpr:
     _check_alike("Select", true_value, false_value)
     return scalar.select(condition, true_value, false_value, "Select")
 
 
-@word(WORDS, "T.Not")
+@register(BUILTINS, "T.Not")
 def _not(reader: Evaluator, a: Any) -> PrimExpr:
     return scalar.make("not", (scalar.convert(a),), scalar.logical_not(a).dtype)
 
 
-@word(WORDS, "T.ceildiv")
+@register(BUILTINS, "T.ceildiv")
 def _ceildiv(reader: Evaluator, lhs: Any, rhs: Any) -> PrimExpr:
     return scalar.apply("//", scalar.apply("-", scalar.apply("+", lhs, rhs), 1), rhs)
 
 
-@word(WORDS, "T.abs", "T.fabs")
+@register(BUILTINS, "T.abs", "T.fabs")
 def _abs(reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
     value = scalar.convert(x)
     if isinstance(value, IntImm | FloatImm):
@@ -141,13 +148,13 @@ def _abs(reader: Evaluator, x: Any, dtype: Any = None) -> PrimExpr:
     return scalar.select(scalar.apply(">=", value, 0), value, 0 - value, "Select")
 
 
-@word(WORDS, "T.target", "tvm.target.Target")
+@register(BUILTINS, "T.target", "tvm.target.Target")
 def _target(reader: Evaluator, target: Any, host: Any = None) -> Opaque:
     return target_value(target, host)
 
 
 def _check_alike(name: str, a: Any, b: Any) -> None:
-    """A node's constructor converts Python numbers only."""
+    """Require equal dtypes, since a capitalised builtin such as `T.Add` inserts no casts."""
     if isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype != b.dtype:
         raise fault("dtype-mismatch", f"T.{name} expects values of one dtype, found {a.dtype} and {b.dtype}")
 
@@ -178,10 +185,10 @@ def _rounding(name: str, reader: Evaluator, x: Any, dtype: Any = None) -> PrimEx
 
 _FOLDED = {"min": "min", "max": "max", "floordiv": "//", "floormod": "%", "truncdiv": "/", "div": "/"}
 for _name, _op in (_FOLDED | {"truncmod": "truncmod", "indexdiv": "//", "indexmod": "%"}).items():
-    word(WORDS, f"T.{_name}")(partial(_folded, _op))
+    register(BUILTINS, f"T.{_name}")(partial(_folded, _op))
 for _op, _name in UNFOLDED.items():
-    word(WORDS, f"T.{_name}")(partial(_unfolded, _op))
+    register(BUILTINS, f"T.{_name}")(partial(_unfolded, _op))
 for _name in arithmetic.BITWISE.values():
-    word(WORDS, f"T.{_name}")(partial(_bitwise, _name))
+    register(BUILTINS, f"T.{_name}")(partial(_bitwise, _name))
 for _name in ("ceil", "floor", "trunc", "round", "nearbyint"):
-    word(WORDS, f"T.{_name}")(partial(_rounding, _name))
+    register(BUILTINS, f"T.{_name}")(partial(_rounding, _name))

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.coverage import Coverage
 from relaxscript.debug.differences import DROWNED, differences
 from relaxscript.debug.program import Observation, Program
 from relaxscript.debug.search import Search
+from relaxscript.debug.tolerance import Tolerance
 from relaxscript.debug.trials import Trials
 from relaxscript.diagnostics import Diagnostic, Error, fault
 from relaxscript.interpreter import Interpreter

@@ -192,7 +192,7 @@ def _problem(old: Analysis, new: Analysis) -> str | None:
 
 
 def _doubts(old: Analysis, new: Analysis) -> Iterator[Diagnostic]:
-    """Stand-ins for a template's unknown values prove nothing, but a difference deserves a look."""
+    """Placeholders for a template's unknown values prove nothing, but a difference deserves a look."""
     changed = old.source.script != new.source.script and not (old.diagnostics or new.diagnostics)
     if changed and (found := difference(old.module, new.module)):
         message = "as far as this template can be read, its upgrade changed what this statement means"

@@ -1,15 +1,20 @@
-"""Finds mistakes in a module without running it. docs/proofs.md says what is proved, and how."""
+"""Static checks: finds mistakes in a module without running it. docs/proofs.md says what is proved.
+
+`extraction` turns a kernel into a `model` of its memory accesses, and `callers` finds the sizes that it is
+called with. `bounds`, `initialisation` and `races` each prove a property, by interval bounds where those
+suffice and otherwise with the `solver`. An error needs a witness: sizes and loop indices at which it happens.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
 from relaxscript.analysis.proofs.calls import check_calls
-from relaxscript.analysis.proofs.silencing import ignored_at
+from relaxscript.analysis.proofs.ignore_comments import ignored_at
 from relaxscript.diagnostics import Diagnostic
 from relaxscript.ir import Function, Module, tir
 
-# Those that can be ignored. Notes have codes too, but are only given on request.
+# The codes that can be ignored. Notes have other codes, and are given only with `verbose`.
 CODES = (
     *("out-of-bounds", "index-overflow", "undeclared-access", "unwritten-output", "race", "undefined-value"),
     *("use-after-kill", "no-solver"),

@@ -20,7 +20,7 @@ def prove_in_range(proof: Proof) -> None:
             shape = proof.model.shapes[view.buffer]
             excesses = _unproved(access, view, [(forms.constant(0), size) for size in shape])
             if excesses and ("out-of-bounds", view.buffer.name) not in proof.findings:
-                # Each side alone, so that an unknown index does not hide a mistake in another.
+                # Test each bound separately, so that an unknown index does not hide a mistake in another.
                 for excess in excesses:
                     with proof.attempt("out-of-bounds", access.span):
                         if point := _where(proof, access, f"{excess.text} > 0"):
@@ -34,7 +34,9 @@ def _where(proof: Proof, access: Access, *conditions: str) -> Point | None:
 
 
 def _unproved(access: Access, view: View, box: list[tuple[Form, Form]]) -> list[Form]:
-    """How far the element may lie past each side of a box, where cheap bounds do not show that it cannot."""
+    """For each side of a box that interval bounds cannot prove, a form that is positive if the element is
+    past it.
+    """
     excesses = []
     for index, (start, extent) in zip(view.indices, box, strict=True):
         if index is not start:
@@ -58,7 +60,10 @@ def _report_outside(proof: Proof, access: Access, view: View, point: Point) -> N
 
 
 def prove_no_overflow(proof: Proof) -> None:
-    """Only where the program bounds the sizes: without a bound, any product overflows sooner or later."""
+    """Check int32 indices.
+
+    This needs bounded sizes, since any product overflows if sizes may grow without limit.
+    """
     least, greatest = intervals.of_dtype("int32")
     for access in proof.model.accesses:
         for expr, form in access.overflows:
@@ -88,7 +93,7 @@ def _prove_promised(proof: Proof, access: Access, promise: Promise) -> None:
     model = proof.model
     if model.numbers[access.views[-1].buffer] >= promise.first_buffer:
         return
-    # TVM leaves out of `T.reads` what a reduction reads of its own result.
+    # A read may lie in `T.writes` too, since TVM omits a reduction's own result from `T.reads`.
     declared = (promise.writes,) if access.kind == "write" else (promise.reads, promise.writes)
     outside = []
     for view in access.views:

@@ -1,4 +1,4 @@
-"""What the Relax functions of a module hand to its kernels: which sizes, and which tensors are new."""
+"""Finds how the Relax functions of a module call its kernels: with which sizes, and which new tensors."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from relaxscript.analysis.aliases import Writer
-from relaxscript.analysis.call_graph import all_bindings, leaves, without_cast
+from relaxscript.analysis.call_graph import all_bindings, leaves, relax_functions, without_cast
 from relaxscript.analysis.effects import Effects
 from relaxscript.analysis.proofs.calls import operands
 from relaxscript.analysis.proofs.forms import UNBOUNDED
@@ -34,6 +34,7 @@ from relaxscript.ir import (
     tir,
 )
 from relaxscript.ir.arith.intervals import Interval
+from relaxscript.ir.sizes import stated_bounds
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops.calling import CallSite, call_site
 from relaxscript.ops.record import op_of
@@ -44,10 +45,11 @@ class Usage(NamedTuple):
 
     # Pairs of a dimension or scalar of the kernel, and what the caller passes for it.
     sizes: tuple[tuple[PrimExpr, Dim], ...] = ()
-    # The positions of the parameters that are new memory, and of those among them that the caller then uses.
+    # Parameter positions: `fresh` ones get new memory, and `outputs` are the fresh ones that the caller uses
+    # later.
     fresh: frozenset[int] = frozenset()
     outputs: frozenset[int] = frozenset()
-    # The range of each size that the caller's own caller chooses freely.
+    # The range of each size that the user of the calling function may choose freely.
     free: tuple[tuple[SymVar, Interval], ...] = ()
     # Whether a branch, an assertion or another caller may rule some of those sizes out.
     conditional: bool = False
@@ -56,23 +58,18 @@ class Usage(NamedTuple):
 def usages(module: Module) -> dict[tir.PrimFunc, list[Usage]]:
     effects = Effects(module)
     found: dict[tir.PrimFunc, dict[Usage, None]] = defaultdict(dict)
-    for function in module.functions.values():
-        if isinstance(function, Function):
-            _Caller(function, effects).add_to(found)
+    for function in relax_functions(module).values():
+        _Caller(function, effects).add_to(found)
     return {kernel: list(ways) for kernel, ways in found.items()}
 
 
 def stated_range(size: SymVar, attrs: Mapping[str, Any]) -> Interval:
-    """Empty tensors are left out: a sum of no terms leaves its output unwritten in all that TVM compiles."""
+    """The range that a function's attributes allow for a size.
 
-    def stated(key: str, default: int) -> int:
-        bounds = attrs.get(key)
-        value = bounds.get(size.name) if isinstance(bounds, Mapping) else None
-        value = getattr(value, "value", value)
-        return value if isinstance(value, int) else default
-
-    low = max(stated("tir_var_lower_bound", 1), 1)
-    return low, max(stated("tir_var_upper_bound", UNBOUNDED), low)
+    It starts at 1, because TVM's compiled code leaves the output of an empty reduction unwritten.
+    """
+    low, high = stated_bounds(attrs, size.name, (1, UNBOUNDED))
+    return low, max(high, low)
 
 
 def signature_sizes(kernel: tir.PrimFunc) -> list[list[SymVar]]:
@@ -82,7 +79,10 @@ def signature_sizes(kernel: tir.PrimFunc) -> list[list[SymVar]]:
 
 
 def _tensor_sizes(ty: Type) -> list[SymVar]:
-    """A variable that is only in an `R.Shape` is often a position, which the caller must keep in range."""
+    """The variables in tensor shapes.
+
+    One that is only in an `R.Shape` is often an offset, and so not freely chosen.
+    """
     if isinstance(ty, TupleType):
         return [var for item in ty.fields for var in _tensor_sizes(item)]
     return [var for var in ty.variables if isinstance(var, SymVar)] if isinstance(ty, TensorType) else []
@@ -99,7 +99,8 @@ class _Caller:
             if (site := call_site(without_cast(binding.value)))
             and isinstance(kernel := effects.calls.target(site.callee), tir.PrimFunc)
         ]
-        # For each variable, the positions of the bindings that use it. The end stands for any result.
+        # For each variable, the positions of the bindings that use it. `len(bindings)` stands for the
+        # function's result.
         self.uses: dict[Any, list[int]] = defaultdict(list)
         # Kernels that are passed as values, to callers that cannot be seen.
         self.handed_over: list[tir.PrimFunc] = []
@@ -136,7 +137,7 @@ class _Caller:
                 return
             if record.lifetime == "begins":
                 self.new_tensors.add(binding.var)
-            # An effect that takes a truth value may be an assertion about the sizes.
+            # An impure op that takes a bool may be an assertion about the sizes.
             self.conditional |= not record.pure and any(
                 getattr(arg.ty, "dtype", None) == "bool" for arg in value.args if arg
             )
@@ -183,7 +184,10 @@ class _Caller:
         return Usage(tuple(sizes), frozenset(fresh), frozenset(outputs), free, conditional and bool(used))
 
     def is_used(self, var: Var, item: int | None) -> bool:
-        """An output that nothing uses is a workspace, which need not be filled."""
+        """Whether an output, or one item of it, is used.
+
+        An unused one is a workspace, and need not be filled.
+        """
         for position in self.uses[var]:
             user = self.bindings[position] if position < len(self.bindings) else None
             if user is None or item is None or not isinstance(user.value, GetItem):
@@ -203,8 +207,8 @@ class _Caller:
                 return True
             binding = self.bindings[position]
             if call_site(without_cast(binding.value)):
-                writes = self.effects.of_value(without_cast(binding.value)).writes
-                if any(writer & Writer.DECLARED and sharers.intersection(to) for to, writer in writes):
+                written = self.effects.of_value(binding.value).written()
+                if any(writer & Writer.DECLARED and var in sharers for var, writer in written.items()):
                     return False
                 needed = True
             if binding.var not in sharers and not isinstance(binding.value, Apply):

@@ -1,4 +1,8 @@
-"""Works out when two accesses touch the same memory: its coordinates, and who has a private copy."""
+"""Gives the accesses to one memory common coordinates, so that they can be compared.
+
+A cell is an element in those coordinates. This module also finds the loops and threads in which each
+iteration has a private copy of the memory.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from relaxscript.analysis.proofs.forms import Form, constant
 from relaxscript.analysis.proofs.model import Access, Memory, Model, Scope, View, common_loops
 from relaxscript.ir import dtypes, tir
 
-# A buffer's strides, which a compact one leaves out, and its offset.
+# A buffer's strides, which are empty if it is compact, and its offset.
 Layout: TypeAlias = tuple[tuple[Form, ...], Form]
 _COMPACT: Layout = (), constant(0)
 
@@ -65,7 +69,9 @@ def stretch(view: tir.Buffer, memory: Memory, model: Model, layouts: Mapping[tir
 
 
 def across_rows(view: View, shape: Sequence[Form], lanes: int) -> View:
-    """A vector that is longer than a row runs on into the next rows, as TVM's tensor intrinsics intend."""
+    """Carry the lanes of a vector that is longer than a row into the next rows, as TVM's tensor intrinsics
+    do.
+    """
     indices = list(view.indices)
     if not shape[-1].factors and lanes > shape[-1].constant:
         for axis in range(len(shape) - 1, 0, -1):
@@ -110,7 +116,10 @@ def _product(factors: Sequence[Form]) -> Form | None:
 
 
 def _private(memory: Memory) -> frozenset[str] | None:
-    """None for memory of a thread or a block that is used in several launches, which has no meaning."""
+    """The loops and thread axes that have private copies.
+
+    None if local or shared memory spans several launches.
+    """
     if memory.allocation is None or not memory.accesses:
         return frozenset()
     first, last = memory.accesses[0], memory.accesses[-1]
@@ -128,7 +137,7 @@ def _private(memory: Memory) -> frozenset[str] | None:
         elif scope != "global":
             if scope != "local":  # The threads of a warp hold a fragment between them.
                 return None
-            # Every thread gets the result of a cross-thread reduction, so they can be said to share it.
+            # Every thread gets the result of a cross-thread reduction, so that memory counts as shared.
             names.update(set(launch.axes()) - reduced)
         else:
             around = (first.scope, last.scope) if memory.movable else (memory.allocation,)
@@ -137,6 +146,6 @@ def _private(memory: Memory) -> frozenset[str] | None:
 
 
 def _encloses(axis: str, scopes: Sequence[Scope]) -> bool:
-    """Whether one loop over a thread axis is around all the scopes, which then share one range object."""
+    """Whether one loop over a thread axis encloses all the scopes. If so, they hold the same range object."""
     limit = scopes[0].ranges.get(axis)
     return limit is not None and all(scope.ranges.get(axis) is limit for scope in scopes)

@@ -97,7 +97,9 @@ class _Extractor(Recorder):
                 self.body(getattr(statement, "body", ()), scope)
 
     def leave(self, scope: Scope) -> None:
-        """After a jump, it is unknown whether later statements run, and earlier ones of its loops too."""
+        """Handle a `break`, `continue` or return: later statements, and those of the enclosing loops, may not
+        run.
+        """
         if self.exited:
             return
         self.exited = [self.integers.unknown("bool")]
@@ -109,7 +111,7 @@ class _Extractor(Recorder):
         self.scan(condition, scope, None)
         known = self.integers.condition(condition)
         if scope.loops or scope.launch or scope.guards:
-            # Sizes for which it fails give no result at all, so no finding may depend on them.
+            # The kernel stops at sizes that fail the assertion, so they must not appear in a witness.
             self.model.assumptions.append(self.integers.unknown("bool"))
             return scope.where(known)
         self.model.assumptions += known
@@ -175,7 +177,8 @@ class _Extractor(Recorder):
                 if scope.launch and block.init:
                     across = forms.names_in(value.text).intersection(scope.launch.axes("threadIdx"))
                     scope = scope._replace(reduced=scope.reduced | across)
-        # The root block promises nothing, and TVM's own kernels opt out by declaring no region at all.
+        # The regions of the root block are not checked, nor are those of a block that declares none, as TVM's
+        # own often do.
         if (block.reads or block.writes) and block not in self.model.function.body:
             promise = Promise(
                 block, self.boxes(block.reads), self.boxes(block.writes), len(self.model.numbers)
@@ -241,7 +244,8 @@ class _Extractor(Recorder):
         self.scan(value, scope, RESULT if dtypes.info(var.dtype).lanes == 1 else None)
         self.integers.bind(var, value)
         if len(self.model.accesses) > first:
-            # A variable that holds a loaded value is a cell of its own, so undefined values pass through it.
+            # A variable that holds a loaded value is modelled as a memory of one cell, so undefined values
+            # flow through it.
             self.assign(self.record("write", self.new_memory(var, allocation=scope), (), scope), value, first)
 
     def evaluate(self, value: PrimExpr, scope: Scope) -> None:
@@ -269,7 +273,7 @@ def _counter(name: str, extent: Form) -> Form:
 
 
 def _bind_thread(tag: str, extent: Form, scope: Scope) -> tuple[Form, Scope]:
-    """Every loop over one axis of a launch has the same variable, so an inner one is the outer's thread."""
+    """All loops over one axis of a launch share a variable, since an inner one denotes the same thread."""
     launch = scope.launch or Launch(len(scope.loops))
     name = launch.names.setdefault(tag, f"t{len(launch.names)}")
     extents = launch.extents.setdefault(name, [])

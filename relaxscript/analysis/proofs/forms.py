@@ -20,10 +20,10 @@ from typing import Any, NamedTuple, TypeAlias
 from relaxscript.ir.arith.intervals import Interval
 from relaxscript.ir.arith.linear import LinearForm, Quotient
 
-# Stands for infinity in bounds. It stays past `_FAR` through any division by a 64-bit constant.
+# Stands for infinity in bounds. It is still past `_FAR` after division by any 64-bit constant.
 UNBOUNDED = 2**256
 _FAR = 2**128
-# Always holds, but makes a formula one that can prove nothing and is no witness.
+# Always true, but it mentions an unknown, so a formula that includes it counts as inexact.
 UNCERTAIN = "xu0 = xu0"
 _NAME = re.compile(r"\bx?[pitlcdu]\d+")
 
@@ -114,7 +114,10 @@ def is_exact(text: str) -> bool:
 
 
 def of_other(text: str, shared: Container[str] = ()) -> str:
-    """A formula about the other access of a pair. Sizes, cells and the `shared` names are common to both."""
+    """Prefix a formula's variables with `x`, for the second access of a pair.
+
+    Sizes, cells and `shared` names stay.
+    """
     return _NAME.sub(lambda m: m[0] if m[0][0] in "pc" or m[0] in shared else "x" + m[0], text)
 
 

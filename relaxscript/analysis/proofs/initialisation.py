@@ -17,7 +17,7 @@ from relaxscript.analysis.threads import is_shared
 from relaxscript.diagnostics import Diagnostic
 
 INCOMPARABLE = "its memory is seen through buffers whose elements cannot be compared"
-# How many reads of one memory are followed, in search of one whose undefined value matters.
+# How many uninitialised reads of one memory are followed in search of a use that makes them an error.
 _READS_FOLLOWED = 4
 
 
@@ -43,7 +43,7 @@ def _prove_written(proof: Proof, memory: Memory) -> None:
         return
     whole = model.closed(Scope(), [f"0 <= c{axis} < {size.text}" for axis, size in enumerate(shape)])
     written = [of_other(model.domain(write, write.at_cell)) for write in memory.writes]
-    # The last cell is a cheap question, which an unrolled kernel may answer where the whole is too much.
+    # If the whole output is too much for the solver, as in an unrolled kernel, ask about its last cell alone.
     last = all_of([whole, *(f"c{axis} = {size.text} - 1" for axis, size in enumerate(shape))])
     try:
         point = _uncovered(proof, None, whole, written)
@@ -69,7 +69,10 @@ def _prove_written(proof: Proof, memory: Memory) -> None:
 def _uncovered(
     proof: Proof, read: Access | None, formula: str, writes: Sequence[str], last: bool = False
 ) -> Point | None:
-    """A solution that no write covers. Only certain writes can prove, and all must miss to accuse."""
+    """A solution of the formula that no write covers.
+
+    A proof may rely only on the exact writes, and a witness must avoid the inexact ones too.
+    """
     certain = list(dict.fromkeys(covered for covered in writes if forms.is_exact(covered)))
     doubtful = [covered for covered in writes if not forms.is_exact(covered)]
     if not proof.is_possible(formula, certain):
@@ -105,7 +108,8 @@ def _prove_initialised(proof: Proof, memory: Memory) -> None:
         with proof.attempt("undefined-value", read.span):
             writes = [cells for write in memory.writes for cells in _earlier(proof.model, write, read)]
             proof.spend(len(writes) * FORMULA_COST)
-            # Writes of earlier iterations come last, since they are dearer and seldom needed.
+            # Put the writes of earlier iterations last, since they cost the solver more and are seldom
+            # needed.
             writes.sort(key=lambda cells: cells.startswith("xi"))
             shared = {name for text in writes for name in forms.names_in(text) if name[0] in "it"}
             formula = proof.model.domain(read, read.at_cell, naming=shared)
@@ -144,7 +148,7 @@ def _earlier(model: Model, write: Access, read: Access) -> Iterator[str]:
         yield of_other(model.domain(write, write.at_cell, naming=threads), {*private, *loops})
     virtual = {loop.name for loop in common_loops(write, read) if getattr(loop.statement, "thread", None)}
     if virtual and write.memory.buffer and is_shared(write.memory.buffer.scope):
-        # TVM gives virtual threads shared memory of their own or not, so another's write may count or not.
+        # TVM may or may not give virtual threads separate shared memory, so another one's write is uncertain.
         perhaps = model.domain(write, write.at_cell, naming=threads)
         yield all_of([of_other(perhaps, private - virtual), forms.UNCERTAIN])
     for depth, name in enumerate(loops):
@@ -154,7 +158,7 @@ def _earlier(model: Model, write: Access, read: Access) -> Iterator[str]:
 
 
 def _plainly_precedes(write: Access, read: Access) -> bool:
-    """The usual cases, which need no solver. The write comes first in the text."""
+    """Whether an earlier write in the text covers the read, by common patterns that need no solver."""
     loops = common_loops(write, read)
     private = write.memory.private
     if write.memory.shape and _fills(write, write.memory.shape, {*private, *(loop.name for loop in loops)}):
@@ -166,7 +170,7 @@ def _plainly_precedes(write: Access, read: Access) -> bool:
         or not write.scope.ranges.items() <= read.scope.ranges.items()
     ):
         return False
-    # A reduction is set up when the loops that it sums over are at their start.
+    # A reduction's init has extra guards, which hold in the first iteration of the reduced loops.
     extra = [guard for guard in write.scope.guards if guard not in read.scope.guards]
     others = all_of([write.at_cell, *(guard for guard in write.scope.guards if guard not in extra)])
     return _hold_at_start(write, extra, private | forms.names_in(others))
@@ -189,7 +193,7 @@ def _hold_at_start(write: Access, guards: Sequence[forms.Condition], fixed: Coll
 
 
 def _fills(write: Access, shape: Sequence[Form], fixed: Collection[str]) -> bool:
-    """Whether the loops that are not `fixed` count through every cell, as the digits of a number do."""
+    """Whether the loops that are not `fixed` cover every cell, as the digits of mixed-radix indices."""
     used = set(fixed)
     for index, size in zip(write.cell, shape, strict=True):
         count = forms.constant(1)

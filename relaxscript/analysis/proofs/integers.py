@@ -30,7 +30,10 @@ class Overflow(NamedTuple):
 
 
 class Integers:
-    """What is not linear becomes an unknown symbol, which keeps whatever bounds can be worked out."""
+    """The translator for one kernel.
+
+    A non-linear expression becomes an unknown symbol with interval bounds.
+    """
 
     def __init__(self) -> None:
         # The buffers that give the same value whenever the same element is loaded.
@@ -42,9 +45,9 @@ class Integers:
         self.facts: dict[str, str] = {}
         # The lane at which a vector is evaluated.
         self.lane: Form | None = None
-        # Those met since the list was last replaced.
+        # The possible overflows found since the caller last reset this list.
         self.overflows: list[Overflow] = []
-        # Whether a product or quotient was given up that would be linear for fixed sizes.
+        # Whether some product or quotient became an unknown, but would be linear at fixed sizes.
         self.nonlinear_in_sizes = False
 
     def define(self, var: Any, value: Form) -> None:
@@ -163,7 +166,7 @@ class Integers:
             return b
         if forms.is_exact(a.text + b.text):
             return self._choice(f"{excess.text} <= 0", a, f"{excess.text} > 0", b, bounds)
-        # Cases are dear to the solver, and of no use where there can be no witness.
+        # Case splits are slow to solve, and useless in a formula that cannot give a witness.
         if (op, a, b) not in self._symbols:
             limit = f"{'<=' if op == 'min' else '>='} {a.text}, {b.text}"
             self._symbols[op, a, b] = self.new_symbol(
@@ -186,11 +189,11 @@ class Integers:
         return self._symbols[key]
 
     def condition(self, expr: Any) -> list[Condition]:
-        """What is all true when the expression is."""
+        """The conjunction of conditions that hold when the expression is true."""
         return self.cases(expr)[0]
 
     def cases(self, expr: Any) -> Cases:
-        """What is all true when the expression is, and when it is not."""
+        """Two conjunctions of conditions: for when the expression is true, and for when it is false."""
         if type(expr) is IntImm:
             return ([], [constant(1)]) if expr.value else ([constant(1)], [])
         if expr in self._conditions:

@@ -1,4 +1,4 @@
-"""Runs every proof on a kernel, for each way in which it is called, and says what came of them."""
+"""Runs every proof on a kernel, once for each way in which it is called, and reports the results."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Property(NamedTuple):
     prove: Callable[[Proof], None]
 
 
-# By the code of the error that is reported when it does not hold.
+# The properties to prove, each under the code of the error that refutes it.
 PROPERTIES = {
     "out-of-bounds": Property("indices are in range", bounds.prove_in_range),
     "index-overflow": Property("no int32 index overflows at bounded sizes", bounds.prove_no_overflow),
@@ -30,7 +30,8 @@ PROPERTIES = {
     "race": Property("there is no race", races.prove_no_race),
     "undefined-value": Property("no undefined value is used", initialisation.prove_initialised),
 }
-# Where sizes multiply each other, mistakes are looked for at these: distinct, and past the usual tiles.
+# Sizes to try when a kernel multiplies symbolic sizes. They are distinct, and not multiples of the usual
+# tiles.
 _SAMPLE_SIZES = (131, 67, 37, 19, 11, 7, 5, 3)
 
 

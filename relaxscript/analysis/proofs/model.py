@@ -1,4 +1,7 @@
-"""A kernel as the proofs see it: its accesses to memory, each with the loops and conditions around it."""
+"""The model of a kernel: its memory accesses, each with the loops and conditions around it.
+
+An instance of an access is one execution of it, given by the values of its loop and thread variables.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ class Loop:
     # The value of the variable as the script has it.
     value: Form
     unordered: bool
-    # The number of barriers in the text before its body, and up to the end of it.
+    # The number of barriers in the text before the loop's body starts, and before it ends.
     first_phase: int
     last_phase: int = 0
 
@@ -43,7 +46,9 @@ class Launch:
 
 
 class Promise(NamedTuple):
-    """What a block declares: for each buffer, boxes with a start and an extent in each dimension."""
+    """A block's `T.reads` and `T.writes`: for each buffer, boxes with a start and an extent in each
+    dimension.
+    """
 
     block: tir.Block
     reads: Mapping[tir.Buffer, list[list[tuple[Form, Form]]]]
@@ -121,7 +126,8 @@ class Access:
     # The element of `memory`, in coordinates that all its accesses share.
     cell: tuple[Form, ...] = ()
     overflows: tuple[Overflow, ...] = ()
-    # For a read: the write whose value is undefined if this one is, or else the use that it must not reach.
+    # Where a read's value goes: into the write `target`, or to a `sink`, which is a use that needs it
+    # defined.
     target: Access | None = None
     sink: str | None = None
     # For a read that a warp shuffles: how many lanes down the value goes, and the width of the shuffle.
@@ -143,7 +149,7 @@ class Access:
 
     @property
     def unseen(self) -> str:
-        """Why nothing is known of an access through a pointer."""
+        """The reason to give when an access through a pointer leaves a proof open."""
         return f"a pointer to `{self.name}` is handed on"
 
     @cached_property
@@ -156,13 +162,13 @@ class Access:
 
     @cached_property
     def exact(self) -> bool:
-        """Whether it is known when it runs and what it touches."""
+        """Whether its guards and its cell are free of unknown values."""
         return is_exact(self.guard) and all(is_exact(index.text) for index in self.cell)
 
 
 class Barrier(NamedTuple):
     scope: Scope
-    # False for what may order fewer threads than those of a block, or none.
+    # False for a call that may synchronise only some threads of the block, or none.
     certain: bool
 
 
@@ -191,7 +197,7 @@ class Model:
         return self.closed(access.scope, [access.guard, *conditions], naming, access.lanes)
 
     def closed(self, scope: Scope, parts: list[str], naming: Iterable[str] = (), lanes: int = 1) -> str:
-        """The formulas, with what is known of every variable that they depend on."""
+        """The conjunction of the formulas and of the facts about every variable that they depend on."""
         seen = set(naming).union(*map(names_in, parts))
         pending = sorted(seen)
         while pending:
@@ -209,7 +215,7 @@ class Model:
 
 
 def variables_of(access: Access) -> list[str]:
-    """The names that tell its instances apart."""
+    """The variables that identify an instance of the access: its loops, thread axes and vector lane."""
     launch = access.scope.launch
     return [*(loop.name for loop in access.scope.loops), *(launch.axes() if launch else ()), "l0"]
 

@@ -13,9 +13,9 @@ from relaxscript.analysis.proofs import forms
 from relaxscript.analysis.proofs.callers import Usage, signature_sizes, stated_range
 from relaxscript.analysis.proofs.extraction import extract
 from relaxscript.analysis.proofs.forms import UNBOUNDED, Condition, Form, all_of, constant
+from relaxscript.analysis.proofs.ignore_comments import ignored_at
 from relaxscript.analysis.proofs.integers import Integers
 from relaxscript.analysis.proofs.model import Access, Scope, variables_of
-from relaxscript.analysis.proofs.silencing import ignored_at
 from relaxscript.analysis.proofs.solver import Point, Solver, SolverMissing, Undecided
 from relaxscript.diagnostics import Diagnostic, Label, Span
 from relaxscript.ir import PrimOp, SymVar, dtypes, tir
@@ -23,7 +23,7 @@ from relaxscript.ir.traversal import variables_in
 from relaxscript.messages import series
 
 NOT_LINEAR = "it depends on values in memory, or on arithmetic that is not linear"
-# What it costs to write a formula for a pair of accesses, where a glance at the pair costs one.
+# The cost of writing a formula for a pair of accesses, relative to comparing their interval bounds.
 FORMULA_COST = 8
 
 
@@ -36,19 +36,19 @@ class Proof:
         explicit_barriers: bool,
         fixed: Mapping[str, int] | None = None,
     ) -> None:
-        """`fixed` gives numbers for the sizes, by the names that they have in a proof without it."""
+        """`fixed` gives concrete values to size symbols, such as "p0"."""
         self.usage = usage
         self.solver = solver
         self.explicit_barriers = explicit_barriers
         # At most one for each code and buffer: the first explains the rest.
         self.findings: dict[tuple[str, str], Diagnostic] = {}
-        # For each code that could not be ruled out, the first place where not, and why.
+        # For each code that was neither proved nor refuted, the first undecided place and the reason.
         self.open: dict[str, tuple[Span | None, str]] = {}
         self.solver_missing = False
         self._code = ""
         self._spent: Counter[str] = Counter()
 
-        # The symbols of which all sizes are made, and those that may take any value in their range.
+        # The size symbols by name. `free` has those that a caller may set to any value in their range.
         self.symbols: dict[str, SymVar] = {}
         self.free: set[str] = set()
         self._fixed = fixed or {}
@@ -77,7 +77,8 @@ class Proof:
         shaping = [var for shape in signature_sizes(kernel) for var in shape]
         scalars = [p for p in kernel.params if isinstance(p, SymVar) and dtypes.is_integer(p.dtype)]
         if len(scalars) == 1 and not shaping:
-            # A device kernel gets pointers, and its one size beside them.
+            # A device kernel has only pointers and scalars. A lone scalar in the shape of a declared buffer
+            # is its size.
             views = (s.buffer.shape for s in tir.statements(kernel.body) if isinstance(s, tir.Declare))
             shaping = [var for var in scalars if var in variables_in(list(views))]
         self._unknown_scalars = set(scalars).difference(sizes, shaping)
@@ -158,7 +159,7 @@ class Proof:
 
     @contextmanager
     def attempt(self, code: str, span: Span | None) -> Iterator[None]:
-        """Leaves the code open if a question inside cannot be answered."""
+        """Catch `Undecided` in the block, and record the code as left open."""
         self._code = code
         try:
             yield
@@ -187,7 +188,7 @@ class Proof:
         labels: Iterable[tuple[Span | None, str]] = (),
         help: str | None = None,
     ) -> None:
-        # A finding holds for any value of a scalar that no call gives, so those are left out.
+        # Scalars that no call gives are not named, since the finding holds for all their values.
         values = [
             f"{var.name} = {size.value_at(point)}"
             for var, size in self.sizes.items()

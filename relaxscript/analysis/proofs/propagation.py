@@ -1,7 +1,7 @@
 """Follows one undefined value through a kernel, to find a use that makes it an error.
 
-The value is followed along one order in which the kernel may run: every loop counts upwards, and all
-threads take each statement together. Each step names an instance, so a use that is found is a real one.
+It assumes one valid order of execution: every loop counts upwards, and threads run in lockstep. Each step is
+a concrete instance of an access, so a use that is found really happens.
 """
 
 from __future__ import annotations

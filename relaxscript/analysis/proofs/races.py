@@ -14,7 +14,7 @@ from relaxscript.analysis.proofs.solver import Point, Undecided
 from relaxscript.diagnostics import Span
 from relaxscript.ir import FloatImm, PrimOp, tir
 
-# How many races on one memory are followed, in search of one whose undefined value matters.
+# How many races on one memory are followed in search of a use that makes them an error.
 _RACES_FOLLOWED = 6
 
 
@@ -44,7 +44,7 @@ def _is_concurrent(write: Access) -> bool:
 
 
 def _changes_nothing(write: Access) -> bool:
-    """TVM's cross-thread reductions leave a `red[i] = red[i]` behind, which every thread runs."""
+    """Whether a write stores what is already there, like the `red[i] = red[i]` in TVM's reductions."""
     source = write.sources[-1] if isinstance(write.value, tir.Load) else None
     return source is not None and source.memory is write.memory and source.views == write.views
 
@@ -85,7 +85,9 @@ def _pairs(proof: Proof, memory: Memory, writes: list[Access]) -> Iterator[tuple
 
 
 def _unordered(proof: Proof, access: Access, write: Access) -> Iterator[list[str]]:
-    """Each way in which nothing orders an instance of the access and one of the write, which has the `x`."""
+    """The cases in which an instance of the access is unordered with one of the write, whose variables have
+    an `x`.
+    """
     loops, launch = common_loops(access, write), access.scope.launch
     launch = launch if launch is write.scope.launch else None
     equal = access.memory.private | (_determined(access.cell) if access.cell == write.cell else set())
@@ -111,7 +113,8 @@ def _simultaneous(proof: Proof, a: Access, b: Access, loops: list[Loop], outside
     """Each way in which no barrier stands between two threads' accesses."""
     names = [loop.name for loop in loops]
     if not proof.explicit_barriers:
-        # All threads read before any writes. What remains is two writes, or an update that loses another's.
+        # In lockstep, all threads read before any writes. That leaves two writes, or a lost update, within
+        # one statement.
         if a.statement == b.statement and (a is b or is_own_update(a)):
             yield _same(names[outside:])
         return
@@ -131,7 +134,9 @@ def _has_barrier(loop: Loop) -> bool:
 
 
 def _at_end(access: Access, depth: int, prefix: str) -> list[str]:
-    """An access meets no further barrier of its inner loops only in their last iterations."""
+    """Conditions that no barrier of its inner loops follows the access: those loops are in their last
+    iteration.
+    """
     ends = [
         f"{loop.name} = {loop.extent.text} - 1" for loop in access.scope.loops[depth:] if _has_barrier(loop)
     ]
@@ -151,7 +156,7 @@ def _differ(names: Sequence[str]) -> str:
 
 
 def _determined(cell: Sequence[Form]) -> set[str]:
-    """The variables whose values can be read off the cell, as the digits of a number can."""
+    """The variables that the cell determines uniquely, as the digits of mixed-radix indices."""
     found: set[str] = set()
     for index in cell:
         if index.is_affine:
@@ -167,7 +172,7 @@ def _determined(cell: Sequence[Form]) -> set[str]:
 
 
 def _race(proof: Proof, access: Access, write: Access, cases: list[list[str]]) -> Point | None:
-    # With the constants on one side, the pairs of an unrolled loop often give the same formula.
+    # Moving the constants to one side gives many pairs of an unrolled loop the same formula, which is cached.
     meeting = [
         f"{a.minus(b.constant).text} = {of_other(b.minus(b.constant).text)}"
         for a, b in zip(access.cell, write.cell, strict=True)
@@ -206,7 +211,7 @@ def _different_values(a: Access, b: Access) -> Iterator[tuple[str, list[str], li
         if literals[0] != literals[1]:
             yield "0 = 0", [], []
         return
-    # Inputs are free, so a value can be made to differ through an element that the other does not read.
+    # Inputs are arbitrary, so two values can differ if one reads an input element that the other does not.
     for own, others in ((a, b), (b, a)):
         if all(_is_input(read) for read in others.sources) and others.value is not None:
             for read in own.sources:

@@ -113,7 +113,7 @@ class Recorder:
         elif kind is SymVar and expr in self.memories:
             self.route(self.record("read", self.memories[expr], (), scope), use)
         elif kind in (tir.Buffer, tir.Pointer) and expr in self.memories:
-            # Whoever is handed the memory may read and write anywhere in it, or not.
+            # A callee that gets a pointer may, or may not, read and write anywhere in that memory.
             perhaps = scope.where([self.integers.unknown("bool")])
             self.record("read", self.memories[expr], (), perhaps)
             self.record("write", self.memories[expr], (), perhaps)

@@ -32,10 +32,10 @@ def _isl() -> Any:
 
 
 class Solver:
-    """Works with sets of named integers, and answers a question that it has seen before from memory.
+    """Works with sets of named integers, and caches its answers.
 
-    Each name is a parameter to isl, which lines parameters up by name. Work is counted in isl's own steps
-    and not in seconds, so a verdict is the same on every machine.
+    Each name is a parameter to isl, which aligns parameters by name. Work is limited in isl's own steps and
+    not in seconds, so a verdict is the same on every machine.
     """
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class Solver:
         return _isl().Set.read_from_str(self._context, text).params()
 
     def _projected(self, formula: str) -> Any:
-        """The values for which some values of the other access's variables meet the formula."""
+        """The formula's solutions, with the other access's variables existentially quantified."""
         if formula not in self._sets:
             hidden = sorted(name for name in names_in(formula) if name[0] == "x")
             self._sets[formula] = self._parse(formula, hidden).detect_equalities().compute_divs().coalesce()
@@ -103,7 +103,7 @@ class Solver:
             return None if found.is_empty() else found
 
     def deciding(self, solutions: Any, given: str, names: Collection[str]) -> set[str]:
-        """Those of `names` on whose values it depends whether there is a solution, where `given` holds."""
+        """Which of `names` affect whether there is a solution, assuming `given`."""
         parameter = _isl().dim_type.param
         with self._question():
             found = _only(solutions, names).compute_divs().coalesce()
@@ -111,16 +111,16 @@ class Solver:
             if context.is_subset(found):
                 return set()
             for name in names:
-                # A size does not matter if forgetting it adds nothing that the context allows.
+                # A size is irrelevant if projecting it out adds no solution that the context allows.
                 wider = _only(found, set(found.get_var_names(parameter)) - {name})
                 if wider.intersect(context).is_subset(found):
                     found = wider
             return set(found.get_var_names(parameter))
 
     def least(self, solutions: Any, order: Sequence[str] = (), greatest: Collection[str] = ()) -> Point:
-        """The solution that is least in each variable in turn: the sizes, those of `order`, then the rest.
+        """The lexicographically least solution, ordered by the sizes, then `order`, then the rest.
 
-        A variable without a bound gets some value. The variables of `greatest` are made as great as can be.
+        An unbounded variable gets an arbitrary value. The variables in `greatest` are maximised instead.
         """
         isl = _isl()
         with self._question():

@@ -12,8 +12,8 @@ from relaxscript.cli.options import (
     paths_argument,
 )
 from relaxscript.cli.render import report, terminal
-from relaxscript.debug.closeness import Tolerance
 from relaxscript.debug.pairing import called_kernels, public_functions
+from relaxscript.debug.tolerance import Tolerance
 from relaxscript.diagnostics import Error, fault
 from relaxscript.ir import Module
 from relaxscript.messages import count

@@ -1,7 +1,8 @@
-"""Finding the pass that broke a program, from the compiler's dumps.
+"""Finds the pass that broke a program, from the compiler's dumps.
 
-`dumps` lists the files, and `stages` sorts them. The `search` chooses which stages the `judges` run, who
-`replay` recorded calls of kernels and make up omitted `constants`. `findings` puts the result into words.
+`dumps` lists the files, and `stages` groups them into the stages of each compile. `search` chooses the order
+in which `judges` run the stages. `replay` tests kernels on recorded calls, `constants` makes up the constants
+that dumps omit, and `findings` words the result.
 """
 
 import os
@@ -32,7 +33,10 @@ class Bisection(NamedTuple):
 
     @property
     def outcome(self) -> Literal["agree", "differ", "unproved"]:
-        """`agree` speaks of the stages before `MakePackedAPI`, since no later one can be judged in full."""
+        """The verdict.
+
+        It covers only the stages before `MakePackedAPI`, since later ones cannot be run in full.
+        """
         gaps = [d for d in self.diagnostics if d.severity == "warning" and d.code != "packed-stage"]
         return "differ" if self.blames else "unproved" if gaps else "agree"
 

@@ -69,7 +69,7 @@ class Dump:
 
     @cached_property
     def text(self) -> str:
-        """Empty if it is not text. `parse` then says what is wrong."""
+        """The file's text, or "" if it cannot be decoded. `parse` then reports the error."""
         try:
             return (self._file.load(self._script).source if self._script else self._file.source).script
         except Error:
@@ -102,7 +102,7 @@ class Dump:
 
     @cached_property
     def preamble(self) -> str:
-        """What stands above the functions and may give them a meaning, such as constants."""
+        """The text above the functions, such as constants, on which their meaning may depend."""
         start = min((definition.start for definition in self.definitions.values()), default=0)
         return _COMMENT.sub("", self.text[:start]).strip()
 
@@ -165,7 +165,8 @@ def _in_folder(folder: str) -> tuple[list[str], list[Diagnostic]]:
         raise fault("no-files", message, help="name the files themselves, in the order of the passes")
     files.sort(key=lambda file: (_number(file), file))
     numbers = [_number(file) for file in files]
-    # Each `DumpIR` counts from 0 and overwrites only the files of the same name.
+    # A second compile counts from 0 again and overwrites only files of the same name, so older files may
+    # remain.
     started = max(written[file] for file in files if _number(file) == numbers[0])
     fresh = [file for file in files if written[file] >= started]
     stale = [file for file in files if written[file] < started]
@@ -182,7 +183,7 @@ def _in_folder(folder: str) -> tuple[list[str], list[Diagnostic]]:
             f"{len(stale):,} files were passed over, since they are older than {os.path.basename(fresh[0])}"
         )
         hint = "an earlier compile seems to have left them; if not, name the files instead of the folder"
-        # Without numbers that repeat, the times are the only sign of it.
+        # If no number repeats, only the files' times suggest a second compile, which is less certain.
         severity: Literal["note", "warning"] = "note" if is_ambiguous else "warning"
         return fresh, [
             Diagnostic("stages-skipped", message, whole_file(stale[0]), help=hint, severity=severity)

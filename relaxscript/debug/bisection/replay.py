@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance, compare
+from relaxscript.debug.tolerance import Tolerance, compare
 from relaxscript.interpreter import events, undefined
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import Kernel
@@ -37,7 +37,7 @@ class _Snapshot(NamedTuple):
 
     @property
     def is_telling(self) -> bool:
-        """Whether it has a value that a wrong kernel would be unlikely to give as well."""
+        """Whether it holds a value that a wrong kernel is unlikely to produce by chance."""
         values = self.values[~np.broadcast_to(self.holes, self.values.shape)]
         return bool((np.isfinite(values) if dtypes.is_float(values.dtype.name) else values == values).any())
 

@@ -33,10 +33,10 @@ class StageSearch:
         self._is_first, self._on_stage = is_first, on_stage
         self._constants = MadeUpConstants(compile.whole, options.get("seed", 0))
         self.judged: dict[Stage, Judgement] = {}
-        # The stages that differ only as the one before them does.
+        # The wrong stages that add no fault to that of the stage before.
         self.inherited: set[Stage] = set()
         self.baselines: list[Baseline] = []
-        # If the host is wrong itself: what its kernels would agree with, should a later pass mend them.
+        # If the host is itself wrong, the last right baseline, in case a later pass undoes the fault.
         self._before_host: Baseline | None = None
 
     def run(self, every: bool) -> None:
@@ -65,10 +65,10 @@ class StageSearch:
         return any(found.outcome == "differ" for found in self.judged.values())
 
     def _groups(self, every: bool) -> Iterator[tuple[Judge, Sequence[Stage]]]:
-        """Runs of stages that have one judge. The first stage that runs is the reference of the rest.
+        """Consecutive stages that share a judge. The first stage that runs is the baseline of the rest.
 
-        Made-up constants hold only until a pass folds or renumbers the real ones, so each stage that omits
-        some is the reference of the next.
+        Made-up constants are valid only until a pass folds or renumbers the real ones, so a stage that omits
+        constants is the baseline of the next stage only.
         """
         whole, judge, position = self.compile.whole, None, 0
         while position < len(whole):
@@ -153,7 +153,7 @@ class StageSearch:
         return found
 
     def _scan(self, judge: Judge, stages: Sequence[Stage], every: bool) -> None:
-        """Judge them in order. With `every`, go on past a fault, to see it vanish or another appear."""
+        """Linear search. With `every`, go on past a fault, to see it vanish or another appear."""
         faulty: Stage | None = None
         second: Judge | None = None
         for stage in stages:
@@ -177,7 +177,7 @@ class StageSearch:
                 faulty, second = stage, self._after(judge, stage)
 
     def _mended(self, judge: Judge, stage: Stage) -> KernelJudge | None:
-        """The judge of the later stages, if this one differs from a wrong host by being right."""
+        """If this stage differs from the host only because the host was wrong, a new judge based on it."""
         if self._before_host:
             program = judge.program(stage)
             if (found := self._before_host.compare(program)).outcome == "agree":
@@ -186,14 +186,18 @@ class StageSearch:
         return None
 
     def _halve(self, judge: Judge, stages: Sequence[Stage]) -> None:
-        """Find a stage that differs right after one that agrees. Those that cannot be judged drop out."""
+        """Binary search for a wrong stage right after a right one.
+
+        Stages that cannot be judged are skipped.
+        """
         while True:
             outcomes = [self.judged[stage].outcome if stage in self.judged else None for stage in stages]
             bad = next((i for i, found in enumerate(outcomes) if found in ("differ", "suspect")), len(stages))
             good = max((i for i in range(bad) if outcomes[i] in ("agree", "likely")), default=-1)
             between = [i for i in range(good + 1, bad) if outcomes[i] is None]
             if between:
-                # Late stages cost the most. If the middle is right, the last shows which kernel to follow.
+                # Late stages cost the most, so try the middle first. If it is right, the last stage shows
+                # which kernel to track.
                 try_last = bad == len(stages) and (good >= 0 or isinstance(judge, WholeJudge))
                 self._judge(judge, stages[between[-1 if try_last else len(between) // 2]], quick=True)
             elif bad < len(stages) and outcomes[bad] == "suspect":
@@ -210,7 +214,7 @@ class StageSearch:
                 del self.judged[stage]
 
     def _check_in_full(self, judge: KernelJudge, stages: Sequence[Stage]) -> None:
-        """A kernel may be right on its recorded calls alone, or by little enough that the errors add up."""
+        """Run the whole program on the last stage, since errors that each kernel hides may add up."""
         agreed = [stage for stage in stages if self.judged[stage].outcome == "agree" and not stage.launcher]
         for stage in agreed[-1:]:
             judge.thorough = True

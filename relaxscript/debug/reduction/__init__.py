@@ -1,9 +1,9 @@
-"""Making a fault small enough for a bug report.
+"""Test-case reduction: shrinks a faulty program, or a pair that disagrees, for a bug report.
 
-`shrinking` is the search. Its cuts of one program are in `functions`, `bindings`, `statements` and
-`dimensions`. `failing` makes them while a test fails, such as a `shell` command. `pairs` cuts two programs
-alike: at values that match (`isolation`, `splitting`), in what their kernels share (`common`), and in size
-(`cropping`). `folder` saves the result, with a `reproduction` for TVM.
+A cut is one kind of simplification, and `shrinking` applies cuts by delta debugging. `failing` reduces one
+program while a test fails, with the cuts in `functions`, `bindings`, `statements` and `dimensions`. `pairs`
+reduces two programs in step, with those in `isolation`, `splitting`, `shared_code` and `cropping`. `folder`
+saves the result, and `reproduction` writes a script that runs it in TVM.
 """
 
 from relaxscript.debug.reduction.disagreement import Disagreement

@@ -53,14 +53,17 @@ def as_result(values: Sequence[Expr]) -> Expr:
 
 
 def _each_function(module: Module, change: Callable[[Function], Function]) -> Module:
-    """Functions that only the removed code called go with it."""
+    """Change every Relax function, and drop the functions that are then no longer called."""
     return reachable_part(
         with_functions(module, *map(change, relax_functions(module).values())), uncalled(module)
     )
 
 
 def _remove_bindings(module: Module, removed: Collection[Binding]) -> Module:
-    """A removed value that is still used becomes a parameter. One that lost its users is returned."""
+    """Remove bindings.
+
+    One that is still used becomes a parameter, and a value left without users is returned.
+    """
 
     def change(function: Function) -> Any:
         gone = [binding for binding in all_bindings(function.body) if binding in removed]
@@ -75,7 +78,8 @@ def _remove_bindings(module: Module, removed: Collection[Binding]) -> Module:
         if not {binding.var for binding in gone}.isdisjoint(variables_in(result)):
             operands = set(variables_in([binding.value for binding in kept]))
             ends = [b.var for b in kept if b.var not in operands and b.var.ty is not VOID]
-            # Calls that write to their arguments give nothing, and what they wrote last is the result.
+            # A call that writes to its arguments has no result, so fall back on the last tensor that was
+            # bound.
             result = as_result(ends or [b.var for b in kept if b.var.ty is not VOID][-1:])
         body = edited(function.body, edit, result)
         used = set(variables_in(body))
@@ -91,7 +95,7 @@ def _like_operand(binding: Binding) -> Var | None:
 
 
 def _bypass(module: Module, removed: Collection[Binding]) -> Module:
-    """The users of a binding get one of its operands, so that a chain stays connected."""
+    """Replace each removed binding by an operand of the same type, so that a chain stays connected."""
 
     def change(function: Function) -> Function:
         leaves: dict[Var, Expr] = {}

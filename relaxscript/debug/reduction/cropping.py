@@ -1,8 +1,8 @@
-"""Cutting the sizes of two programs alike, and their inputs to fit.
+"""Cuts that shrink a dimension in both programs, and crop the inputs to fit.
 
-A symbolic size changes only the inputs. A fixed one changes the programs, and might make them unlike: a
-kernel that divides by 384 no longer takes a mean. So each small program must give a corner of the large
-one's results.
+Shrinking a symbolic size changes only the inputs. Shrinking a constant edits the programs, and may add a
+difference: a kernel that still divides by 384 no longer takes a mean. So each small program must reproduce a
+corner (a leading slice on every axis) of the large one's results.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance, compare
 from relaxscript.debug.program import Program
-from relaxscript.debug.reduction.dataflow import dims_of
 from relaxscript.debug.reduction.dimensions import SMALLER, reducible_sizes, resized, resized_number
 from relaxscript.debug.reduction.disagreement import Disagreement, Draft, tells
 from relaxscript.debug.reduction.shrinking import Cut
 from relaxscript.debug.reduction.statements import kernels
+from relaxscript.debug.sizes import dims_of
+from relaxscript.debug.tolerance import Tolerance, compare
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.inputs.signature import assembled, leaves_of, runnable
 from relaxscript.interpreter.kernels.registry import Array
@@ -25,7 +25,7 @@ from relaxscript.ir import FloatImm, IntImm, Module, ShapeType, SymVar, dtypes, 
 from relaxscript.ir.arith.dims import evaluate
 from relaxscript.ir.traversal import walk
 
-# Makes an input of the large programs that has a small one as its corner. It also gets the large input.
+# Pads a small input to the large input's shape, given both.
 _Padding = Callable[[Array, Array], Array]
 
 
@@ -91,7 +91,7 @@ def _repeated(small: Array, large: Array) -> Array:
     return np.asarray(small[np.ix_(*indices)])
 
 
-# These leave alone an axis that is not reduced, a sum, a softmax or a maximum, and a mean.
+# In order, these preserve the result along an unreduced axis, a sum, a softmax or maximum, and a mean.
 _PADDINGS: tuple[_Padding, ...] = (
     _in_original,
     partial(_in_constant, 0),
@@ -118,7 +118,7 @@ def _is_corner_of(large: Disagreement, only_counts: bool, small: Disagreement) -
         cut = {name: _corner(array, corners[name].shape) for name, array in whole.items() if name in corners}
         return not any(comparison.problem for comparison in compare(corners, cut, tolerance))
 
-    # Repeating suits a mean, and only B's results could show whether it still divides by the old size.
+    # Repeating is for a mean, where only B's results can show whether it still divides by the old size.
     for pad in _PADDINGS if b_tells else _PADDINGS[:-1]:
         padded = (pad(ours, theirs) if isinstance(ours, np.ndarray) else theirs for ours, theirs in items)
         inputs = dict(zip(large.inputs, assembled(large.mismatch.reference.function, padded), strict=True))
@@ -135,7 +135,8 @@ def _only_counts(module: Module, size: int) -> bool:
         nodes = list(walk(kernel.body))
         loops = [n for n in nodes if isinstance(n, tir.For | tir.Launch | tir.Axis) and _is(n.extent, size)]
         counters = {loop.var for loop in loops}
-        # Each definition, and each use as an index or as the value of a block's axis.
+        # Count the allowed mentions of the loop variables: their definitions, and their uses as plain
+        # indices.
         expected = len(loops)
         for index, extent in _indexed_axes(nodes):
             if _is(extent, size) != (index in counters):

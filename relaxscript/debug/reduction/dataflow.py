@@ -12,6 +12,7 @@ import numpy as np
 from relaxscript.analysis.effects import Effects, Writer
 from relaxscript.debug.reduction.bindings import as_result, edited
 from relaxscript.debug.reduction.functions import reachable_part, with_functions
+from relaxscript.debug.sizes import dims_of
 from relaxscript.debug.steps import Value
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter import Interpreter, events, undefined, values
@@ -43,7 +44,7 @@ class Version:
     # None for a parameter.
     binding: Binding | None
     operands: Sequence[Version] = field(default=(), repr=False)
-    # What it was in the run: None unless it is a parameter, or a tensor of which every element is defined.
+    # Its value in the run. None unless it is a parameter, or a tensor with every element defined.
     held: Any = field(default=None, repr=False)
 
 
@@ -70,7 +71,7 @@ class Dataflow:
 
     def _link(self) -> None:
         effects = Effects(self.module)
-        # The variables that share each one's elements. Tensors that only share a storage are apart.
+        # For each variable, those that are views of the same elements. Sharing only a storage does not count.
         views = {param: [param] for param in self.function.params}
         for binding in self.function.body.bindings:
             found = effects.of_value(binding.value)
@@ -87,7 +88,7 @@ class Dataflow:
             views[binding.var].append(binding.var)
 
     def _run(self, arguments: Sequence[Any], options: Any) -> None:
-        """A run that fails leaves the later versions empty."""
+        """Fill in each version's value. If the run fails, the later versions have none."""
         copies = list(map(values.copied, arguments))
         live: dict[Var, Any] = dict(zip(self.function.params, copies, strict=True))
         rewritten = {version.var for made in self._made.values() for version in made[1:]}
@@ -106,7 +107,7 @@ class Dataflow:
             )
 
     def version_of(self, value: Value) -> Version | None:
-        """None for a value that was made inside a branch or a callee."""
+        """The version that holds a recorded value. None if that was made inside a branch or a callee."""
         made = self._made.get(value.step.binding, ()) if value.step else ()
         return next(
             (
@@ -132,7 +133,9 @@ class Dataflow:
     def cone(
         self, ends: Iterable[Version], stop: Callable[[Version], bool]
     ) -> tuple[list[Version], list[Version]]:
-        """The versions that compute these, and those where it stops, which include the parameters met."""
+        """The backward slice of `ends`: the versions inside it, and its inputs, which are parameters or
+        satisfy `stop`.
+        """
         needed, inner, leaves = set(ends), list[Version](), list[Version]()
         for version in reversed(self.versions):
             if version in needed and (version.binding is None or stop(version)):
@@ -203,8 +206,3 @@ class Dataflow:
                 d: n for d, n in zip(dims_of(version.var.ty), shape, strict=False) if isinstance(d, SymVar)
             }
         return found
-
-
-def dims_of(ty: Any) -> Sequence[Any]:
-    """The dimensions that a tensor's or a shape's type states."""
-    return getattr(ty, "dims", None) or getattr(ty, "values", None) or ()

@@ -45,7 +45,10 @@ def reducible_sizes(root: Any) -> list[int]:
 
 
 def resized_number(number: Any, sizes: Mapping[int, int]) -> Any:
-    """A kernel that takes a mean has the size as a float, or its reciprocal."""
+    """A literal after resizing.
+
+    A kernel that takes a mean may hold the size as a float, or as its reciprocal.
+    """
     if number in sizes:
         return type(number)(sizes[number])
     return next((1 / new for old, new in sizes.items() if abs(number * old - 1) < 1e-6), number)
@@ -61,7 +64,8 @@ def resized(module: Module, sizes: Mapping[int, int]) -> Module:
         if node in variables:
             return variables[node]
         if isinstance(node, Binding) and node.var.ty is node.value.ty and not isinstance(node.var, SymVar):
-            # With the type of its value, however stale, it is printed without an annotation.
+            # The type may be stale, but if it is the value's own, it is not printed and will be inferred
+            # again.
             value = rewrite(node.value, change)
             variables[node.var] = var = Var(node.var.name, value.ty)
             return replace(node, var=var, value=value)

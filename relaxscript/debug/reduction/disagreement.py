@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance, in_effect, varies
 from relaxscript.debug.program import input_arrays
 from relaxscript.debug.reduction.shrinking import checked
+from relaxscript.debug.tolerance import Tolerance, in_effect, varies
 from relaxscript.debug.verdicts import Mismatch, Reference, Verdict
 from relaxscript.diagnostics import Diagnostic
 from relaxscript.interpreter.inputs.signature import runnable
@@ -20,13 +20,13 @@ from relaxscript.ir import Module
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """What a cut makes of a disagreement, before it is checked and run."""
+    """The result of a cut, before it is type-checked and run."""
 
     a: Module
     b: Module
     # A's, in order.
     arguments: Sequence[Any]
-    # Whether the cut has kept the two alike, where that takes a run to tell.
+    # Given the draft's run, whether the cut has added no difference of its own.
     is_faithful: Callable[[Disagreement], bool] = lambda found: True
 
 
@@ -88,7 +88,7 @@ def _judged(a: Module, b: Module, function: str, arguments: Sequence[Any], optio
 
 
 def tells(result: Array) -> bool:
-    """NaN, or one number throughout, would be the same whatever a cut had done to the program."""
+    """Whether a result could reveal a change to the program: it is finite, and not one number throughout."""
     return bool(
         result.size and np.isfinite(result).all() and (varies(result) or (result.size == 1 and result.any()))
     )

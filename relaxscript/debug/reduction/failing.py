@@ -11,7 +11,7 @@ from relaxscript.ir import Constant, Module
 from relaxscript.ir.traversal import walk
 from relaxscript.parser import parse
 
-# Those that remove most for one test come first.
+# The cuts that remove the most for one test come first.
 _CUTS = (
     functions.FUNCTIONS,
     bindings.BRANCHES,
@@ -60,7 +60,7 @@ def reduce_failing(
         if key in tried or not candidate.functions or weight(candidate) >= weight(best):
             return None
         tried.add(key)
-        # An access that a cut put out of bounds could crash just as the fault does.
+        # A cut that puts an access out of bounds could cause a new crash that looks like the original.
         if in_bounds and cut in (*statements.CUTS, *dimensions.SIZES) and _leaves_bounds(candidate):
             return None
         kept = candidate if fails(candidate) else None
@@ -71,7 +71,7 @@ def reduce_failing(
 
 
 def weight(module: Module) -> tuple[int, int, int]:
-    """What every cut must lower, which is why the search ends."""
+    """The size of a module. Every accepted cut lowers it, so the search ends."""
     nodes = list(walk(module))
     data = sum(len(node.data) for node in nodes if isinstance(node, Constant) and node.ty.ndim)
     attributes = sum(len(getattr(holder, "attrs", ())) for holder in (module, *module.functions.values()))

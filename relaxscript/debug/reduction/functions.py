@@ -25,7 +25,10 @@ def with_functions(module: Module, *functions: Any) -> Module:
 
 
 def with_params(function: Any, params: Iterable[Any]) -> Any:
-    """`num_input` counts the leading parameters that are not weights, so it changes with them."""
+    """The function with other parameters.
+
+    `num_input`, the count of those that are not weights, is updated.
+    """
     params, attrs = tuple(params), dict(function.attrs)
     if isinstance(count := getattr(attrs.get("num_input"), "value", attrs.get("num_input")), int):
         weights = set(function.params[count:])

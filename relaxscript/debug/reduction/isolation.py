@@ -1,8 +1,8 @@
-"""Cutting two programs down to what lies between values that match and the first value that does not.
+"""Cuts two programs down to the steps between the values that match and the first value that differs.
 
-Values that match become inputs, with the elements that they really had. Where results differ, the verdict's
-cause says which value is wrong, and which of A's it should be. A run that fails has no cause. Then the
-counterpart is found by repair: with A's value in its place, the steps of B that follow must match again.
+Matching values become inputs, with the elements that they had in the run. If the results differ, the
+verdict's cause names the wrong value and its counterpart in A. A run that fails has no cause, so the
+counterpart is found by repair: with A's value substituted, the next steps of B must match again.
 """
 
 from collections import defaultdict
@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from relaxscript.debug.causes import Cause
-from relaxscript.debug.closeness import Tolerance, compare
 from relaxscript.debug.matching import errors
-from relaxscript.debug.reduction.dataflow import Dataflow, Input, Version, dims_of
+from relaxscript.debug.reduction.dataflow import Dataflow, Input, Version
 from relaxscript.debug.reduction.disagreement import Disagreement, Draft
 from relaxscript.debug.reduction.shrinking import Cut, checked
+from relaxscript.debug.sizes import dims_of
+from relaxscript.debug.tolerance import Tolerance, compare
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Function, Module, TensorType
 
@@ -30,7 +31,7 @@ _NEAR = 0.2
 
 
 class _Equals:
-    """A's values, for finding the one that another equals. Of several, the first stands for them all."""
+    """An index of A's values by their elements. Equal values are represented by the first of them."""
 
     def __init__(self, a: Dataflow, tolerance: Tolerance) -> None:
         self._tolerance = tolerance
@@ -87,12 +88,12 @@ class _Isolation:
         self._sizes = self.b.sizes()
 
     def drafts(self, cause: Cause | None) -> Iterator[Draft]:
-        """The smallest part first."""
+        """Candidate pairs of parts, the smallest first."""
         ours, theirs = self.a.results(), self.b.results()
         ends = [(a, b) for a, b in zip(ours, theirs, strict=False) if a and b and len(ours) == len(theirs)]
         wrong = [(a, b) for a, b in ends if self._matches.get(b) is not self._equals.first.get(a, a)]
         results = [b for _, b in wrong]
-        # A result may be wrong by being another of A's values.
+        # A wrong result may happen to equal some other value of A, which is no real match.
         self._matches = {version: found for version, found in self._matches.items() if version not in results}
         if cause and cause.confirmed:
             a, b = self.a.version_of(cause.expected), self.b.version_of(cause.found)
@@ -107,7 +108,8 @@ class _Isolation:
                 yield from self._draft(counterpart, suspect, self._matches.keys())
         for a, b in wrong:
             yield from self._draft(a, b, self._matches.keys())
-            # The fault may need what happens to the values that match, such as the reuse of their memory.
+            # The fault may depend on earlier steps, such as the reuse of memory, so also try keeping them
+            # all.
             yield from self._draft(a, b, ())
 
     def _counterparts(self, suspect: Version) -> list[Version]:
@@ -138,7 +140,9 @@ class _Isolation:
     def _proven_counterpart(
         self, suspect: Version, options: Mapping[Version, list[Version]]
     ) -> Version | None:
-        """A wrong kernel may also make the other operands of the next step, which then need repair too."""
+        """The one counterpart whose value repairs B. Other suspects are repaired too if need be, as one
+        kernel may make several.
+        """
         later = self._dependants(suspect)
         others = {v: found[0] for v, found in options.items() if len(found) == 1 and v not in later}
         for repairs in ({}, others) if others.keys() - {suspect} else ({},):
@@ -182,9 +186,9 @@ class _Isolation:
                 return
             shared = {self._matches[leaf] for leaf in theirs}
             inner_a, ours = self.a.cone([a], ({v for v in first if first[v] in shared} - {a}).__contains__)
-            # As an input of B alone, a value would lose its tie to what A computes.
+            # A value that only B takes as an input would no longer be tied to what A computes.
             unfit = shared - {first[leaf] for leaf in ours}
-            # As an input, a value that only one side overwrites would be a new difference.
+            # An input that only one side overwrites would be a new difference.
             unfit |= {first[leaf] for leaf in self.a.overwritten(ours, by=inner_a)}
             unfit |= {self._matches[leaf] for leaf in self.b.overwritten(theirs, by=inner_b)}
             if not (computed := {leaf for leaf in theirs if leaf.binding and self._matches[leaf] in unfit}):
@@ -204,13 +208,13 @@ class _Isolation:
 
 
 def isolated(pair: Disagreement, a: Module, b: Module, cause: Cause | None = None) -> Iterator[Draft]:
-    """Parts of two modules that do what those of the pair do."""
+    """Drafts cut from `a` and `b`, which must be equivalent to the pair's own modules."""
     if isinstance(a[pair.function], Function) and isinstance(b[pair.function], Function):
         yield from _Isolation(pair, a, b).drafts(cause)
 
 
 def chosen(pair: Disagreement, drafts: Collection[Draft]) -> Draft:
-    """For a cut whose sites are whole drafts."""
+    """The `apply` of a cut whose sites are already drafts."""
     return next(iter(drafts))
 
 

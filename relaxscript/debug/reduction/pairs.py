@@ -1,7 +1,7 @@
-"""Reducing two programs for as long as they still disagree, and for the same reason.
+"""Reduces two programs while they still disagree for the same reason.
 
-It is easy to make two programs disagree: cut one of them. So every cut here treats both alike, and says
-why the smaller pair has the fault of the larger.
+Cutting only one program would trivially make them disagree. So every cut changes both in the same way, and
+has a check that the smaller pair keeps the original fault.
 """
 
 from collections.abc import Callable, Collection
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from relaxscript.debug.pairing import LIFTED
-from relaxscript.debug.reduction import common, cropping, functions, isolation, splitting
+from relaxscript.debug.reduction import cropping, functions, isolation, shared_code, splitting
 from relaxscript.debug.reduction.disagreement import Disagreement, Draft, disagreement_in
 from relaxscript.debug.reduction.shrinking import Cut, checked, shrink
 from relaxscript.debug.verdicts import Reference, Verdict
@@ -58,7 +58,7 @@ def reduce_pair(
         progress(cut.name, found or best)
         return found
 
-    # Real threads hardly ever collide over a few elements, so TVM would no longer show a small race.
+    # Keep the sizes for a race: with few elements, TVM's real threads would hardly ever collide.
     cuts = [cut for cut in _CUTS if start.fault.code != "race" or cut not in cropping.SIZES]
     return shrink(start, cuts, judge)
 
@@ -106,5 +106,5 @@ _CUTS = (
     splitting.CALLS,
     *cropping.SIZES,
     splitting.STAGES,
-    *common.CUTS,
+    *shared_code.CUTS,
 )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxscript.debug.closeness import Tolerance
+from relaxscript.debug.tolerance import Tolerance
 from relaxscript.ir import Function, Module, ShapeType, TupleType, Type, tir
 
 INPUTS = "inputs.npz"

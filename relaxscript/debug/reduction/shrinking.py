@@ -17,13 +17,14 @@ class Cut(NamedTuple, Generic[Case]):
     # What it cuts, for progress reports.
     name: str
     sites: Callable[[Case], Iterable[Any]]
-    # Gives a draft. It need not be well typed, and raising `Error` is as good as that.
+    # Makes the cut at some sites, and returns a draft. An ill-typed draft or an `Error` just rejects the
+    # attempt.
     apply: Callable[[Case, Collection[Any]], Any]
     # Whether its sites are alternatives, to be tried one by one, in order.
     singly: bool = False
 
 
-# Gives the candidate as it is to be kept, or None. It is also given the cut and the best case so far.
+# Given a draft, its cut and the best case so far, returns the case to keep, or None to reject it.
 Judge = Callable[[Any, Cut[Case], Case], Case | None]
 
 

@@ -15,11 +15,11 @@ from relaxscript import op
 from relaxscript.analysis.call_graph import CallGraph
 from relaxscript.analysis.regions import deduce
 from relaxscript.debug.reduction.bindings import edited
-from relaxscript.debug.reduction.dataflow import dims_of
 from relaxscript.debug.reduction.disagreement import Disagreement, Draft
 from relaxscript.debug.reduction.functions import with_functions
 from relaxscript.debug.reduction.isolation import chosen, isolated
 from relaxscript.debug.reduction.shrinking import Cut, checked
+from relaxscript.debug.sizes import dims_of
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Apply, Binding, Expr, Function, GetItem, GlobalVar, Module, SymVar, Tuple, Var, tir
 from relaxscript.ir.scalar import convert
@@ -28,7 +28,7 @@ from relaxscript.ir.traversal import walk
 from relaxscript.ops.calling import call_site
 from relaxscript.transform.graph import substitution
 
-# Splitting is for what isolation has left, and not for a whole model.
+# A program with more calls than this is not split, since isolation should shrink it first.
 _MOST_CALLS = 4
 
 
@@ -98,7 +98,7 @@ def _name_of_half(module: Module, kernel: str, half: str) -> str:
 
 
 def _calls(module: Module, function: str) -> list[tuple[Binding, int]]:
-    """The calls of kernels that have loop nests in a root block, and how many."""
+    """Each call of a kernel that can be split, with the number of loop nests in the kernel's root block."""
     found = []
     entry = module[function]
     for binding in entry.body.bindings if isinstance(entry, Function) else ():

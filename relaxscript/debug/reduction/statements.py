@@ -50,7 +50,10 @@ def _statements(module: Module) -> Iterator[Any]:
 
 
 def _removable(module: Module) -> list[Any]:
-    """Removing the only statement of a loop does less than removing the loop, which is tried anyway."""
+    """The statements to try removing.
+
+    The only statement of a loop is skipped, since the loop itself is tried.
+    """
     bodies = (s.body for s in _statements(module) if isinstance(s, tir.For | tir.Launch | tir.Attr))
     alone = {body[0] for body in bodies if len(body) == 1}
     return [s for s in _statements(module) if s not in alone and not isinstance(s, _DEFINITIONS)]
@@ -61,7 +64,7 @@ def _remove(module: Module, removed: Collection[Any]) -> Module:
 
 
 def _unused_definitions(module: Module) -> list[Any]:
-    """The definitions of what nothing else mentions. A definition's own walk meets its variable once."""
+    """The definitions whose variable is never used. The walk meets such a variable only once."""
     seen, repeated = set[Node](), set[Node]()
     for node in walk([kernel.body for kernel in kernels(module)]):
         (repeated if node in seen else seen).add(node)
@@ -74,7 +77,7 @@ def _wrappers(module: Module) -> list[Any]:
 
 
 def _unwrap(module: Module, removed: Collection[Any]) -> Module:
-    """A loop becomes its first iteration, and an `if` its first branch."""
+    """Replace a loop by its first iteration, and an `if` by its first branch."""
 
     def edit(old: Any, new: Any) -> Any:
         if old not in removed:

@@ -13,16 +13,16 @@ from relaxscript.ops.kinds import expected
 from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import retired
 from relaxscript.parser.evaluator import Builtin, Evaluator
-from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.scalar_builtins import DTypeBuiltin, as_dtype, register
 from relaxscript.parser.tir import memory, scalars
 
 if TYPE_CHECKING:
     from relaxscript.parser.tir.statements import KernelReader
 
-WORDS: dict[str, Builtin] = {}
+BUILTINS: dict[str, Builtin] = {}
 
 
-@word(WORDS, "T.allocate")
+@register(BUILTINS, "T.allocate")
 def _allocate(
     reader: KernelReader,
     extents: Any,
@@ -35,7 +35,7 @@ def _allocate(
     return data_of(memory.allocation(reader, extents, dtype, scope=scope, annotations=annotations))
 
 
-@word(WORDS, "T.allocate_const")
+@register(BUILTINS, "T.allocate_const")
 def _allocate_constant(
     reader: KernelReader, data: Any, dtype: Any, extents: Any, annotations: Any = None
 ) -> PrimExpr:
@@ -48,13 +48,13 @@ def _allocate_constant(
     if scalar.convert(count).dtype not in buffers.INDEX_DTYPES or getattr(count, "value", count) != len(data):
         raise fault("shape-mismatch", f"the extents hold {count} elements, but the list has {len(data)}")
     buffer = memory.allocation(reader, len(data), dtype, annotations=annotations)
-    literal, span = DTypeWord(as_dtype(dtype)).function, reader.place()[0]
+    literal, span = DTypeBuiltin(as_dtype(dtype)).function, reader.place()[0]
     for index, element in enumerate(data):
         reader.builder.store(buffer, [IntImm(index, "int32")], literal(reader, element), None, (span, None))
     return data_of(buffer)
 
 
-@word(WORDS, "T.realize")
+@register(BUILTINS, "T.realize")
 def _realize(reader: KernelReader, region: Any, storage_scope: Any = "", condition: Any = True) -> None:
     """Allocates a buffer that `T.Buffer` described. It is indexed as a whole, so all of it is allocated."""
     if not isinstance(region, tir.Region):
@@ -75,7 +75,7 @@ def _realize(reader: KernelReader, region: Any, storage_scope: Any = "", conditi
     reader.define(reader.described[described], buffer)
 
 
-@word(WORDS, "T.prefetch")
+@register(BUILTINS, "T.prefetch")
 def _prefetch(reader: KernelReader, target: Any, *args: Any, dtype: Any = None) -> PrimExpr:
     """The name was both a statement about a region of a buffer and an intrinsic on an address."""
     if isinstance(target, tir.Buffer):
@@ -98,14 +98,16 @@ for _name in (
     "truncmod",
     *arithmetic.BITWISE.values(),
 ):
-    word(WORDS, f"T.{_name}")(partial(_without_dtype, scalars.WORDS[f"T.{_name}"]))
+    register(BUILTINS, f"T.{_name}")(partial(_without_dtype, scalars.BUILTINS[f"T.{_name}"]))
 
 
-def _retired_word(name: str) -> Builtin:
+def _retired_builtin(name: str) -> Builtin:
     record = retired.INTRINSICS[name]
     return Builtin(
         f"T.{name}", lambda reader, *args, **keywords: intrinsics.call(name, record, args, keywords)
     )
 
 
-WORDS |= {f"T.{name}": _retired_word(name) for name in retired.INTRINSICS if f"T.{name}" not in WORDS}
+BUILTINS |= {
+    f"T.{name}": _retired_builtin(name) for name in retired.INTRINSICS if f"T.{name}" not in BUILTINS
+}

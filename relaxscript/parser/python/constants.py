@@ -35,7 +35,7 @@ class Constants:
     def dotted(self, text: str, span: Span, place: Place, is_called: bool) -> tuple[str, Any]:
         """The longest start of a dotted name that has a value, and that value or MISSING.
 
-        Nobody can give an object or a function, so `config.size` and `f(...)` are missing as a whole.
+        `--set` cannot give an object or a function, so `config.size` is reported as missing, not `config`.
         """
         context, parts = self.context, text.split(".")
         for start in (".".join(parts[:length]) for length in range(len(parts), 1, -1)):
@@ -75,7 +75,7 @@ class Constants:
         key = name, origin.span.source, origin.span.start
         if key in self._values:
             return self._values[key]
-        # This is what a definition finds if it leads back to itself, or lies too deep.
+        # Start as unknown, which is what a circular or too deeply nested definition then gets.
         self._values[key] = _lacking(name, origin.span, _NOT_RUN)
         if self._depth >= limits.MACRO_DEPTH:
             return self._values.pop(key)
@@ -84,13 +84,13 @@ class Constants:
         self._depth += 1
         try:
             value = self._evaluated(name, origin)
-            # A name that is computed from parameters asks for those. Any other is best given itself.
+            # If only parameters are missing, ask the user for those. Otherwise ask for this name itself.
             if type(value) is not Unknown or all(
                 each.is_parameter or each.name == name for each in context.missing.values()
             ):
                 self._values[key] = value, context.missing
         except Error:
-            pass  # The Python around a script is not ours to find fault with.
+            pass  # Errors in the Python around a script are not reported.
         finally:
             context.missing = outer
             self._depth -= 1
@@ -186,7 +186,7 @@ def _lacking(name: str, span: Span, reason: str) -> tuple[Unknown, dict[str, Mis
 
 
 def _starts_as_parameter(name: str, origin: Origin | None) -> bool:
-    """Whether a value that is given for the name is the parameter's, which the function goes on to change."""
+    """Whether the name is a parameter that the function reassigns, so that `--set` gives its first value."""
     waiting, seen = [origin], set()
     while waiting:
         origin = waiting.pop()

@@ -40,13 +40,13 @@ from relaxscript.parser import scalar_builtins
 from relaxscript.parser.compat.valued_scalars import ValuedScalar
 from relaxscript.parser.evaluator import Builtin
 from relaxscript.parser.metadata import Metadata
-from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.scalar_builtins import DTypeBuiltin, as_dtype, register
 from relaxscript.parser.syntax import tree as s
 
 if TYPE_CHECKING:
     from relaxscript.parser.relax.expressions import RelaxEvaluator
 
-WORDS = dict(scalar_builtins.WORDS)
+BUILTINS = dict(scalar_builtins.BUILTINS)
 _BARE_TYPES = {
     "R.Tensor": TensorType(), "R.Shape": ShapeType(), "R.Tuple": TupleType(),
     "R.Callable": FuncType(), "R.Any": ANY, "I.StringType": StringType(),
@@ -61,7 +61,9 @@ _DEVICES = {
 def known_type(value: Any) -> Any:
     """Turn a bare type name such as `R.Tensor` into its type. Any other value is returned as it is."""
     if isinstance(value, Builtin):
-        return PrimType(value.dtype) if isinstance(value, DTypeWord) else _BARE_TYPES.get(value.name, value)
+        return (
+            PrimType(value.dtype) if isinstance(value, DTypeBuiltin) else _BARE_TYPES.get(value.name, value)
+        )
     if isinstance(value, ValuedScalar):
         return value.value.ty
     return value
@@ -97,7 +99,7 @@ def _dims(reader: RelaxEvaluator, values: Any) -> list[Any]:
     ]
 
 
-@word(WORDS, "R.Tensor")
+@register(BUILTINS, "R.Tensor")
 def _tensor(
     reader: RelaxEvaluator, shape: Any = None, dtype: Any = None, vdevice: Any = None, ndim: Any = -1
 ) -> Type:
@@ -111,13 +113,13 @@ def _tensor(
     )
 
 
-@word(WORDS, "R.Shape")
+@register(BUILTINS, "R.Shape")
 def _shape_type(reader: RelaxEvaluator, values: Any = None, ndim: Any = -1) -> Type:
     dims = None if values is None else _dims(reader, values)
     return ShapeType(dims, int(_checked(ndim, int, "an integer for `ndim`")))
 
 
-@word(WORDS, "R.Tuple")
+@register(BUILTINS, "R.Tuple")
 def _tuple_type(reader: RelaxEvaluator, *fields: Any) -> Type | Expr:
     listed = fields[0] if len(fields) == 1 and isinstance(fields[0], tuple | list) else fields
     # `relax.Tuple` is TVM's class of tuple values, though `relax` otherwise stands for `R`.
@@ -127,7 +129,7 @@ def _tuple_type(reader: RelaxEvaluator, *fields: Any) -> Type | Expr:
     return TupleType(map(as_type, listed))
 
 
-@word(WORDS, "R.Callable")
+@register(BUILTINS, "R.Callable")
 def _callable(
     reader: RelaxEvaluator, params: Any = None, ret: Any = None, purity: Any = None, derive_func: Any = None
 ) -> Type:
@@ -139,11 +141,11 @@ def _callable(
     )
 
 
-word(WORDS, "R.Any")(lambda reader: ANY)
-word(WORDS, "I.StringType")(lambda reader: StringType())
+register(BUILTINS, "R.Any")(lambda reader: ANY)
+register(BUILTINS, "I.StringType")(lambda reader: StringType())
 
 
-@word(WORDS, "R.Prim")
+@register(BUILTINS, "R.Prim")
 def _prim_type(reader: RelaxEvaluator, dtype: Any = None, value: Any = None) -> Type | ValuedScalar:
     if value is None:
         return PrimType(as_dtype(dtype))
@@ -152,7 +154,7 @@ def _prim_type(reader: RelaxEvaluator, dtype: Any = None, value: Any = None) -> 
     return ValuedScalar(scalar.convert(value, "int64", "float64"))
 
 
-@word(WORDS, "R.const")
+@register(BUILTINS, "R.const")
 def _const(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
     if isinstance(value, IntImm | FloatImm):
         value = value.value
@@ -161,41 +163,41 @@ def _const(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
     return const(value, None if dtype is None else as_dtype(dtype))
 
 
-@word(WORDS, "R.shape")
+@register(BUILTINS, "R.shape")
 def _shape(reader: RelaxEvaluator, value: Any) -> Expr:
     return ShapeExpr(as_dims(_dims(reader, value)))
 
 
-@word(WORDS, "R.tuple")
+@register(BUILTINS, "R.tuple")
 def _tuple(reader: RelaxEvaluator, *fields: Any) -> Expr:
     return Tuple(tuple(map(to_expr, fields)))
 
 
-@word(WORDS, "R.str")
+@register(BUILTINS, "R.str")
 def _string(reader: RelaxEvaluator, value: Any) -> Expr:
     return StringImm(_checked(value, str, "a string"))
 
 
-@word(WORDS, "R.dtype")
+@register(BUILTINS, "R.dtype")
 def _dtype(reader: RelaxEvaluator, value: Any) -> Expr:
     return DataTypeImm(None if value in ("", "void") else as_dtype(value))
 
 
-@word(WORDS, "R.prim_value")
+@register(BUILTINS, "R.prim_value")
 def _prim_value(reader: RelaxEvaluator, value: Any, dtype: Any = None) -> Expr:
     if dtype is not None and isinstance(value, int | float):
         return scalar.literal(value, as_dtype(dtype))
     return scalar.convert(value, "int64", "float64")
 
 
-@word(WORDS, "R.ExternFunc")
+@register(BUILTINS, "R.ExternFunc")
 def _extern(reader: RelaxEvaluator, global_symbol: Any, ty: Any = None) -> Expr:
     name = _checked(global_symbol, str, "the function's name")
     stated = FuncType() if ty is None else known_type(ty)
     return ExternFunc(name, _checked(stated, FuncType, "a type such as R.Callable(...)"))
 
 
-@word(WORDS, "R.match_cast")
+@register(BUILTINS, "R.match_cast")
 def _match_cast(reader: RelaxEvaluator, value: Any, ty: Any) -> Expr:
     cast = reader.typer.match_cast(to_expr(value), as_type(ty), reader.span(reader.current))
     if isinstance(ty, ValuedScalar) and isinstance(ty.value, SymVar):
@@ -203,13 +205,13 @@ def _match_cast(reader: RelaxEvaluator, value: Any, ty: Any) -> Expr:
     return cast
 
 
-@word(WORDS, "R.TupleGetItem")
+@register(BUILTINS, "R.TupleGetItem")
 def _get_item(reader: RelaxEvaluator, tuple_value: Any, index: Any) -> Expr:
     position = _checked(index, int, "an integer")
     return reader.typer.get_item(to_expr(tuple_value), position, reader.span(reader.current))
 
 
-@word(WORDS, "I.Op.get")
+@register(BUILTINS, "I.Op.get")
 def _op(reader: RelaxEvaluator, name: Any) -> Any:
     found = ops.find(_checked(name, str, "an op's name").removeprefix("relax."))
     if found is None:
@@ -217,14 +219,14 @@ def _op(reader: RelaxEvaluator, name: Any) -> Any:
     return found
 
 
-@word(WORDS, "R.Call")
+@register(BUILTINS, "R.Call")
 def _call(reader: RelaxEvaluator, op: Any, args: Any, **keywords: Any) -> Any:
     if "ty_args" in keywords and "out_ty" in getattr(op, "attribute_names", ()):
         keywords["out_ty"] = keywords.pop("ty_args")
     return reader.invoke(op, list(_checked(args, tuple | list, "a list")), keywords, reader.current)
 
 
-@word(WORDS, "T.index_map")
+@register(BUILTINS, "T.index_map")
 def _index_map(
     reader: RelaxEvaluator, mapping: Any, inverse_index_map: Any = None, index_dtype: Any = None
 ) -> IndexMap:
@@ -232,7 +234,7 @@ def _index_map(
     return IndexMap(forward.params, forward.results, _checked(inverse_index_map, IndexMap | None, "a lambda"))
 
 
-@word(WORDS, "I.vdevice")
+@register(BUILTINS, "I.vdevice")
 def _vdevice(
     reader: RelaxEvaluator, target: Any = "llvm", vdevice_id: Any = 0, memory_scope: Any = "global"
 ) -> VDevice:
@@ -245,10 +247,10 @@ def _vdevice(
     )
 
 
-word(WORDS, "I.dummy_global_info")(lambda reader: Opaque("I.dummy_global_info"))
+register(BUILTINS, "I.dummy_global_info")(lambda reader: Opaque("I.dummy_global_info"))
 
 
-@word(WORDS, "R.device", "tvm.device")
+@register(BUILTINS, "R.device", "tvm.device")
 def _device(reader: RelaxEvaluator, device_type: Any, index: Any = 0) -> Opaque:
     number = _DEVICES.get(device_type, device_type) if isinstance(device_type, str) else device_type
     return Opaque("R.device", (_checked(number, int, "a device type"), _checked(index, int, "an integer")))
@@ -259,10 +261,10 @@ def _named_device(kind: str, reader: RelaxEvaluator, index: Any = 0) -> Any:
 
 
 for _kind in _DEVICES.keys() - {"llvm"}:
-    word(WORDS, f"R.{_kind}", f"tvm.{_kind}")(partial(_named_device, _kind))
+    register(BUILTINS, f"R.{_kind}", f"tvm.{_kind}")(partial(_named_device, _kind))
 
 
-@word(WORDS, "I.load_json")
+@register(BUILTINS, "I.load_json")
 def _load_metadata(reader: RelaxEvaluator, json_str: Any) -> Metadata:
     return Metadata.from_json(_checked(json_str, str, "a string of JSON"))
 
@@ -281,4 +283,4 @@ for _name, _place in {
     "I.module_attrs": "as a statement of a module",
     "I.module_global_infos": "as a statement of a module",
 }.items():
-    word(WORDS, _name)(partial(_statement_only, _name, _place))
+    register(BUILTINS, _name)(partial(_statement_only, _name, _place))

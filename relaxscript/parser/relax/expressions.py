@@ -39,10 +39,10 @@ from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.metadata import Metadata
-from relaxscript.parser.python.doubt import IN_DOUBT, NO_DOUBT
+from relaxscript.parser.python.taint import TAINTED, UNTAINTED
 from relaxscript.parser.python.unknowns import Unknown, holds_unknown
-from relaxscript.parser.relax.builtins import WORDS, known_type
-from relaxscript.parser.scalar_builtins import dtype_word
+from relaxscript.parser.relax.builtins import BUILTINS, known_type
+from relaxscript.parser.scalar_builtins import dtype_builtin
 from relaxscript.parser.scope import TypeVariable
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
@@ -59,7 +59,7 @@ _LEFT_OUT = {
 
 
 class RelaxEvaluator(Evaluator):
-    builtins = WORDS
+    builtins = BUILTINS
 
     def __init__(self, context: Context, comments: CommentQueue, typer: Typer) -> None:
         super().__init__(context, comments)
@@ -74,15 +74,15 @@ class RelaxEvaluator(Evaluator):
         self.callee: Any = None
 
     def builtin(self, name: str) -> Any:
-        found = WORDS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_word(name))
+        found = BUILTINS.get(name) or (ops.find(name[2:]) if name.startswith("R.") else dtype_builtin(name))
         if found is None and name[2:] in MATH and name.startswith("T."):
-            from relaxscript.parser.tir.scalars import WORDS as KERNEL_WORDS
+            from relaxscript.parser.tir.scalars import BUILTINS as KERNEL_BUILTINS
 
-            return KERNEL_WORDS[name]
+            return KERNEL_BUILTINS[name]
         return found
 
     def builtin_names(self) -> Iterable[str]:
-        return [*(f"R.{name}" for name in ops.declared()), *WORDS]
+        return [*(f"R.{name}" for name in ops.declared()), *BUILTINS]
 
     def undefined(self, name: str, node: Token) -> Any:
         if name == "metadata":
@@ -142,25 +142,25 @@ class RelaxEvaluator(Evaluator):
         infos["vdevice"] = (*devices, device)
         return device
 
-    def doubt_about(self, value: Any) -> int:
-        """Relax's stand-ins are honest: a symbolic size, and a type that leaves out what is unknown."""
+    def taint_of(self, value: Any) -> int:
+        """A Relax value is tainted if its type leaves something out. A symbolic size is exact."""
         ty = value.ty if isinstance(value, Var | GlobalVar | Call | Apply | GetItem | MatchCast) else value
-        return IN_DOUBT if type(value) is Unknown or _is_vague(ty) else NO_DOUBT
+        return TAINTED if type(value) is Unknown or _is_vague(ty) else UNTAINTED
 
-    def spread_doubt(self, value: Any) -> None:
-        """A variable's type tells whether it is in doubt."""
+    def spread_taint(self, value: Any) -> None:
+        """Nothing needs recording, since a variable's type shows whether it is tainted."""
 
-    def stand_in(self, parameter: str, value: Any) -> Any:
+    def placeholder(self, parameter: str, value: Any) -> Any:
         if isinstance(value, tuple | list) and parameter in ("shape", "values", "value"):
             return self.shape(value)
         if type(value) is Unknown and isinstance(self.callee, Builtin):
             return _LEFT_OUT.get((self.callee.name, parameter), value)
-        return super().stand_in(parameter, value)
+        return super().placeholder(parameter, value)
 
     def invoke(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
         if not self.context.missing:
             return self._invoke(callee, args, keywords, node)
-        self.doubt, self.callee = NO_DOUBT, callee
+        self.taint, self.callee = UNTAINTED, callee
         self.note((callee, args, keywords))
         if type(callee) is not Builtin and holds_unknown((args, keywords)):
             if type(callee) is Op:
@@ -170,7 +170,7 @@ class RelaxEvaluator(Evaluator):
             if holds_unknown((args, keywords)):
                 return self.unknown()
         result = self._invoke(callee, args, keywords, node)
-        self.doubt = NO_DOUBT
+        self.taint = UNTAINTED
         self.note(result)
         return result
 

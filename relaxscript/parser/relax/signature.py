@@ -115,7 +115,7 @@ class SignatureReader(RelaxEvaluator):
 
     def _parameter(self, param: s.Parameter, earlier: list[Var], names: set[str]) -> Var:
         require_plain(self, param)
-        name, self.doubt = self.target_name(param.name), 0
+        name, self.taint = self.target_name(param.name), 0
         if name in names:
             raise fault("duplicate-name", f"the parameter `{name}` is repeated")
         names.add(name)

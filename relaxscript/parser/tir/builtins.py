@@ -15,7 +15,7 @@ from relaxscript.ir.text import describe
 from relaxscript.ops.kinds import expected
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin
-from relaxscript.parser.scalar_builtins import as_dtype, word
+from relaxscript.parser.scalar_builtins import as_dtype, register
 from relaxscript.parser.tir.memory import listed
 from relaxscript.parser.tir.scalars import kept_attributes, text
 from relaxscript.parser.tir.values import Loops
@@ -23,7 +23,7 @@ from relaxscript.parser.tir.values import Loops
 if TYPE_CHECKING:
     from relaxscript.parser.tir.statements import KernelReader
 
-WORDS: dict[str, Builtin] = {}
+BUILTINS: dict[str, Builtin] = {}
 # What `with` may be followed by.
 SCOPED = frozenset(
     f"T.{name}"
@@ -63,17 +63,17 @@ def _loop(
 
 
 for _kind in ("serial", "parallel", "vectorized", "unroll"):
-    word(WORDS, f"T.{_kind}")(partial(_loop, _kind))
+    register(BUILTINS, f"T.{_kind}")(partial(_loop, _kind))
 
 
-@word(WORDS, "range")
+@register(BUILTINS, "range")
 def _range(
     reader: KernelReader, start: Any, stop: Any = None, step: Any = None, annotations: Any = None
 ) -> Loops:
     return _loop("serial", reader, start, stop, step=step, annotations=annotations)
 
 
-@word(WORDS, "T.thread_binding")
+@register(BUILTINS, "T.thread_binding")
 def _thread_binding(
     reader: KernelReader, start: Any, stop: Any = None, thread: Any = None, *, annotations: Any = None
 ) -> Loops:
@@ -83,7 +83,7 @@ def _thread_binding(
     return Loops(loops.bounds, {**loops.options, "thread": text(thread, "a thread")})
 
 
-@word(WORDS, "T.grid")
+@register(BUILTINS, "T.grid")
 def _grid(reader: KernelReader, *extents: Any, dtype: Any = None) -> Loops:
     bounds = tuple(
         (e[0], scalar.apply("+", *e)) if isinstance(e, tuple) and len(e) == 2 else (0, e) for e in extents
@@ -91,7 +91,7 @@ def _grid(reader: KernelReader, *extents: Any, dtype: Any = None) -> Loops:
     return Loops(bounds, {"dtype": as_dtype(dtype)} if dtype else {})
 
 
-@word(WORDS, "T.sblock")
+@register(BUILTINS, "T.sblock")
 def _block(reader: KernelReader, name: Any = "") -> None:
     reader.builder.block(text(name, "a name") and name + reader.block_suffix, reader.place())
 
@@ -104,10 +104,10 @@ def _axis(kind: tir.AxisKind, reader: KernelReader, dom: Any, binding: Any, dtyp
 
 
 for _axis_kind in ("spatial", "reduce", "scan", "opaque"):
-    word(WORDS, f"T.axis.{_axis_kind}")(partial(_axis, _axis_kind))
+    register(BUILTINS, f"T.axis.{_axis_kind}")(partial(_axis, _axis_kind))
 
 
-@word(WORDS, "T.axis.remap")
+@register(BUILTINS, "T.axis.remap")
 def _remap(reader: KernelReader, kinds: Any, bindings: Any, dtype: Any = None) -> Any:
     loops = listed(bindings)
     if not isinstance(kinds, str) or len(kinds) != len(loops) or kinds.strip("SR"):
@@ -121,27 +121,27 @@ def _remap(reader: KernelReader, kinds: Any, bindings: Any, dtype: Any = None) -
     return axes[0] if len(axes) == 1 else axes
 
 
-word(WORDS, "T.reads")(lambda reader, *regions: reader.builder.reads(regions, reader.place()[1]))
-word(WORDS, "T.writes")(lambda reader, *regions: reader.builder.writes(regions, reader.place()[1]))
-word(WORDS, "T.where")(lambda reader, predicate: reader.builder.where(predicate, reader.place()[1]))
-word(WORDS, "T.init")(lambda reader: reader.builder.init(reader.place()[1]))
-word(WORDS, "T.evaluate")(lambda reader, value: reader.evaluate(value))
-word(WORDS, "T.Return")(lambda reader, value: reader.evaluate(intrinsics.intrinsic("ret", value)))
+register(BUILTINS, "T.reads")(lambda reader, *regions: reader.builder.reads(regions, reader.place()[1]))
+register(BUILTINS, "T.writes")(lambda reader, *regions: reader.builder.writes(regions, reader.place()[1]))
+register(BUILTINS, "T.where")(lambda reader, predicate: reader.builder.where(predicate, reader.place()[1]))
+register(BUILTINS, "T.init")(lambda reader: reader.builder.init(reader.place()[1]))
+register(BUILTINS, "T.evaluate")(lambda reader, value: reader.evaluate(value))
+register(BUILTINS, "T.Return")(lambda reader, value: reader.evaluate(intrinsics.intrinsic("ret", value)))
 
 
-@word(WORDS, "T.sblock_attr")
+@register(BUILTINS, "T.sblock_attr")
 def _block_attributes(reader: KernelReader, attrs: Any) -> None:
     reader.builder.annotate(kept_attributes(attrs, reader.era.typed_attributes), reader.place()[1])
 
 
-@word(WORDS, "T.func_attr")
+@register(BUILTINS, "T.func_attr")
 def _function_attributes(reader: KernelReader, attrs: Any) -> None:
     given = kept_attributes(attrs, reader.era.typed_attributes)
     reader.builder.attrs |= {spellings.attribute_key(key): value for key, value in given.items()}
     reader.keep_comments("attrs")
 
 
-@word(WORDS, "T.attr")
+@register(BUILTINS, "T.attr")
 def _attr(reader: KernelReader, node: Any, attr_key: Any = None, value: Any = None) -> None:
     if isinstance(node, dict) and attr_key is None:
         for key, item in node.items():
@@ -156,7 +156,7 @@ def _attr(reader: KernelReader, node: Any, attr_key: Any = None, value: Any = No
         reader.builder.attr(kept, text(attr_key, "a key"), value, reader.place())
 
 
-@word(WORDS, "T.env_thread")
+@register(BUILTINS, "T.env_thread")
 def _env_thread(reader: KernelReader, thread_tag: Any, dtype: Any = "int32") -> SymVar:
     name, span = reader.next_name()
     var = SymVar(name, as_dtype(dtype), span)
@@ -168,7 +168,7 @@ def _env_thread(reader: KernelReader, thread_tag: Any, dtype: Any = "int32") -> 
 _AXIS_IN_NAME = re.compile(r"(blockIdx|threadIdx|vthread)_([xyz])(_\d+)*")
 
 
-@word(WORDS, "T.launch_thread")
+@register(BUILTINS, "T.launch_thread")
 def _launch_thread(reader: KernelReader, thread: Any, extent: Any) -> SymVar | None:
     if isinstance(thread, SymVar) and thread in reader.threads:
         reader.builder.launch(thread, reader.threads[thread], extent, reader.place())
@@ -185,7 +185,7 @@ def _launch_thread(reader: KernelReader, thread: Any, extent: Any) -> SymVar | N
     return var
 
 
-@word(WORDS, "T.Bind")
+@register(BUILTINS, "T.Bind")
 def _bind(reader: KernelReader, value: Any, type_annotation: Any = None, *, var: Any = None) -> Any:
     if var is None:
         return reader.let(value, type_annotation)
@@ -195,7 +195,7 @@ def _bind(reader: KernelReader, value: Any, type_annotation: Any = None, *, var:
     return var
 
 
-@word(WORDS, "T.Assert")
+@register(BUILTINS, "T.Assert")
 def assertion(
     reader: KernelReader, condition: Any, message: Any = (), error_kind: Any = "RuntimeError"
 ) -> None:
@@ -205,6 +205,6 @@ def assertion(
     reader.builder.assert_(condition, text(error_kind, "a kind of error"), parts, reader.place())
 
 
-@word(WORDS, "T.prim_func")
+@register(BUILTINS, "T.prim_func")
 def _decorator(reader: KernelReader, **options: Any) -> None:
     raise fault("misplaced", "`T.prim_func` can only be used as a decorator")

@@ -14,11 +14,11 @@ from relaxscript.parser import arithmetic
 from relaxscript.parser.compat import kernel_builtins, spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
 from relaxscript.parser.metadata import Metadata
-from relaxscript.parser.python.doubt import DTYPE_IN_DOUBT, IN_DOUBT
 from relaxscript.parser.python.macros import Macro
+from relaxscript.parser.python.taint import DTYPE_TAINTED, TAINTED
 from relaxscript.parser.python.unknowns import Unknown
 from relaxscript.parser.resolver import callee_name
-from relaxscript.parser.scalar_builtins import DTypeWord, dtype_word
+from relaxscript.parser.scalar_builtins import DTypeBuiltin, dtype_builtin
 from relaxscript.parser.scope import ModuleReference
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.lalr import phrase_items
@@ -26,17 +26,17 @@ from relaxscript.parser.syntax.tree import Token
 from relaxscript.parser.tir import builtins, memory, scalars
 from relaxscript.parser.tir.values import Deferred, LetType, LocalArray
 
-WORDS = scalars.WORDS | memory.WORDS | builtins.WORDS | kernel_builtins.WORDS
+BUILTINS = scalars.BUILTINS | memory.BUILTINS | builtins.BUILTINS | kernel_builtins.BUILTINS
 # Their arguments are regions, where a slice is a range rather than a vector.
-_TAKE_REGIONS = (WORDS["T.reads"], WORDS["T.writes"])
-_TAKE_A_REGION_FIRST = (WORDS["T.match_buffer"], WORDS["T.realize"])
+_TAKE_REGIONS = (BUILTINS["T.reads"], BUILTINS["T.writes"])
+_TAKE_A_REGION_FIRST = (BUILTINS["T.match_buffer"], BUILTINS["T.realize"])
 # Among their arguments, a parameter of one element is the buffer and not its element.
 _TAKE_BUFFERS = frozenset(
-    WORDS[f"T.{name}"] for name in ("call_packed", "call_cpacked", "attr", "BufferLoad", "buffer_store")
+    BUILTINS[f"T.{name}"] for name in ("call_packed", "call_cpacked", "attr", "BufferLoad", "buffer_store")
 )
 # `call` reads it from its syntax, since it binds a name in its first argument.
-_LET = WORDS["T.Let"] = Builtin("T.Let", lambda reader, expr, where: None)
-_SCALAR_METHODS = {"astype": WORDS["T.cast"], "equal": WORDS["T.EQ"]}
+_LET = BUILTINS["T.Let"] = Builtin("T.Let", lambda reader, expr, where: None)
+_SCALAR_METHODS = {"astype": BUILTINS["T.cast"], "equal": BUILTINS["T.EQ"]}
 _LOGICAL = ("and", "or")
 # The parameters of builtins that take scalars or tuples of them.
 _TAKE_SCALARS = frozenset(
@@ -63,46 +63,46 @@ _TAKE_SCALARS = frozenset(
         "y",
     ]
 )
-# Stand-ins for the arguments on which no error depends.
+# Placeholders for the arguments on which no error depends.
 _HARMLESS = {"name": "unknown", "scope": "global", "thread": "threadIdx.x", "align": 0, "offset_factor": 0}
 
 
 class KernelEvaluator(Evaluator):
-    builtins = WORDS
+    builtins = BUILTINS
     # Dumps write a parameter of one element as `A` for `A[0]`. These are the loads that such names stand for.
     scalar_parameters: frozenset[tir.Load] = frozenset()
 
     size_dtype = "int32"
 
-    def stand_in(self, parameter: str, value: Any) -> Any:
+    def placeholder(self, parameter: str, value: Any) -> Any:
         if parameter in _TAKE_SCALARS:
             return self.sizes_in(value)
         if parameter == "dtype":
-            self.doubt = DTYPE_IN_DOUBT
+            self.taint = DTYPE_TAINTED
             return "float32"
         if parameter == "strides" and type(value) is Unknown:
             return None
         if parameter in ("shape", "strides"):
             return self.shape(value)
-        return _HARMLESS[parameter] if parameter in _HARMLESS else super().stand_in(parameter, value)
+        return _HARMLESS[parameter] if parameter in _HARMLESS else super().placeholder(parameter, value)
 
     def builtin(self, name: str) -> Any:
         name = spellings.KERNEL_NAMES.get(name, name)
-        return LetType() if name == "T.let" else WORDS.get(name) or dtype_word(name)
+        return LetType() if name == "T.let" else BUILTINS.get(name) or dtype_builtin(name)
 
     def builtin_names(self) -> Iterable[str]:
-        return [*WORDS, "T.let", *(f"T.{dtype}" for dtype in dtypes.COMMON)]
+        return [*BUILTINS, "T.let", *(f"T.{dtype}" for dtype in dtypes.COMMON)]
 
     def undefined(self, name: str, node: Token) -> Any:
         return Metadata() if name == "metadata" else super().undefined(name, node)
 
     def member(self, base: Any, name: str) -> Any:
-        if self.doubt and name in ("dtype", "ty"):
+        if self.taint and name in ("dtype", "ty"):
             return self.unknown()
         if isinstance(base, tir.Buffer):
             if name in _BUFFER_FIELDS:
                 if self.context.missing and name != "data":
-                    self.doubt = max(self.doubt, IN_DOUBT)
+                    self.taint = max(self.taint, TAINTED)
                 return _BUFFER_FIELDS[name](base)
             if name in memory.METHODS:
                 return _bound(memory.METHODS[name], base)
@@ -146,8 +146,8 @@ class KernelEvaluator(Evaluator):
         """The arguments, with each of `scalar_parameters` as its buffer where the callee takes a buffer."""
         if isinstance(callee, GlobalVar):
             params = self.context.definitions[callee.name].parameters
-            written = [dtype_word(callee_name(self, param.annotation) or "") for param in params]
-            by_value = {index for index, word in enumerate(written) if word and word.dtype != "handle"}
+            written = [dtype_builtin(callee_name(self, param.annotation) or "") for param in params]
+            by_value = {index for index, each in enumerate(written) if each and each.dtype != "handle"}
         elif isinstance(callee, Builtin) and callee in _TAKE_BUFFERS:
             by_value = set()
         else:
@@ -195,7 +195,7 @@ class KernelEvaluator(Evaluator):
 
     def result_dtype(self, definition: s.Definition) -> str | None:
         written = definition.returns and self.value(definition.returns)
-        if written is not None and not isinstance(written, DTypeWord | tir.Pointer):
+        if written is not None and not isinstance(written, DTypeBuiltin | tir.Pointer):
             message = f"expected a kernel to return a scalar or None, found {describe(written)}"
             raise fault("bad-type", message, self.span(definition.returns))
         return None if written is None else written.dtype
@@ -231,24 +231,24 @@ class KernelEvaluator(Evaluator):
         if len(found) == 1 and type(found[0]) is Unknown and type(index) is not s.Display:
             raise fault("bad-index", "an unknown index may be a tuple of any length")
         found = list(found[0]) if len(found) == 1 and isinstance(found[0], tuple | list) else found
-        return self.shape(found) if self.doubt else found
+        return self.shape(found) if self.taint else found
 
     def subscript(self, node: s.Subscript) -> Any:
         base = self.value(node.base)
         if type(base) is tir.Buffer:
-            doubt = self.doubt
+            taint = self.taint
             load = buffers.load(base, self.indices(node))
-            self.doubt = doubt  # An element's dtype does not depend on its indices.
+            self.taint = taint  # An element's dtype does not depend on its indices.
             return load
         parts = node.subscript.items if type(node.subscript) is s.Display else None
         index = self._index(node.subscript) if parts is None else tuple(self._indices(parts))
         if isinstance(base, LetType):
             return LetType(index)
-        if type(base) is DTypeWord:
+        if type(base) is DTypeBuiltin:
             return LocalArray(index if isinstance(index, tuple) else (index,), base.dtype)
-        if base is WORDS["T.handle"]:
+        if base is BUILTINS["T.handle"]:
             return self.invoke(base, list(index) if isinstance(index, tuple) else [index], {}, node)
-        if base is WORDS["T.Buffer"]:
+        if base is BUILTINS["T.Buffer"]:
             return self.invoke(base, list(index) if _names_dtype(index) else [index], {}, node)
         if isinstance(base, Metadata):
             return base.item(index, self, node)
@@ -270,7 +270,7 @@ class KernelEvaluator(Evaluator):
 
     def prefix(self, op: str, operand: Any, node: s.Unary) -> Any:
         if op == "not" and isinstance(operand, PrimExpr):
-            return WORDS["T.Not"].function(self, operand)
+            return BUILTINS["T.Not"].function(self, operand)
         return arithmetic.unary(op, operand)
 
     def lambda_(self, node: s.Lambda) -> Deferred:

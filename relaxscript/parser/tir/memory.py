@@ -13,7 +13,7 @@ from relaxscript.ir.arith import dims
 from relaxscript.ir.buffers import data_of, extent_of, index_dtype, offset_of, owner_of, strides_of
 from relaxscript.ops.kinds import expected
 from relaxscript.parser.evaluator import Builtin
-from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.scalar_builtins import DTypeBuiltin, as_dtype, register
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.tir.scalars import kept_attributes, text
 from relaxscript.parser.tir.values import BufferType
@@ -21,7 +21,7 @@ from relaxscript.parser.tir.values import BufferType
 if TYPE_CHECKING:
     from relaxscript.parser.tir.statements import KernelReader
 
-WORDS: dict[str, Builtin] = {}
+BUILTINS: dict[str, Builtin] = {}
 # Called on a buffer, which is their first argument.
 METHODS: dict[str, Builtin] = {}
 
@@ -36,7 +36,7 @@ def _number(value: Any, name: str) -> int:
     return value
 
 
-@word(WORDS, "T.Buffer")
+@register(BUILTINS, "T.Buffer")
 def buffer_type(
     reader: KernelReader,
     shape: Any,
@@ -73,7 +73,7 @@ def buffer_type(
 
 
 def _described(reader: KernelReader, args: Any, keywords: dict[str, Any]) -> BufferType:
-    found = reader.invoke(WORDS["T.Buffer"], list(args), keywords, reader.current)
+    found = reader.invoke(BUILTINS["T.Buffer"], list(args), keywords, reader.current)
     if not isinstance(found, BufferType):
         raise expected("a buffer's type", found)
     return found
@@ -88,7 +88,7 @@ def _own_memory(
     return reader.buffer(ty, is_passed_in)
 
 
-@word(WORDS, "T.match_buffer")
+@register(BUILTINS, "T.match_buffer")
 def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any) -> tir.Buffer:
     if isinstance(param, tir.Region):
         if not args and "shape" not in keywords:
@@ -104,7 +104,7 @@ def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any)
     return buffer
 
 
-@word(WORDS, "T.sblock_alloc_buffer")
+@register(BUILTINS, "T.sblock_alloc_buffer")
 def _block_allocation(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffer:
     if not reader.era.s_tir:
         raise fault("misplaced", "T.sblock_alloc_buffer must be assigned to a name, on a line of its own")
@@ -120,25 +120,25 @@ def allocation(reader: KernelReader, *args: Any, annotations: Any = None, **keyw
     return reader.builder.add_buffer(tir.Allocate(buffer, notes, *reader.place()))
 
 
-@word(WORDS, "T.alloc_buffer")
+@register(BUILTINS, "T.alloc_buffer")
 def _alloc_buffer(reader: KernelReader, *args: Any, **keywords: Any) -> Any:
     return (_block_allocation if reader.era.allocates_in_blocks else allocation)(reader, *args, **keywords)
 
 
-word(WORDS, "T.alloc_shared")(partial(allocation, scope="shared"))
-word(WORDS, "T.alloc_local")(partial(allocation, scope="local"))
+register(BUILTINS, "T.alloc_shared")(partial(allocation, scope="shared"))
+register(BUILTINS, "T.alloc_local")(partial(allocation, scope="local"))
 
 
-@word(WORDS, "T.alloc_scalar")
+@register(BUILTINS, "T.alloc_scalar")
 def _scalar(reader: KernelReader, dtype: Any = "float32", scope: Any = "global") -> tir.Load:
     return reader.new_scalar(as_dtype(dtype), text(scope, "a scope"))
 
 
-word(WORDS, "T.local_scalar")(partial(_scalar, scope="local"))
-word(WORDS, "T.shared_scalar")(partial(_scalar, scope="shared"))
+register(BUILTINS, "T.local_scalar")(partial(_scalar, scope="local"))
+register(BUILTINS, "T.shared_scalar")(partial(_scalar, scope="shared"))
 
 
-@word(WORDS, "T.decl_scalar")
+@register(BUILTINS, "T.decl_scalar")
 def _declared_scalar(
     reader: KernelReader, dtype: Any, data: Any, scope: Any, elem_offset: Any = None, byte_offset: Any = None
 ) -> tir.Load:
@@ -146,16 +146,16 @@ def _declared_scalar(
     return buffers.load(_decl_buffer(reader, 1, dtype, **options), [0])
 
 
-@word(WORDS, "T.decl_buffer")
+@register(BUILTINS, "T.decl_buffer")
 def _decl_buffer(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffer:
     ty = _described(reader, args, keywords)
     return allocation(reader, *args, **keywords) if ty.data is None else reader.declare_buffer(ty)
 
 
-@word(METHODS, "view")
+@register(METHODS, "view")
 def _view(reader: KernelReader, buffer: tir.Buffer, *shape: Any) -> tir.Buffer:
     dtype, offset = buffer.dtype, offset_of(buffer)
-    if len(shape) == 1 and isinstance(shape[0], str | DTypeWord):
+    if len(shape) == 1 and isinstance(shape[0], str | DTypeBuiltin):
         dtype = as_dtype(shape[0])
         shape, offset = buffers.reinterpreted(buffer, dtype)
     elif shape.count(-1) == 1:
@@ -168,7 +168,7 @@ def _view(reader: KernelReader, buffer: tir.Buffer, *shape: Any) -> tir.Buffer:
     return reader.declare_buffer(BufferType(shape, dtype, data_of(buffer), options))
 
 
-@word(METHODS, "access_ptr")
+@register(METHODS, "access_ptr")
 def _access_ptr(
     reader: KernelReader,
     buffer: tir.Buffer,
@@ -187,20 +187,20 @@ def _access_ptr(
     return intrinsics.access_pointer(buffer, _number(mask, "access_mask"), offset, extent)
 
 
-@word(WORDS, "T.BufferLoad")
+@register(BUILTINS, "T.BufferLoad")
 def _buffer_load(reader: KernelReader, buffer: Any, indices: Any) -> tir.Load:
     if not isinstance(buffer, tir.Buffer):
         raise expected("a buffer", buffer)
     return buffers.load(buffer, listed(indices))
 
 
-word(METHODS, "scope")(lambda reader, buffer: buffer.scope)
-word(METHODS, "ptr_to")(
+register(METHODS, "scope")(lambda reader, buffer: buffer.scope)
+register(METHODS, "ptr_to")(
     lambda reader, buffer, indices: intrinsics.intrinsic("address_of", _buffer_load(reader, buffer, indices))
 )
 
 
-@word(METHODS, "vload")
+@register(METHODS, "vload")
 def _vload(
     reader: KernelReader, buffer: tir.Buffer, begin: Any, dtype: Any = None, predicate: Any = None
 ) -> Any:
@@ -211,13 +211,13 @@ def _vload(
     return buffers.load(buffer, indices, None if predicate is None else scalar.convert(predicate))
 
 
-@word(METHODS, "vstore")
+@register(METHODS, "vstore")
 def _vstore(reader: KernelReader, buffer: tir.Buffer, begin: Any, value: Any, predicate: Any = None) -> None:
     target = _vload(reader, buffer, begin, scalar.convert(value).dtype, predicate)
     reader.builder.store(buffer, target.indices, value, target.predicate, reader.place())
 
 
-@word(WORDS, "T.masked_load")
+@register(BUILTINS, "T.masked_load")
 def _masked_load(reader: KernelReader, dtype: Any, buffer: Any, *indices_and_mask: Any) -> tir.Load:
     load = _masked(buffer, indices_and_mask)
     if as_dtype(dtype) != load.dtype:
@@ -225,7 +225,7 @@ def _masked_load(reader: KernelReader, dtype: Any, buffer: Any, *indices_and_mas
     return load
 
 
-@word(WORDS, "T.masked_store")
+@register(BUILTINS, "T.masked_store")
 def _masked_store(reader: KernelReader, buffer: Any, value: Any, *indices_and_mask: Any) -> None:
     target = _masked(buffer, indices_and_mask)
     reader.builder.store(buffer, target.indices, value, target.predicate, reader.place())
@@ -237,7 +237,7 @@ def _masked(buffer: Any, indices_and_mask: tuple[Any, ...]) -> tir.Load:
     return buffers.load(buffer, indices_and_mask[:-1], scalar.convert(indices_and_mask[-1]))
 
 
-@word(WORDS, "T.buffer_store")
+@register(BUILTINS, "T.buffer_store")
 def _buffer_store(reader: KernelReader, buffer: Any, value: Any, indices: Any) -> None:
     if not isinstance(buffer, tir.Buffer):
         raise expected("a buffer", buffer)

@@ -15,15 +15,15 @@ from relaxscript.ops.kinds import expected
 from relaxscript.parser import arithmetic, scalar_builtins
 from relaxscript.parser.compat import spellings
 from relaxscript.parser.evaluator import Builtin, Evaluator
-from relaxscript.parser.scalar_builtins import DTypeWord, as_dtype, word
+from relaxscript.parser.scalar_builtins import DTypeBuiltin, as_dtype, register
 from relaxscript.parser.tir.values import Deferred
 
-WORDS: dict[str, Builtin] = dict(scalar_builtins.WORDS)
+BUILTINS: dict[str, Builtin] = dict(scalar_builtins.BUILTINS)
 # CUDA's description of a tensor, which a kernel only ever points to.
 _TENSOR_MAP = "tensormap"
 
 
-class HandleWord(DTypeWord):
+class HandleBuiltin(DTypeBuiltin):
     """`T.handle` is a type. `T.handle(dtype, scope)` is an unnamed pointer, which can serve as a type too."""
 
     def _make(self, reader: Evaluator, dtype: Any = None, storage_scope: Any = "global") -> tir.Pointer:
@@ -31,8 +31,8 @@ class HandleWord(DTypeWord):
         return tir.Pointer("", element, text(storage_scope, "a scope") or "global")
 
 
-WORDS["T.handle"] = HandleWord("handle")
-word(WORDS, "T.TensorMap")(lambda reader: tir.Pointer("", _TENSOR_MAP))
+BUILTINS["T.handle"] = HandleBuiltin("handle")
+register(BUILTINS, "T.TensorMap")(lambda reader: tir.Pointer("", _TENSOR_MAP))
 
 
 def text(value: Any, what: str) -> str:
@@ -53,7 +53,7 @@ def _unexported(name: str, reader: Evaluator, /, *args: Any, dtype: Any = None) 
     return intrinsics.unexported(name, *args, dtype=_dtype_text(dtype))
 
 
-@word(WORDS, "T.Call")
+@register(BUILTINS, "T.Call")
 def _call_node(reader: Evaluator, *parts: Any, ret_ty: Any = "void") -> PrimExpr:
     """`T.Call(op, args, ret_ty=dtype)`, which up to 0.25 was `T.Call(dtype, op, args)`."""
     if len(parts) not in (2, 3) or not isinstance(parts[-1], tuple | list):
@@ -61,7 +61,7 @@ def _call_node(reader: Evaluator, *parts: Any, ret_ty: Any = "void") -> PrimExpr
     return _intrinsic("call_intrin", reader, parts[0] if len(parts) == 3 else ret_ty, parts[-2], *parts[-1])
 
 
-@word(WORDS, "T.large_uint_imm")
+@register(BUILTINS, "T.large_uint_imm")
 def _large_literal(reader: Evaluator, low: Any, high: Any, dtype: Any = None) -> PrimExpr:
     """A uint64 past the range of int64, as its two halves."""
     halves = [scalar.cast(half, "uint32") for half in (low, high)]
@@ -71,7 +71,7 @@ def _large_literal(reader: Evaluator, low: Any, high: Any, dtype: Any = None) ->
 
 
 def _dtype_text(value: Any) -> Any:
-    return value.dtype if isinstance(value, DTypeWord) else spellings.dtype_name(value)
+    return value.dtype if isinstance(value, DTypeBuiltin) else spellings.dtype_name(value)
 
 
 def _extreme(which: str, reader: Evaluator, dtype: Any) -> PrimExpr:
@@ -79,22 +79,22 @@ def _extreme(which: str, reader: Evaluator, dtype: Any) -> PrimExpr:
 
 
 for _name in intrinsics.INTRINSICS:
-    word(WORDS, f"T.{_name}")(partial(_intrinsic, _name))
+    register(BUILTINS, f"T.{_name}")(partial(_intrinsic, _name))
 for _name in intrinsics.UNEXPORTED:
-    word(WORDS, f"T.{_name}")(partial(_unexported, _name))
+    register(BUILTINS, f"T.{_name}")(partial(_unexported, _name))
 for _name in ("min_value", "max_value", "infinity"):
-    word(WORDS, f"T.{_name}")(partial(_extreme, _name))
-word(WORDS, "T.isinf")(lambda reader, x: intrinsics.isinf(x))
-word(WORDS, "T.isfinite")(lambda reader, x: intrinsics.isfinite(x))
-word(WORDS, "T.bitwise_not")(lambda reader, x: arithmetic.unary("~", scalar.convert(x)))
-word(WORDS, "T.Ramp")(lambda reader, base, stride, lanes: buffers.ramp(base, stride, lanes))
-word(WORDS, "T.Broadcast")(lambda reader, value, lanes: intrinsics.broadcast(value, lanes))
-word(WORDS, "T.Shuffle")(lambda reader, vectors, indices: intrinsics.shuffle(vectors, indices))
+    register(BUILTINS, f"T.{_name}")(partial(_extreme, _name))
+register(BUILTINS, "T.isinf")(lambda reader, x: intrinsics.isinf(x))
+register(BUILTINS, "T.isfinite")(lambda reader, x: intrinsics.isfinite(x))
+register(BUILTINS, "T.bitwise_not")(lambda reader, x: arithmetic.unary("~", scalar.convert(x)))
+register(BUILTINS, "T.Ramp")(lambda reader, base, stride, lanes: buffers.ramp(base, stride, lanes))
+register(BUILTINS, "T.Broadcast")(lambda reader, value, lanes: intrinsics.broadcast(value, lanes))
+register(BUILTINS, "T.Shuffle")(lambda reader, vectors, indices: intrinsics.shuffle(vectors, indices))
 
 
-@word(WORDS, "T.const")
+@register(BUILTINS, "T.const")
 def _constant(reader: Evaluator, value: Any, dtype: Any = None) -> PrimExpr:
-    return scalar.convert(value) if dtype is None else DTypeWord(as_dtype(dtype)).function(reader, value)
+    return scalar.convert(value) if dtype is None else DTypeBuiltin(as_dtype(dtype)).function(reader, value)
 
 
 def _chain(op: str, reader: Evaluator, first: Any, *rest: Any) -> PrimExpr:
@@ -104,8 +104,8 @@ def _chain(op: str, reader: Evaluator, first: Any, *rest: Any) -> PrimExpr:
     return result
 
 
-word(WORDS, "T.all")(partial(_chain, "and"))
-word(WORDS, "T.any")(partial(_chain, "or"))
+register(BUILTINS, "T.all")(partial(_chain, "and"))
+register(BUILTINS, "T.any")(partial(_chain, "or"))
 
 
 def _python_extreme(choose: Callable[..., Any], reader: Evaluator, first: Any, *rest: Any) -> Any:
@@ -116,16 +116,16 @@ def _python_extreme(choose: Callable[..., Any], reader: Evaluator, first: Any, *
     return _chain(choose.__name__, reader, *values)
 
 
-word(WORDS, "min")(partial(_python_extreme, min))
-word(WORDS, "max")(partial(_python_extreme, max))
+register(BUILTINS, "min")(partial(_python_extreme, min))
+register(BUILTINS, "max")(partial(_python_extreme, max))
 
 
-@word(WORDS, "abs")
+@register(BUILTINS, "abs")
 def _python_abs(reader: Evaluator, x: Any) -> Any:
-    return abs(x) if isinstance(x, int | float) else WORDS["T.abs"].function(reader, x)
+    return abs(x) if isinstance(x, int | float) else BUILTINS["T.abs"].function(reader, x)
 
 
-@word(WORDS, "T.static_assert")
+@register(BUILTINS, "T.static_assert")
 def _static_assert(reader: Evaluator, x: Any, message: Any = "") -> None:
     holds = x.value if isinstance(x, IntImm) else x
     if not isinstance(holds, int):
@@ -134,12 +134,12 @@ def _static_assert(reader: Evaluator, x: Any, message: Any = "") -> None:
         raise fault("assertion-failed", text(message, "a message") or "this assertion does not hold")
 
 
-word(WORDS, "I.Op.get")(lambda reader, name: text(name, "a name"))
+register(BUILTINS, "I.Op.get")(lambda reader, name: text(name, "a name"))
 # The numbers differ between versions of LLVM, and the calls take the name as well.
-word(WORDS, "T.llvm_lookup_intrinsic_id")(lambda reader, name: text(name, "a name"))
+register(BUILTINS, "T.llvm_lookup_intrinsic_id")(lambda reader, name: text(name, "a name"))
 
 
-@word(WORDS, "T.comm_reducer")
+@register(BUILTINS, "T.comm_reducer")
 def _reducer(reader: Evaluator, combiner: Any, identity: Any) -> tir.Reducer:
     if not isinstance(combiner, Deferred) or not isinstance(identity, tuple | list):
         raise fault("bad-argument", "T.comm_reducer takes a lambda and a list of identities")
@@ -160,12 +160,12 @@ def _reducer(reader: Evaluator, combiner: Any, identity: Any) -> tir.Reducer:
     return tir.Reducer(params, tuple(map(scalar.convert, results)), identities)
 
 
-@word(WORDS, "T.Range")
+@register(BUILTINS, "T.Range")
 def _range(reader: Evaluator, begin: Any, end: Any) -> Opaque:
     return Opaque("T.Range", (buffers.integer(begin, "a start"), buffers.integer(end, "an end")))
 
 
-@word(WORDS, "T.iter_var")
+@register(BUILTINS, "T.iter_var")
 def _iter_var(reader: Evaluator, v: Any, dom: Any, iter_type: Any, thread_tag: Any) -> Opaque:
     if not isinstance(v, SymVar | str):
         raise expected("a variable", v)
@@ -191,7 +191,7 @@ def kept_attributes(value: Any, typed: bool) -> dict[str, Any]:
 
 def scalar_dtype(value: Any) -> str:
     """The dtype that an annotation such as `T.int32` or `T.int32()` names."""
-    if isinstance(value, DTypeWord) or (isinstance(value, SymVar | tir.Pointer) and not value.name):
+    if isinstance(value, DTypeBuiltin) or (isinstance(value, SymVar | tir.Pointer) and not value.name):
         return value.dtype
     if isinstance(value, str) and dtypes.lookup(value):
         return value

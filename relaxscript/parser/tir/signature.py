@@ -16,7 +16,7 @@ from relaxscript.parser.compat import spellings
 from relaxscript.parser.context import Context
 from relaxscript.parser.relax.signature import decorator_options, require_plain
 from relaxscript.parser.resolver import callee_name
-from relaxscript.parser.scalar_builtins import dtype_word
+from relaxscript.parser.scalar_builtins import dtype_builtin
 from relaxscript.parser.scope import POISON, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
@@ -89,7 +89,7 @@ class SignatureReader(KernelEvaluator):
 
     def _parameter(self, param: s.Parameter, seen: set[str]) -> None:
         require_plain(self, param)
-        name, span, self.doubt = self.target_name(param.name), self.span(param.name), 0
+        name, span, self.taint = self.target_name(param.name), self.span(param.name), 0
         if name in seen:
             raise fault("duplicate-name", f"the parameter `{name}` is repeated", span)
         seen.add(name)
@@ -223,6 +223,6 @@ class SignatureReader(KernelEvaluator):
         found = {}
         for target, value in reversed(pairs):
             name = s.dotted_name(target)
-            if name and (word := dtype_word(callee_name(self, self.opened(value)) or "")):
-                found[name] = word.dtype
+            if name and (builtin := dtype_builtin(callee_name(self, self.opened(value)) or "")):
+                found[name] = builtin.dtype
         return found

@@ -150,7 +150,7 @@ class KernelReader(SignatureReader):
             self.builder.add(tir.Return(scalar.convert(self.value(node.value)), *self.place()))
         elif keyword == "assert" and node.value:
             parts = node.value.items if type(node.value) is s.Display else [node.value]
-            self.invoke(builtins.WORDS["T.Assert"], [self.value(part) for part in parts], {}, node)
+            self.invoke(builtins.BUILTINS["T.Assert"], [self.value(part) for part in parts], {}, node)
         elif keyword in ("break", "continue"):
             self.evaluate(scalar.make(f"{keyword}_loop", (), "void"))
         elif keyword == "return":

@@ -1,4 +1,9 @@
-"""Which values of the candidate, B, may be wrong, and which of the reference, A, they may stand for."""
+"""Finds the suspects among the values of the candidate, B, and guesses their counterparts in the reference,
+A.
+
+A value is shared if both programs compute it. A suspect is a value of B that leads to a wrong result and is
+not shared. The origins of a value are the nearest shared values that it is computed from.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,9 +17,9 @@ from relaxscript.debug.matching import ROUNDING, Catalogue, content, is_float
 from relaxscript.debug.recording import Recording
 from relaxscript.debug.steps import Value
 
-# A step whose error is this many times that of an input has not merely passed it on.
+# If a step's error is this many times that of its input, the step added an error of its own.
 JUMP = 30
-# A wrong operand takes one origin away and adds another.
+# Counterparts may differ in this many origins: a wrong operand removes one and adds another.
 _OTHER_ORIGINS = 2
 _CANDIDATES, _GUESSES = 24, 6
 # Samples that are closer than this, on average, are related.
@@ -22,7 +27,7 @@ _RELATED = 0.1
 
 
 class Guess(NamedTuple):
-    """That a value of B is meant to be one of A."""
+    """A hypothesis that the value `found` of B corresponds to `expected` of A."""
 
     found: Value
     expected: Value
@@ -34,7 +39,7 @@ class Guess(NamedTuple):
 
 
 def behind(root: Value, passes: Callable[[Value], bool]) -> set[Value]:
-    """A value and those that it is computed from, as far back as they pass a test."""
+    """A value and its transitive inputs, stopping at those for which `passes` is false."""
     found, pending = {root}, [root]
     while pending:
         new = {value for value in pending.pop().inputs if value not in found and passes(value)}
@@ -48,7 +53,7 @@ def in_order(values: Iterable[Value]) -> list[Value]:
 
 
 def only_moves(value: Value) -> bool:
-    """Whether a value has the very elements of one of its inputs, perhaps with padding added or removed."""
+    """Whether a value only rearranges, pads or crops one of its inputs."""
     for source in value.inputs:
         small, large = sorted((source.array, value.array), key=lambda array: array.size)
         if small.size == large.size and content(small) == content(large):
@@ -59,7 +64,10 @@ def only_moves(value: Value) -> bool:
 
 
 def same_operation(found: Value, expected: Value, fused: bool = True) -> bool:
-    """Whether the names suggest it, as `nn.relu` and `relu1` do, or `fused_add_relu` if that counts."""
+    """Whether the steps have matching names, as `nn.relu` and `relu1` do.
+
+    With `fused`, so does `fused_add_relu`.
+    """
     if not (found.step and expected.step):
         return False
     ours, theirs = (step.operation.rpartition(".")[2].rstrip(digits) for step in (expected.step, found.step))
@@ -67,31 +75,30 @@ def same_operation(found: Value, expected: Value, fused: bool = True) -> bool:
 
 
 def _right_up_to(error: float) -> float:
-    """The error of an input that cannot explain this one. A faint error may come from a fainter one."""
+    """The largest error that an input can have without being the source of this error in the output."""
     return max(error / JUMP, min(error / 4, ROUNDING), ROUNDING / 4)
 
 
-class Doubts:
-    """A walk back from B's wrong results, until it meets values that A has too."""
+class Suspects:
+    """The backward slice of B's wrong results, cut off at shared values."""
 
     def __init__(self, catalogue: Catalogue, recording: Recording) -> None:
         self._a, self._b = catalogue, recording
         self._matches = {value: catalogue.find(value.array) for value in recording.values}
         # For each wrong result of B, that of A.
         self.ends: dict[Value, Value] = {}
-        # The values in doubt, each with the error that it has or passes on.
+        # Each suspect, with the error that it has or passes on.
         self.errors: dict[Value, float] = {}
-        # For each value that one in doubt uses, the error that it may have and still count as right.
+        # For each input of a suspect, the largest error at which it still counts as right.
         self._limits: dict[Value, float] = {}
         self._walk_back()
-        # The originals in A of what B has right.
+        # The shared values, each as its first occurrence in A.
         self._shared = {
             catalogue.original[match.value]
             for value, match in self._matches.items()
             if match and value not in self.errors and match.error <= self.limit(value)
         }
-        # For the values of both sides, the nearest shared ones that they come from, as a set of bits,
-        # and how many steps lie between.
+        # For each value of either program: its origins, as a bit set, and its distance from them in steps.
         self._origins: dict[Value, int] = {}
         self._depths: dict[Value, int] = {}
         self._find_origins()
@@ -154,7 +161,7 @@ class Doubts:
         return self._origins[found] == self._origins.get(expected)
 
     def region(self, value: Value) -> set[Value]:
-        """A value, and those in doubt that lead to it."""
+        """A value, and the suspects that it is computed from."""
         return behind(value, self.errors.__contains__)
 
     def agree(self, expected: Value, found: Value, layout: Layout = SAME_ORDER) -> bool:
@@ -167,14 +174,14 @@ class Doubts:
         array, scored = value.array, []
         for rank, other in self._candidates(value):
             layout, distance = self._a.likeliest_layout(other, array)
-            # What B already has is a counterpart only of a copy or a rearrangement.
+            # A shared value can be the counterpart only of a copy or a rearrangement.
             if self.is_shared(other) and distance >= _RELATED and not self._may_rearrange(value, other):
                 continue
             alike = self.have_same_origins(value, other) and not self.is_shared(other)
             named = alike and array.shape == other.array.shape and same_operation(value, other)
             guess = Guess(value, other, layout, named, alike and distance < _RELATED)
             scored.append((rank - 1 + distance - (distance < _RELATED), guess))
-            # Unrelated elements do not show the layout, which is likely to be that of an input.
+            # If the elements are too different to reveal the layout, try the layouts of the inputs.
             for inherited in self._input_layouts(value) if distance >= _RELATED else ():
                 if inherited != layout and self._a.has_layout(other, array, inherited):
                     scored.append((scored[-1][0] - 0.01, guess._replace(layout=inherited)))

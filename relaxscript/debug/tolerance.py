@@ -8,7 +8,8 @@ import numpy as np
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import dtypes
 
-# Some units in the last place, for sums taken in another order. Smaller floats get the last.
+# Default relative tolerances: several units in the last place, since sums may be added in another order.
+# Narrower floats use the last entry.
 _RELATIVE = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _RELATIVE_FOR_SMALL_FLOATS = 0.15
 _FLOAT16_STEP = 2.0**-23
@@ -32,7 +33,7 @@ class Comparison(NamedTuple):
     largest_error: float = 0
     # How many elements differ.
     wrong: int = 0
-    # Whether they are close only by an allowance for rounding that is as large as the values.
+    # Whether they agree only because the rounding allowance is as large as the values, which proves nothing.
     drowned: bool = False
 
 
@@ -97,7 +98,7 @@ def _judge(
 
 
 def varies(finite: Array) -> bool:
-    """Whether some of these elements are further apart than the default tolerance."""
+    """Whether these elements are not all equal, within the default tolerance."""
     if not dtypes.is_float(finite.dtype.name):
         return bool(finite.min() != finite.max())
     ends = np.array([finite.min(), finite.max()], np.float64)

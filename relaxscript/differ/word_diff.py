@@ -1,4 +1,4 @@
-"""Which words of a line changed."""
+"""A word diff: the smallest whole expressions in which two lines differ."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from functools import lru_cache
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
+from relaxscript.differ.lcs import common, gaps
 from relaxscript.differ.listing import SLOT, Line
-from relaxscript.differ.sequences import common, gaps
 from relaxscript.ir import dtypes
 from relaxscript.ir.text import PRECEDENCE
 from relaxscript.parser.syntax.scanner import CLOSERS, OPENERS, lex
 from relaxscript.parser.syntax.tree import Token
 
-# An expression of up to this many tokens is shown whole, if a term of it came or went.
+# If a term was added to or removed from an expression of up to this many tokens, it is shown whole.
 _SHORT = 14
 # What separates the parts of a line, from the loosest to the tightest. Lists come before arithmetic.
 _SEPARATORS = {"=": -3, "in": -3, "as": -3, ",": -2, ":": -1} | PRECEDENCE
@@ -123,7 +123,8 @@ def _edits(old: Words, new: Words, left: range, right: range) -> Iterator[Edit]:
     a, b = old.split(left, at_a), new.split(right, at_b)
     is_short = max(len(left), len(right)) <= _SHORT
     if level == _LISTS and is_short and old.keyword(left) and old.keyword(left) == new.keyword(right):
-        # `axis=1` says more than `1`. A dtype says enough, and is counted with its like under any keyword.
+        # Show `axis=1` and not just `1`. A dtype is shown alone, so that it is counted together under any
+        # keyword.
         is_dtype = any(old.texts[i].strip('"') in dtypes.COMMON for i in left)
         if not is_dtype:
             yield Edit(left, right)
@@ -141,7 +142,7 @@ def _edits(old: Words, new: Words, left: range, right: range) -> Iterator[Edit]:
     if level > _LISTS and (is_short or not (at_a and at_b)) and len(a) + len(b) < _SHORT:
         yield Edit(left, right)
     elif level > _LISTS:
-        # A term takes the operator before it along.
+        # Include the operator before each term.
         a, b = ([range(p.start - (p is not side[0]), p.stop) for p in side] for side in (a, b))
         yield from _item_edits(old, new, a, b, left, right)
     else:
@@ -151,7 +152,7 @@ def _edits(old: Words, new: Words, left: range, right: range) -> Iterator[Edit]:
 def _item_edits(
     old: Words, new: Words, a: list[range], b: list[range], left: range, right: range
 ) -> list[Edit]:
-    """Between lists of which items came or went. Equal items are paired, and so are equal keywords."""
+    """The edits between two lists of different items. Equal items are paired, and so are equal keywords."""
     pairs = common(
         *([words.keyword(x) or words.key(x) for x in side] for words, side in ((old, a), (new, b)))
     )
@@ -170,7 +171,7 @@ def _joined(items: list[range], chosen: slice, whole: range) -> range:
 
 
 def _operand_edits(old: Words, new: Words, left: range, right: range) -> list[Edit]:
-    """Between names with their brackets, such as `T.max(a, b)` or `A[i]`."""
+    """The edits between two operands, such as calls (`T.max(a, b)`) or subscripts (`A[i]`)."""
     a, b = old.units(left), new.units(right)
     outlines = ([len(x) > 1 and words.texts[x.start] for x in side] for words, side in ((old, a), (new, b)))
     if next(outlines) != next(outlines):
@@ -186,7 +187,7 @@ def _operand_edits(old: Words, new: Words, left: range, right: range) -> list[Ed
         elif old.key(x) != new.key(y):
             found.append(Edit(x, y))
             is_renamed |= old.tokens[x.start].text != SLOT
-    # Another function of other arguments is another expression.
+    # If both the function and its arguments changed, show the whole call as one edit.
     return (
         [Edit(left, right)]
         if is_renamed and len(found) > 1 and max(len(left), len(right)) <= _SHORT

@@ -1,8 +1,8 @@
-"""Keeps unknown values from raising false alarms.
+"""Taint tracking, which keeps unknown values from raising false alarms.
 
-Where a size or a dtype is unknown, a *stand-in* takes its place, so that the rest can be checked. An
-operation is *in doubt* if an operand is unknown or rests on a stand-in. If it then fails in a way that
-another value might have avoided, the error is excused and the result is unknown.
+Where a size or a dtype is unknown, a placeholder is used, so that the rest of the script can be checked. An
+operation is tainted if an operand is unknown or derived from a placeholder. If it fails with an error that
+the real value might have avoided, the error is excused (suppressed) and the result is unknown.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ from relaxscript.parser import arithmetic
 from relaxscript.parser.context import Context
 from relaxscript.parser.python.unknowns import PLAIN, Missing, Unknown, holds_unknown, known_entries, leaves
 
-# The levels of doubt. Only the last spreads to a buffer: unknown sizes leave its elements' dtype certain.
-NO_DOUBT, IN_DOUBT, DTYPE_IN_DOUBT = range(3)
+# The levels of taint. Only the last spreads to a buffer, since unknown sizes do not affect its dtype.
+UNTAINTED, TAINTED, DTYPE_TAINTED = range(3)
 
 _DEPEND_ON_OPERANDS = frozenset((
     "assertion-failed", "bad-argument", "bad-axis", "bad-index", "bad-layout", "bad-literal", "bad-output",
@@ -34,20 +34,20 @@ _DEPEND_ON_THE_PATH = frozenset(
 )
 
 
-class Doubting:
-    """The part of an evaluator that tracks doubt."""
+class TaintTracker:
+    """The part of an evaluator that tracks taint."""
 
-    # Python reads an object's attributes more slowly once its dictionary has thirty, as a reader's would.
-    __slots__ = ("certain", "context", "doubt", "on_unknown_path", "purity_is_unknown", "sizes")
+    # Slots keep a reader's dictionary under thirty entries, past which Python reads attributes more slowly.
+    __slots__ = ("certain", "context", "taint", "on_unknown_path", "purity_is_unknown", "sizes")
     size_dtype = "int64"
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        # The doubt about the operands of the expression or statement that is being read.
-        self.doubt = NO_DOUBT
-        # Whether unknown values decide if, or where, the code that is being read stands.
+        # The taint of the operands of the expression or statement that is being read.
+        self.taint = UNTAINTED
+        # Whether the code being read is under an unknown condition, or inside an unknown `with`.
         self.on_unknown_path = False
-        # The error that no doubt excuses any more, while it passes through the expressions around its own.
+        # An error that was found to be real. The enclosing expressions must not excuse it as it propagates.
         self.certain: Error | None = None
         self.purity_is_unknown = False
         self.sizes: dict[Unknown, Any] = {}
@@ -60,22 +60,22 @@ class Doubting:
 
     def unknown(self, name: str = "?") -> Unknown:
         assert self.context.missing, "a script with an unknown value must be known only in part"
-        self.doubt = max(self.doubt, IN_DOUBT)
+        self.taint = max(self.taint, TAINTED)
         return Unknown(name)
 
-    def doubt_about(self, value: Any) -> int:
-        """The doubt about a value that is no container."""
-        return IN_DOUBT if type(value) is Unknown else self.context.doubted.get(id(value), (0,))[0]
+    def taint_of(self, value: Any) -> int:
+        """The taint of a value that is no container."""
+        return TAINTED if type(value) is Unknown else self.context.tainted.get(id(value), (0,))[0]
 
     def note(self, value: Any) -> None:
-        """Count a value among the operands."""
+        """Add an operand's taint to that of the current expression."""
         if self.context.missing:
-            self.doubt = max(self.doubt, *map(self.doubt_about, leaves(value)), NO_DOUBT)
+            self.taint = max(self.taint, *map(self.taint_of, leaves(value)), UNTAINTED)
 
     def is_excused(self, error: Error) -> bool:
         """Whether an error may be due to what is unknown. If it is not, no later call excuses it."""
         if error is not self.certain and self.context.missing:
-            codes = _DEPEND_ON_THE_SCRIPT | (_DEPEND_ON_OPERANDS if self.doubt else set())
+            codes = _DEPEND_ON_THE_SCRIPT | (_DEPEND_ON_OPERANDS if self.taint else set())
             codes |= _DEPEND_ON_THE_PATH if self.on_unknown_path else set()
             if all(found.code in codes for found in error.diagnostics):
                 return True
@@ -88,11 +88,11 @@ class Doubting:
             return self.purity_is_unknown
         return bool(self.context.missing) and found.code in _DEPEND_ON_THE_SCRIPT
 
-    def spread_doubt(self, value: Any) -> None:
-        """Put in doubt what the current statement defines from operands that are."""
+    def spread_taint(self, value: Any) -> None:
+        """Taint a value that the current statement defines from tainted operands."""
         for leaf in leaves(value):
-            if not isinstance(leaf, PLAIN) and (self.doubt == DTYPE_IN_DOUBT or type(leaf) is not tir.Buffer):
-                self.context.doubted[id(leaf)] = self.doubt, leaf
+            if not isinstance(leaf, PLAIN) and (self.taint == DTYPE_TAINTED or type(leaf) is not tir.Buffer):
+                self.context.tainted[id(leaf)] = self.taint, leaf
 
     @contextmanager
     def unknown_path(self, is_unknown: bool = True) -> Iterator[None]:
@@ -104,7 +104,7 @@ class Doubting:
             self.on_unknown_path = outer
 
     def size(self, value: Any) -> Any:
-        """The value, or if it is unknown, the symbolic size that stands in for it."""
+        """The value, or if it is unknown, a symbolic size as its placeholder."""
         if type(value) is not Unknown:
             return value
         if value not in self.sizes:
@@ -119,25 +119,25 @@ class Doubting:
         return SymVar(name, self.size_dtype)
 
     def shape(self, value: Any) -> Any:
-        """A shape with stand-ins for its unknown sizes. One that is unknown as a whole stays so."""
+        """A shape with placeholders for its unknown sizes. One that is unknown as a whole stays so."""
         return type(value)(map(self.sizes_in, value)) if isinstance(value, tuple | list) else value
 
     def sizes_in(self, value: Any) -> Any:
-        """A size, a slice or a tuple of them, with stand-ins."""
+        """A size, a slice or a tuple of them, with placeholders."""
         if isinstance(value, slice):
             return slice(*self.shape((value.start, value.stop, value.step)))
         return self.size(self.shape(value))
 
-    def stand_in(self, parameter: str, value: Any) -> Any:
+    def placeholder(self, parameter: str, value: Any) -> Any:
         """What to pass for an argument with unknown values. Any that are left make the result unknown."""
         return known_entries(value)
 
-    def with_stand_ins(self, call: BoundArguments) -> bool:
+    def with_placeholders(self, call: BoundArguments) -> bool:
         """Replace the unknown arguments of a builtin, and tell whether it can be called then."""
         for name, value in call.arguments.items():
             # A builtin that takes `*args` and `**keywords` passes them on to another.
             if holds_unknown(value) and not {"args", "keywords"} <= call.signature.parameters.keys():
-                call.arguments[name] = self.stand_in(name, value)
+                call.arguments[name] = self.placeholder(name, value)
                 if holds_unknown(call.arguments[name]):
                     return False
         return True

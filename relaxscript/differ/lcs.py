@@ -12,7 +12,7 @@ Pairs = list[tuple[int, int]]
 
 
 def common(a: Sequence[Hashable], b: Sequence[Hashable]) -> Pairs:
-    """The positions of equal items, rising on both sides. There are as many as there can be."""
+    """The index pairs of a longest common subsequence."""
     start, end_a, end_b = 0, len(a), len(b)
     while start < min(end_a, end_b) and a[start] == b[start]:
         start += 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from relaxscript.debug.closeness import Tolerance, compare
+from relaxscript.debug.tolerance import Tolerance, compare
 
 NAN, INF = np.nan, np.inf
 

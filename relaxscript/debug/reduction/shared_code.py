@@ -1,7 +1,7 @@
-"""Cutting what the kernels of two programs have in common.
+"""Cuts that remove the same code from the kernels of both programs.
 
-This is for texts that differ in one place only, which must then be the fault. A cut is made on both sides,
-and counts only if the texts still differ in just that.
+They apply when the two texts differ in one small place, which must then be the fault. A cut is kept only if
+the texts still differ in exactly that way.
 """
 
 import re
@@ -16,10 +16,10 @@ from relaxscript.debug.reduction.shrinking import Cut, text_of
 from relaxscript.ir import Module, tir
 from relaxscript.ir.traversal import variables_in
 
-# More lines than this may be a rewrite that relies on the statements around it.
+# A larger difference may be a rewrite that is correct only with the statements around it.
 _MOST_LINES = 3
 _TOKEN = re.compile(r"[\w.]+|[^ ]")
-# Lines that follow from the statements near them.
+# Comments, and regions that are derived from the statements, do not count as differences.
 _IMPLIED = re.compile(r"^ *(?:#|T\.reads\(|T\.writes\().*\n", re.MULTILINE)
 
 
@@ -34,7 +34,7 @@ def _difference(pair: Disagreement) -> list[list[str]]:
 
 
 def _outline(site: Any) -> tuple[Any, ...]:
-    """Enough of a site to find it in the other program."""
+    """A key by which a site is matched with the same site in the other program."""
     if isinstance(site, tuple):
         return site[0].op, site[0].args.index(site[1])
     variable = getattr(site, "buffer", None) or getattr(site, "var", site)
@@ -42,7 +42,10 @@ def _outline(site: Any) -> tuple[Any, ...]:
 
 
 def _sites(cut: Cut[Module], module: Module) -> list[Any]:
-    """Without a loop over a symbolic size, A would be right only at the size that the inputs have now."""
+    """A cut's sites, except loops of symbolic extent.
+
+    Without such a loop, A is right only at the current size.
+    """
     return [
         s
         for s in cut.sites(module)
@@ -51,7 +54,7 @@ def _sites(cut: Cut[Module], module: Module) -> list[Any]:
 
 
 def _is_faithful(large: Disagreement, small: Disagreement) -> bool:
-    """If the results no longer depend on the inputs, compiled code has nothing left to get wrong."""
+    """Whether the texts still differ in the same way, and the results still depend on the inputs."""
     before, after = (all(map(tells, pair.expected.values())) for pair in (large, small))
     return after >= before and _difference(small) == _difference(large)
 
