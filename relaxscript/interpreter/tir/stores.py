@@ -11,7 +11,7 @@ import numpy as np
 from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array
-from relaxscript.interpreter.tir import algebra, arrays, operations
+from relaxscript.interpreter.tir import algebra, arrays, half_products, operations
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
 from relaxscript.interpreter.tir.statements import (
     Frame,
@@ -22,7 +22,7 @@ from relaxscript.interpreter.tir.statements import (
     Store,
     is_injective,
 )
-from relaxscript.interpreter.tir.terms import Load, Loop, Term, itemsize
+from relaxscript.interpreter.tir.terms import Load, Loop, Op, Term, itemsize
 from relaxscript.ir import dtypes
 from relaxscript.ir.constants import numpy_dtype
 
@@ -223,6 +223,24 @@ def plan_reduction(statement: Statement, axes: Axes, start: Term | None) -> Step
     return guarded(statement, axes, make)
 
 
+def half_operands(statement: Statement, axes: Axes) -> tuple[Term, ...] | None:
+    """The two factors, if the statement adds their product to many float16 elements of a view."""
+    assert isinstance(statement.action, Store) and statement.reduction
+    target, (name, term) = statement.action.target, statement.reduction
+    spatial = target.loops.intersection(axes)
+    if not (name == "+" and isinstance(term, Op) and term.name == "*" and term.dtype == "float16"):
+        return None
+    suitable = (
+        volume(spatial) >= half_products.FEWEST
+        and term.loops.issuperset(axes)
+        and not any(factor.loops.isdisjoint(axes) for factor in term.args)
+        and all(guard.loops.isdisjoint(axes) for guard in statement.guards)
+        and is_view(target, axes)
+        and is_injective(target, spatial)
+    )
+    return term.args if suitable else None
+
+
 def plan_rounded_reduction(statement: Statement, axes: Axes) -> Step:
     """A sum or product that rounds to a narrow float at each step, so that the order matters."""
     assert isinstance(statement.action, Store) and statement.reduction
@@ -230,15 +248,21 @@ def plan_rounded_reduction(statement: Statement, axes: Axes) -> Step:
     function, identity = operations.ufunc(name), _identity(name, target.dtype)
     shape = tuple(axis.extent for axis in axes)
     order = sorted(range(len(axes)), key=lambda position: axes[position] not in target.loops)
+    summed = [position for position, axis in enumerate(axes) if axis not in target.loops]
     distinct = is_injective(target, target.loops.intersection(axes))
+    factors = half_operands(statement, axes)
 
     def make(evaluator: Evaluator, mask: Step | None) -> Step:
-        value, address = evaluator.value(term), Address(evaluator, target)
+        operands = [evaluator.value(operand) for operand in factors or (term,)]
+        address = Address(evaluator, target)
 
         def accumulate(frame: Frame) -> None:
-            values, (moved, inside) = value(frame), address.check(frame)
+            found, (moved, inside) = [operand(frame) for operand in operands], address.check(frame)
             chosen = True if mask is None else mask(frame)
             view = address.view(frame, moved, inside) if distinct else None
+            if factors and view is not None:
+                return half_products.add_products(view, found[0], found[1], summed)
+            values = reduce(np.multiply, found)
             if view is None:
                 offsets, values = _listed(shape, chosen, address.offsets(frame, moved), values)
                 function.at(address.elements(frame), offsets, values)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from relaxscript.diagnostics import Error
-from relaxscript.interpreter.tir import algebra, stores
+from relaxscript.interpreter.tir import algebra, half_products, stores
 from relaxscript.interpreter.tir.evaluation import is_view
 from relaxscript.interpreter.tir.statements import (
     Fail,
@@ -140,6 +140,11 @@ def _chunk(statement: Statement, axes: Axes, reduces: bool, ordered: bool) -> tu
     if ordered:
         spatial = tuple(axis for axis in axes if axis in target.loops)
         summed = tuple(axis for axis in axes if axis not in target.loops)
+        if operands := stores.half_operands(statement, axes):
+            largest = max(
+                (tuple(axis for axis in spatial + summed if axis in x.loops) for x in operands), key=volume
+            )
+            return _part_of(spatial, half_products.BLOCK) or _part_of(largest, MATRIX)
         return _part_of(spatial + summed if is_injective(target, spatial) else axes, CHUNK)
     axes = _by_stride(statement, axes)
     spatial_first = tuple(sorted(axes, key=lambda axis: axis not in target.loops))

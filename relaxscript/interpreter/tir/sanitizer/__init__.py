@@ -107,7 +107,7 @@ class Sanitizer:
     def _find_races(self, frame: Frame) -> races.Races:
         if self._static_races:
             return self._static_races
-        # Values matter only where two agents meet, and they cost the kernel's arithmetic.
+        # Values matter only where two agents write, and they cost the kernel's arithmetic.
         for with_values in (False, True):
             if with_values not in self._logged:
                 self._logged[with_values] = self._pass(self._probes.logging(with_values))
@@ -119,7 +119,7 @@ class Sanitizer:
                 found = races.Races(races.log.get(), with_values)
             finally:
                 races.log.reset(token)
-            if not found.of:
+            if not found.needs_values:
                 break
         found = found if found.of else races.Races((), False)
         if not self._logged[with_values].reads_data:
@@ -140,12 +140,13 @@ class Sanitizer:
         return all(view.all() for view in views.values())
 
     def _trace(self, doubtful: frozenset[Memory], found: races.Races) -> tuple[Pass, Tracer]:
-        if not found.of and doubtful in self._traced:
+        reusable = not found.of or found is self._static_races
+        if reusable and doubtful in self._traced:
             return self._traced[doubtful]
         tracer = Tracer(self._probes, found, self._proof, set(doubtful), self._arrays)
         statements = list(tracer.statements())
         traced = (Pass(statements, set(), set()) if self.runs_kernel else self._pass(statements)), tracer
-        if not found.of:
+        if reusable:
             self._traced[doubtful] = traced
         return traced
 

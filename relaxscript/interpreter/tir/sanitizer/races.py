@@ -36,12 +36,18 @@ class Probe:
     access: Access
     # The address, and what tells apart the stretches of time that something orders.
     place: tuple[Term, ...]
+    # Outer loops that also tell places apart, but whose iterations all make the same accesses.
+    uniform: tuple[Loop, ...]
     # The loops whose iterations may race, and the number of this access's iteration.
     loops: tuple[Loop, ...]
     iteration: Term
     # Iterations race unless they are in one group of this size. Between warps, it is the warp's.
     group: int
     help: str
+
+    def place_in(self, with_values: bool) -> tuple[Term, ...]:
+        """In a log without values, the first iteration of the uniform loops stands for all."""
+        return (*self.place, *map(variable, self.uniform if with_values else ()))
 
 
 def _hashed(*columns: Any) -> Any:
@@ -79,9 +85,11 @@ class Probes:
             help = (
                 'put `T.tvm_storage_sync("shared")` between them' if counters else "give each its own element"
             )
+        outer = suspects.accesses[0].statement.loops[: suspects.depth]
+        uniform = self._uniform_loops(suspects, outer)
         for access in suspects.accesses:
             statement, load = access.statement, access.load
-            time: list[Term] = [number(serial), *map(variable, statement.loops[: suspects.depth])]
+            time: list[Term] = [number(serial), *(variable(loop) for loop in outer if loop not in uniform)]
             if is_threads and not counters:
                 # Threads take each statement together, so only those in one execution of it can race.
                 time += [
@@ -92,13 +100,30 @@ class Probes:
             for iteration in _ends(agent, access):
                 for unit in range(count):
                     place = (total([address(load), number(unit)], [count, 1]), number(id(load.memory)), *time)
-                    probe = partial(Probe, access, loops=ordered, iteration=iteration, help=help)
+                    probe = partial(
+                        Probe, access, uniform=uniform, loops=ordered, iteration=iteration, help=help
+                    )
                     if "warp" in counters:
                         warp = apply("//", iteration, number(WARP))
                         yield probe((*place, counters["block"]), group=WARP)
                         yield probe((*place, counters["warp"], warp), group=1)
                     else:
                         yield probe((*place, *counters.values()), group=1)
+
+    def _uniform_loops(self, suspects: Suspects, outer: tuple[Loop, ...]) -> tuple[Loop, ...]:
+        """The outer loops on which no suspect and no barrier depends, such as the blocks that fill a tile."""
+        barriers = [
+            s for s in self.statements if isinstance(s.action, Barrier) and suspects.loops[0] in s.loops
+        ]
+        terms = [guard for barrier in barriers for guard in barrier.guards]
+        terms += [term for access in suspects.accesses for term in (*access.guards, *access.load.parts)]
+        loops = {
+            loop for s in (*barriers, *(access.statement for access in suspects.accesses)) for loop in s.loops
+        }
+        if not (all(term.safe for term in terms) and all(loop.is_plain for loop in loops)):
+            return ()
+        used = frozenset().union(*(term.loops for term in terms))
+        return tuple(loop for loop in outer if loop not in used)
 
     def _count_barriers(self, suspects: Suspects) -> dict[str, Load]:
         """Add to a launch the counters of the barriers that its blocks, and its warps, have passed."""
@@ -131,7 +156,9 @@ class Probes:
                 _, load, guards, stored = probe.access
                 value = algebra.cast(stored or load, "float64") if with_values else number(0, "float64")
                 element = total([statement.origins.number, element_number(load)], [_ELEMENTS, 1])
-                columns = value, probe.iteration, element, *probe.place
+                columns = value, probe.iteration, element, *probe.place_in(with_values)
+                if not with_values:
+                    guards = (*(apply("<=", variable(loop), algebra.ZERO) for loop in probe.uniform), *guards)
                 yield observing(statement, guards, partial(_log, probe), *columns)
             yield statement
 
@@ -172,6 +199,9 @@ class Races:
     def __init__(self, entries: Sequence[_Entries], with_values: bool) -> None:
         self._probes = [chunk.probe for chunk in entries]
         self.of: dict[Probe, Array] = {}
+        self.with_values = with_values
+        # Whether two agents write one element, which is harmless if they write the same.
+        self.needs_values = False
         if not entries:
             return
         self._chunks = np.repeat(np.arange(len(entries)), [chunk.places.size for chunk in entries])
@@ -189,9 +219,11 @@ class Races:
             return (low[groups] < column) | (high[groups] > column)
 
         racing = has_other(agents, writes)
-        if with_values:
+        self._bits = bits = (values + 0.0).view(np.int64)
+        if not with_values:
+            self.needs_values = bool((racing & writes).any())
+        else:
             # Agents may all store one value, and then read it back.
-            self._bits = bits = (values + 0.0).view(np.int64)
             keys = _hashed(self._places, agents)
             racing &= has_other(bits, writes) | ~np.isin(keys, keys[writes])
         rows = np.flatnonzero(racing)

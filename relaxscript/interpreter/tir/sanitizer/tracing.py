@@ -148,7 +148,8 @@ class Tracer:
         for probe in self._probes.of.get(statement, ()):
             access = probe.access
             if probe in self._races.of and access.load == load and (access.stored is not None) == writes:
-                row = Lookup(self._races.finder(probe), (probe.iteration, *probe.place))
+                place = probe.place_in(self._races.with_values)
+                row = Lookup(self._races.finder(probe), (probe.iteration, *place))
                 code = self._code(row, lambda _, number: self._races.origin(number))
                 codes.append(apply("Select", apply("<", row, ZERO), _DEFINED, code))
         return _least(codes)
