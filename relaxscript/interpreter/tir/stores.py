@@ -261,7 +261,8 @@ def plan_rounded_reduction(statement: Statement, axes: Axes) -> Step:
             chosen = True if mask is None else mask(frame)
             view = address.view(frame, moved, inside) if distinct else None
             if factors and view is not None:
-                return half_products.add_products(view, found[0], found[1], summed)
+                half_products.add_products(view, found[0], found[1], summed)
+                return
             values = reduce(np.multiply, found)
             if view is None:
                 offsets, values = _listed(shape, chosen, address.offsets(frame, moved), values)

@@ -56,6 +56,10 @@ class Tiler:
         rounds = reduces and statement.rounds_each_step
         if start is not None and (rounds or not reduces):
             return self._started(statement, fixed, start)
+        if reduces and (parts := _by_operand(statement, axes)):
+            if start is not None:
+                return self._started(statement, fixed, start)
+            return sequence([self.plan(part, fixed) for part in parts])
         if not reduces:
             axes = tuple(axis for axis in axes if any(axis in term.loops for term in statement.operands))
         # Where iterations write to one element, the last must win.
@@ -102,6 +106,20 @@ def _failure(action: Fail) -> Step:
         raise Error(action.diagnostics)
 
     return fail
+
+
+def _by_operand(statement: Statement, axes: Axes) -> list[Statement]:
+    """The least of `min(a[i, k], b[k, j])` as that of `a` and then that of `b`, which is far less work.
+
+    The search for undefined values makes such a reduction of each matrix product.
+    """
+    assert isinstance(statement.action, Store) and statement.reduction
+    target, (name, term) = statement.action.target, statement.reduction
+    operands = algebra.operands_of(name, term)
+    work = sum(volume(x.loops.intersection(axes)) for x in operands)
+    if name not in ("min", "max") or volume(term.loops.intersection(axes)) <= work:
+        return []
+    return [replace(statement, action=Store(target, algebra.apply(name, target, x))) for x in operands]
 
 
 def _cut(statement: Statement, axes: Axes) -> tuple[Loop, list[tuple[int, int]]] | None:
@@ -159,6 +177,9 @@ def _chunk(statement: Statement, axes: Axes, reduces: bool, ordered: bool) -> tu
         return _part_of(spatial_first, CHUNK if spatial_first[0] in target.loops else CHUNK * 256)
     if simple and is_view(reduction.term, axes) and volume(target.loops.intersection(axes)) <= CHUNK:
         return None
+    if simple:
+        # No temporary spans an axis that only the target uses.
+        axes = tuple(axis for axis in axes if axis in reduction.term.loops or axis not in target.loops)
     return _part_of(axes, CHUNK)
 
 
