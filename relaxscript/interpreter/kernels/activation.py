@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.kernels.elementwise import Function, elementwise, working_dtype
+from relaxscript.interpreter.kernels.elementwise import (
+    TRANSCENDENTAL,
+    Function,
+    elementwise,
+    in_parts,
+    working_dtype,
+)
 from relaxscript.interpreter.kernels.gaussian import gelu
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.interpreter.kernels.statistical import total
@@ -56,11 +62,11 @@ def _selu(x: Array, out: Array | None = None) -> Array:
     return np.multiply(total, _SELU_SCALE, out)
 
 
-elementwise("nn.gelu", gelu)
-elementwise("nn.gelu_tanh", _gelu_tanh)
+elementwise("nn.gelu", gelu, cost=2 * TRANSCENDENTAL)
+elementwise("nn.gelu_tanh", _gelu_tanh, cost=2 * TRANSCENDENTAL)
 elementwise("nn.relu", _relu)
-elementwise("nn.selu", _selu)
-elementwise("nn.silu", _silu)
+elementwise("nn.selu", _selu, cost=2 * TRANSCENDENTAL)
+elementwise("nn.silu", _silu, cost=TRANSCENDENTAL)
 
 
 @kernel("nn.leakyrelu", widen=True)
@@ -112,7 +118,7 @@ def softmax(data: Any, *, axis: int) -> Function:
         return weights
 
     if not (0 < size <= _TINY and length <= _TINY_ROW and axis == data.ndim - 1):
-        return general
+        return in_parts(general, data, TRANSCENDENTAL, whole=[axis])
     ones = np.ones((length, length), working_dtype(data.dtype))
 
     def tiny(x: Array, out: Array | None = None) -> Array:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter import parallel
+from relaxscript.interpreter.kernels.products import matmul
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.interpreter.kernels.windows import shape_of, tiles
 from relaxscript.ir import TensorType
@@ -25,12 +27,17 @@ def _plan(
     factor = scale[0] if scale else 1 / math.sqrt(features or 1)
     masked = mask is not None or window is not None
     offset = 0 if mask == "TopLeft" else abs(length - queries)
-    # Under a mask, a few queries at a time need not visit the keys that none of them sees.
-    pieces = [
-        (batches, some_heads, rows)
-        for (rows,) in tiles([queries], min(128 if masked else queries, max(SCORES // (length or 1), 32)))
-        for batches, some_heads in tiles([batch, heads], SCORES // ((rows.stop - rows.start) * length or 1))
-    ]
+    cost = batch * heads * queries * length * (1 + features / 50)
+
+    @cache
+    def pieces(threads: int) -> list[tuple[slice, ...]]:
+        # Under a mask, a few queries at a time need not visit the keys that none of them sees.
+        height = min(128 if masked else queries, max(SCORES // (length or 1), 32))
+        return [
+            (*some, rows)
+            for (rows,) in tiles([queries], height, 1 if batch * heads >= threads else threads)
+            for some in tiles([batch, heads], SCORES // ((rows.stop - rows.start) * length or 1), threads)
+        ]
 
     @lru_cache(maxsize=1)
     def seen(start: int, stop: int) -> tuple[slice, Array]:
@@ -43,17 +50,19 @@ def _plan(
 
     def run(query: Array, key: Array, value: Array, bias: Array | None = None) -> Array:
         dtype = np.float32 if query.dtype == np.float32 else np.float64
-        if not (length and pieces):
+        if not cost:
             return np.zeros((batch, queries, heads, value.shape[3]), query.dtype)
         result = np.empty((batch, queries, heads, value.shape[3]), dtype)
         q = np.multiply(query, factor, dtype=dtype).transpose(0, 2, 3, 1)
         k, v = _by_head(key, heads, dtype), _by_head(value, heads, dtype)
         if bias is not None:
             bias = np.broadcast_to(bias, (batch, heads, queries, length)).swapaxes(2, 3)
-        for batches, some_heads, rows in pieces:
+
+        def attend(piece: tuple[slice, ...]) -> None:
+            batches, some_heads, rows = piece
             keys, hidden = seen(rows.start, rows.stop) if masked else (slice(None), None)
             # Keys by queries, since NumPy reduces across rows faster than along short ones.
-            scores = k[batches, some_heads, keys] @ q[batches, some_heads, :, rows]
+            scores = matmul(k[batches, some_heads, keys], q[batches, some_heads, :, rows])
             if bias is not None:
                 scores += bias[batches, some_heads, keys, rows]
             if hidden is not None:
@@ -61,9 +70,10 @@ def _plan(
             scores -= np.maximum.reduce(scores, 2, keepdims=True)
             weights = np.exp(scores, scores).swapaxes(2, 3)
             target = result[batches, rows, some_heads].swapaxes(1, 2)
-            np.divide(
-                weights @ v[batches, some_heads, keys], np.add.reduce(weights, 3, keepdims=True), target
-            )
+            sums = matmul(weights, v[batches, some_heads, keys])
+            np.divide(sums, np.add.reduce(weights, 3, keepdims=True), target)
+
+        parallel.if_worthwhile(attend, pieces, cost)
         return result.astype(query.dtype, copy=False)
 
     return run

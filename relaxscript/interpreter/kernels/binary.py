@@ -3,7 +3,7 @@
 import numpy as np
 
 from relaxscript.diagnostics import fault
-from relaxscript.interpreter.kernels.elementwise import Function, elementwise, stored
+from relaxscript.interpreter.kernels.elementwise import TRANSCENDENTAL, Function, elementwise, stored
 from relaxscript.interpreter.kernels.registry import Array
 
 
@@ -67,5 +67,5 @@ elementwise("floor_mod", floored_remainder, integer=_dividing(np.mod))
 elementwise("left_shift", None, integer=np.left_shift)
 elementwise("log_add_exp", np.logaddexp)
 elementwise("mod", np.fmod, integer=_dividing(np.fmod))
-elementwise("power", _power, integer=_integer_power)
+elementwise("power", _power, integer=_integer_power, cost=TRANSCENDENTAL)
 elementwise("right_shift", None, integer=np.right_shift)

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.interpreter import parallel
+from relaxscript.interpreter.kernels import products
 from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import stored, working_dtype
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
@@ -14,9 +17,9 @@ from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import (
     Step,
     add_windows,
+    band_viewer,
     plain_shape,
     tiles,
-    window_viewer,
 )
 from relaxscript.ir import TensorType
 from relaxscript.ir.constants import numpy_dtype
@@ -34,6 +37,8 @@ MANY_CHANNELS = 16
 SMALL_IMAGE = 1024
 
 _Run = Callable[[Array, Array], Array]
+# The pieces of the work for a number of threads.
+_Split = Callable[[int], list[Any]]
 
 
 class _Geometry(NamedTuple):
@@ -63,14 +68,41 @@ class _Geometry(NamedTuple):
     def to_first(self) -> tuple[int, ...]:
         return (0, 1 + len(self.taps), *range(1, 1 + len(self.taps)))
 
-    def viewer_last(self) -> Step:
-        """A function that views channels-last data as (batch, *taps, *counts, channels)."""
-        shape = self.batch, *self.sizes, self.groups * self.channels
-        return window_viewer(shape, 1, self.moves, self.taps, self.counts)
+    @property
+    def cost(self) -> float:
+        """In nanoseconds, for the products and for the copies of the windows."""
+        positions = self.batch * self.groups * math.prod(self.counts)
+        return products.cost(positions * self.filters * self.depth, positions * (self.depth + self.filters))
+
+    @property
+    def has_large_weight(self) -> bool:
+        """Whether there are more filters than positions, so that the weight outweighs the windows."""
+        return self.filters > self.batch * math.prod(self.counts)
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether the windows are the data itself."""
+        return self.depth == self.channels and all(
+            m.stride == 1 and m.before == m.after == 0 for m in self.moves
+        )
+
+    def bands_last(self, room: int) -> _Split:
+        """Pieces of channels-last data: images, rows, and a viewer as (batch, *taps, *counts, channels)."""
+
+        def viewer(batch: slice, rows: slice) -> Step:
+            shape = batch.stop - batch.start, *self.sizes, self.groups * self.channels
+            return band_viewer(shape, 1, self.moves, self.taps, self.counts, rows)
+
+        grid = self.batch, self.counts[0]
+        return cache(lambda threads: [(*tile, viewer(*tile)) for tile in tiles(grid, room, threads)])
 
     def room(self, unit: int) -> int:
         """How many times `unit` elements fit in the scratch memory."""
         return (SMALL_SCRATCH if self.filters <= FEW_FILTERS and self.groups > 1 else SCRATCH) // unit
+
+    def sharing_cost(self) -> float:
+        """Where the weight is the larger operand, threads share each product and not the windows."""
+        return 0 if self.has_large_weight and self.groups == 1 else self.cost
 
 
 def _exact_product(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -96,34 +128,38 @@ def _channels_first(g: _Geometry) -> _Run:
     rank, row, depth = len(g.taps), math.prod(g.counts[1:]), g.depth
     # Small images go side by side, in one wider product.
     together = g.batch if row * g.counts[0] < (256 if g.groups > 1 else 1024) else 1
-    grid = g.groups, together, g.counts[0]
-    copies = depth > g.channels or together > 1 or any(move.stride > 1 for move in g.moves)
-    whole = (slice(None),) * (1 + rank)
-    pieces = [
-        (
-            groups,
-            (groups, *whole, batch, rows),
-            (batch, groups, ..., slice(rows.start * row, rows.stop * row)),
-        )
-        for groups, batch, rows in tiles(grid, g.room(depth * row) if copies else math.prod(grid))
-    ]
-    split = together, g.groups, g.channels, *g.sizes
-    windows_of = window_viewer(split, 3, g.moves, g.taps, g.counts)
+    grid = g.batch // together, g.groups, together, g.counts[0]
+    room = math.prod(grid[1:]) if g.is_pointwise and together == 1 else g.room(depth * row)
     order = (1, 2, *range(3, 3 + rank), 0, *range(3 + rank, 3 + 2 * rank))
+    cost = 0 if g.is_pointwise and grid[0] == together == 1 else g.sharing_cost()
+
+    def viewer(groups: slice, batch: slice, rows: slice) -> Step:
+        shape = batch.stop - batch.start, groups.stop - groups.start, g.channels, *g.sizes
+        return band_viewer(shape, 3, g.moves, g.taps, g.counts, rows)
+
+    @cache
+    def pieces(threads: int) -> list[Any]:
+        sharers = threads // math.gcd(threads, grid[0])
+        parts = [(*tile, viewer(*tile)) for tile in tiles(grid[1:], room, sharers)]
+        return [(index, *part) for index in range(grid[0]) for part in parts]
 
     def run(data: Array, weight: Array) -> Array:
         matrix = weight.reshape(g.groups, g.filters, depth)
-        result = np.empty((g.batch // together, together, g.groups, g.filters, g.counts[0] * row), data.dtype)
-        for index, images in enumerate(data.reshape(-1, *split)):
-            view, outputs = windows_of(images).transpose(order), result[index]
-            for groups, read, written in pieces:
-                columns, target = _copy(view[read], rank), outputs[written]
-                columns = columns.reshape(len(columns), depth, -1)
-                if len(target) == 1:
-                    g.multiply(matrix[groups], columns, out=target[0])
-                else:
-                    sums = g.multiply(matrix[groups], columns)
-                    target[...] = sums.reshape(len(sums), g.filters, len(target), -1).transpose(2, 0, 1, 3)
+        images = data.reshape(-1, together, g.groups, g.channels, *g.sizes)
+        result = np.empty((len(images), together, g.groups, g.filters, g.counts[0] * row), data.dtype)
+
+        def convolve(piece: Any) -> None:
+            index, groups, batch, rows, windows_of = piece
+            columns = _copy(windows_of(images[index, batch, groups]).transpose(order), rank)
+            columns = columns.reshape(len(columns), depth, -1)
+            target = result[index, batch, groups, :, rows.start * row : rows.stop * row]
+            if len(target) == 1:
+                g.multiply(matrix[groups], columns, out=target[0])
+            else:
+                sums = g.multiply(matrix[groups], columns)
+                target[...] = sums.reshape(len(sums), g.filters, len(target), -1).transpose(2, 0, 1, 3)
+
+        parallel.if_worthwhile(convolve, pieces, cost)
         return result.reshape(g.batch, -1, *g.counts)
 
     return run
@@ -132,16 +168,19 @@ def _channels_first(g: _Geometry) -> _Run:
 def _channels_last(g: _Geometry) -> _Run:
     rank = len(g.taps)
     order = (0, *range(1 + rank, 1 + 2 * rank), *range(1, 1 + rank), 1 + 2 * rank)
-    last, first, windows_of = g.to_last, g.to_first, g.viewer_last()
-    pieces = list(tiles((g.batch, g.counts[0]), g.room(g.depth * math.prod(g.counts[1:]))))
+    last, first, cost = g.to_last, g.to_first, 0 if g.is_pointwise else g.sharing_cost()
+    pieces = g.bands_last(g.room(g.depth * math.prod(g.counts[1:])))
 
     def run(data: Array, weight: Array) -> Array:
-        matrix = weight.transpose(last).reshape(g.filters, g.depth).T
-        view = windows_of(data.transpose(last)).transpose(order)
+        matrix, images = weight.transpose(last).reshape(g.filters, g.depth).T, data.transpose(last)
         result = np.empty((g.batch, *g.counts, g.filters), data.dtype)
-        for piece in pieces:
-            rows = _copy(view[piece], 1 + rank).reshape(-1, g.depth)
-            g.multiply(rows, matrix, out=result[piece].reshape(-1, g.filters))
+
+        def convolve(piece: Any) -> None:
+            batch, rows, windows_of = piece
+            patches = _copy(windows_of(images[batch]).transpose(order), 1 + rank).reshape(-1, g.depth)
+            g.multiply(patches, matrix, out=result[batch, rows].reshape(-1, g.filters))
+
+        parallel.if_worthwhile(convolve, pieces, cost)
         return result.transpose(first)
 
     return run
@@ -150,17 +189,26 @@ def _channels_last(g: _Geometry) -> _Run:
 def _depthwise_last(g: _Geometry) -> _Run:
     """Depthwise convolution with the channels last, which needs no copy of the windows."""
     rank = len(g.taps)
-    last, first, windows_of = g.to_last, g.to_first, g.viewer_last()
+    last, first, cost = g.to_last, g.to_first, g.cost
+    pieces = g.bands_last(g.room(g.groups * math.prod(g.sizes[1:]) * g.moves[0].stride))
     taps, positions = "ijk"[:rank], "xyz"[:rank]
+    subscripts = f"n{taps}{positions}c,{taps}c->n{positions}c"
     # Neighbouring windows follow each other in memory, so with the filters repeated a row is one long loop.
-    joined = g.counts[-1] if g.moves[-1].stride == 1 and g.batch * math.prod(g.counts[:-1]) > 1 else 1
+    joined = g.counts[-1] if g.moves[-1].stride == 1 and rank > 1 else 1
 
     def run(data: Array, weight: Array) -> Array:
-        view = windows_of(data.transpose(last))
         filters = np.ascontiguousarray(weight.transpose(1, *last[1:-1], 0)).reshape(*g.taps, 1, -1)
         filters = filters.repeat(joined, rank).reshape(*g.taps, -1)
-        rows = view.reshape(*view.shape[:-2], -1, joined * g.groups)
-        result: Array = np.einsum(f"n{taps}{positions}c,{taps}c->n{positions}c", rows, filters)
+        images = data.transpose(last)
+        result = np.empty((g.batch, *g.counts[:-1], g.counts[-1] // joined, joined * g.groups), data.dtype)
+
+        def convolve(piece: Any) -> None:
+            batch, rows, windows_of = piece
+            view = windows_of(images[batch])
+            view = view.reshape(*view.shape[:-2], -1, joined * g.groups)
+            np.einsum(subscripts, view, filters, out=result[batch, rows])
+
+        parallel.if_worthwhile(convolve, pieces, cost)
         return result.reshape(g.batch, *g.counts, -1).transpose(first)
 
     return run
@@ -178,7 +226,7 @@ def _forward(g: _Geometry, data_layout: str, kernel_layout: str) -> _Run:
         moves_cheaply = len(g.taps) > 1 and (
             g.groups <= 2 * MANY_CHANNELS or math.prod(g.sizes) < SMALL_IMAGE
         )
-    elif g.groups > 1 or (reorders_weight and g.filters > g.batch * math.prod(g.counts)):
+    elif g.groups > 1 or (reorders_weight and g.has_large_weight):
         return _channels_first(g)
     else:
         last, moves_cheaply = _channels_last(g), False
@@ -236,7 +284,7 @@ def convolution(
     dtype, working = numpy_dtype(str(result.dtype)), working_dtype(str(result.dtype))
     if 0 in (batch, channels, filters, *sizes, *counts):
         return lambda data, weight: from_plain(np.zeros((batch, groups * filters, *counts), dtype), target)
-    multiply = np.matmul if working.kind == "f" else _exact_product
+    multiply = products.matmul if working.kind == "f" else _exact_product
     g = _Geometry(
         batch, groups, channels // groups, filters, tuple(sizes), tuple(taps), counts, moves, multiply
     )

@@ -1,12 +1,14 @@
 """What elementwise kernels share: the dtype to compute in, and the shortest way to call a function."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import fault
+from relaxscript.interpreter import parallel
 from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.ir import TensorType, dtypes
@@ -16,6 +18,10 @@ from relaxscript.ir.constants import numpy_dtype
 Function = Callable[..., Array]
 # Elements up to which copying them costs less than setting up a broadcast.
 _TINY = 256
+# An axis from this length on can be cut into nearly even parts.
+_EVENLY_CUT = 8
+# Nanoseconds for each element: of simple arithmetic, of a function such as exp, and of widening and rounding.
+PASS, TRANSCENDENTAL, _CONVERSIONS = 0.125, 0.5, 2
 
 
 def working_dtype(dtype: str) -> np.dtype[Any]:
@@ -27,11 +33,17 @@ def working_dtype(dtype: str) -> np.dtype[Any]:
 
 
 def elementwise(
-    name: str, function: Function | None, *, integer: Function | None = None, boolean: Function | None = None
+    name: str,
+    function: Function | None,
+    *,
+    integer: Function | None = None,
+    boolean: Function | None = None,
+    cost: float = PASS,
 ) -> None:
     """Declare a kernel by its function for floats, which also serves integers unless they have their own.
 
     Bools count as the integers 0 and 1 unless they have their own. None means that floats are refused.
+    `cost` is in nanoseconds for each element.
     """
 
     def plan(*operands: Any, result: Any) -> Function:
@@ -40,9 +52,41 @@ def elementwise(
         chosen = function if kind == "float" else (kind == "bool" and boolean) or integer or function
         if chosen is None:
             raise fault("dtype-mismatch", f"R.{name}: expected integers or bools, found {result.dtype}")
-        return _adapted(chosen, operands, result, keeps_bool=chosen is boolean)
+        adapted = _adapted(chosen, operands, result, keeps_bool=chosen is boolean)
+        narrow = working_dtype(result.dtype) != numpy_dtype(result.dtype)
+        return in_parts(adapted, result, cost + _CONVERSIONS * narrow)
 
     planner(name, writes_out=True, rowwise=True)(plan)
+
+
+def in_parts(function: Function, result: Any, cost: float, whole: Container[int] = ()) -> Function:
+    """If the result is large, wrap a function so that threads share it. The axes in `whole` are not cut."""
+    shape = getattr(result, "shape", ())
+    cost *= math.prod(shape)
+    axes = [axis for axis, size in enumerate(shape) if size > 1 and axis not in whole]
+    if cost < parallel.WORTH_SHARING or not axes:
+        return function
+    dtype = numpy_dtype(result.dtype)
+    split = cache(lambda axis, threads: parallel.slices(shape[axis], threads, 1, cost))
+
+    def shared(*operands: Any, out: Array | None = None) -> Array:
+        if out is None:
+            like = next((x for x in operands if np.shape(x) == shape and 0 not in x.strides), None)
+            out = np.empty(shape, dtype) if like is None else np.empty_like(like, dtype)
+        target = out
+        # Cutting the axis that is outermost in memory leaves the inner loops long.
+        axis = max(axes, key=lambda axis: (shape[axis] >= _EVENLY_CUT, abs(target.strides[axis])))
+        back = axis - len(shape)
+
+        def compute(part: slice) -> None:
+            index: Any = (..., part, *[slice(None)] * (-1 - back))
+            parts = [x[index] if np.ndim(x) >= -back and x.shape[back] > 1 else x for x in operands]
+            function(*parts, out=target[index])
+
+        parallel.for_each(compute, partial(split, axis), cost)
+        return out
+
+    return shared
 
 
 def _kind(operand: Any) -> str:
@@ -74,7 +118,7 @@ def _adapted(function: Function, operands: tuple[Any, ...], result: Any, keeps_b
     def converting(*values: Any, out: Array | None = None) -> Any:
         arrays = map(_as_array, values, working)
         computed = convert(function(*arrays), target)
-        return computed.item() if shape is None else stored(computed.reshape(shape), out)
+        return computed.item() if shape is None else stored(computed if shape else computed.reshape(()), out)
 
     return converting
 

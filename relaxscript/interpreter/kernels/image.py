@@ -9,6 +9,7 @@ import numpy as np
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.index import merged
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
+from relaxscript.interpreter.kernels.products import matmul
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir import TensorType
 from relaxscript.ir.constants import numpy_dtype
@@ -221,4 +222,6 @@ def affine_grid(
     ]
     coordinates = [*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(size)]
     points = np.array([plane.ravel() for plane in coordinates], working)
-    return lambda theta, _: (theta @ points).reshape(theta.shape[:2] + size).astype(theta.dtype, copy=False)
+    return lambda theta, _: (
+        matmul(theta, points).reshape(theta.shape[:2] + size).astype(theta.dtype, copy=False)
+    )

@@ -1,14 +1,17 @@
 """Products, which go through BLAS in every dtype."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from relaxscript import limits
+from relaxscript.interpreter import parallel
+from relaxscript.interpreter.kernels import products
 from relaxscript.interpreter.kernels.conversion import convert
-from relaxscript.interpreter.kernels.elementwise import working_dtype
+from relaxscript.interpreter.kernels.elementwise import stored, working_dtype
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ops.families.linear_algebra import equation
@@ -46,8 +49,8 @@ def _blas(a: Array, b: Array) -> Array:
     if a.ndim > 2 and b.ndim == 2:
         # One tall product is faster than one for each matrix of the batch.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return np.asarray(rows @ b).reshape(*a.shape[:-1], b.shape[1])
-    return np.asarray(a @ b)
+        return products.matmul(rows, b).reshape(*a.shape[:-1], b.shape[1])
+    return products.matmul(a, b)
 
 
 def _integer_product(a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
@@ -85,9 +88,9 @@ def _integer_product(a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
 @planner("matmul")
 def matmul(x1: Any, x2: Any, *, result: Any) -> Callable[[Array, Array], Array]:
     if x1.dtype == x2.dtype == result.dtype and result.dtype in ("float32", "float64") and result.ndim:
-        if x1.ndim == x2.ndim == 2 and math.prod(x1.shape) * x2.shape[1] <= _SMALL * 8:
-            return np.ndarray.dot
-        return _blas if x1.ndim > x2.ndim == 2 else np.matmul
+        if math.prod(result.shape) * x1.shape[-1] > products.SMALL_PRODUCT or x1.ndim > x2.ndim == 2:
+            return _blas
+        return np.ndarray.dot if x1.ndim == x2.ndim == 2 else np.matmul
     dtype = numpy_dtype(result.dtype)
     return lambda a, b: product(a, b, dtype)
 
@@ -109,12 +112,28 @@ def einsum(operands: tuple[Array, ...], *, subscripts: str, result: Any) -> Arra
         raise limits.exceeded("the number of distinct axes in this einsum", _EINSUM_LABELS)
     number = list(extents).index
     working = working_dtype(result.dtype)
-    arguments: list[Any] = []
+    arrays = []
     for labels, x in zip(inputs, operands, strict=True):
         shape = tuple(extents[label] for label in labels)
-        spread = x if x.shape == shape else np.broadcast_to(x, shape)
-        arguments += [spread.astype(working, copy=False), list(map(number, labels))]
-    worth_planning = len(operands) > 1 and math.prod(extents.values()) > _SMALL
-    total = np.einsum(*arguments, list(map(number, output)), optimize=worth_planning)
-    # Of a lone operand, NumPy may give a view.
-    return np.asarray(total).astype(operands[0].dtype, copy=len(operands) == 1)
+        arrays.append((x if x.shape == shape else np.broadcast_to(x, shape)).astype(working, copy=False))
+    terms, longest = math.prod(extents.values()), max(output, key=extents.__getitem__, default="")
+
+    def cut(labels: Sequence[str], part: slice) -> tuple[Any, ...]:
+        return (..., *(part if label == longest else slice(None) for label in labels))
+
+    def contract(part: slice, optimize: bool) -> Array:
+        arguments: list[Any] = []
+        for labels, x in zip(inputs, arrays, strict=True):
+            arguments += [x[cut(labels, part)], list(map(number, labels))]
+        return np.asarray(np.einsum(*arguments, list(map(number, output)), optimize=optimize))
+
+    if len(operands) == 1 or terms <= _SMALL:
+        # Of a lone operand, NumPy may give a view.
+        return contract(slice(None), optimize=False).astype(operands[0].dtype, copy=len(operands) == 1)
+    total = np.empty(result.shape, operands[0].dtype)
+    parallel.for_each(
+        lambda part: stored(contract(part, optimize=True), total[cut(output, part)]),
+        partial(parallel.slices, extents.get(longest, 1)),
+        products.cost(terms, sum(x.size for x in arrays)),
+    )
+    return total

@@ -11,6 +11,7 @@ from relaxscript.diagnostics import fault
 from relaxscript.interpreter.kernels.binary import truncated_quotient
 from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import working_dtype
+from relaxscript.interpreter.kernels.products import matmul
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.interpreter.kernels.sorting import order
 from relaxscript.ir.constants import numpy_dtype
@@ -38,7 +39,7 @@ def total(x: Array, axes: Axes) -> Array:
     if x.size >= _BLAS_SIZE and x.dtype.char in "fd" and x.flags.c_contiguous:
         outer = x.ndim - len(axes)
         if axes and axes[0] == outer and (terms := _count(x, axes)) <= _BLAS_TERMS:
-            sums = x.reshape(-1, terms) @ np.ones(terms, x.dtype)
+            sums = matmul(x.reshape(-1, terms), np.ones(terms, x.dtype))
             return sums.reshape(x.shape[:outer] + (1,) * len(axes))
     return np.asarray(np.add.reduce(x, axes, keepdims=True))
 

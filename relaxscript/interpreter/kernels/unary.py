@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from relaxscript.interpreter.kernels.conversion import convert
-from relaxscript.interpreter.kernels.elementwise import elementwise
+from relaxscript.interpreter.kernels.elementwise import PASS, TRANSCENDENTAL, Function, elementwise, in_parts
 from relaxscript.interpreter.kernels.gaussian import erf
-from relaxscript.interpreter.kernels.registry import Array, kernel
+from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir import dtypes
 from relaxscript.ir.constants import numpy_dtype
 
@@ -31,19 +31,21 @@ def sigmoid(x: Array, out: Array | None = None) -> Array:
     return np.reciprocal(one_plus_exp_negative(x), out)
 
 
-for _name in ("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "exp", "isfinite"):
+for _name in ("abs", "isfinite", "isinf", "isnan", "negative", "sign", "sqrt", "square"):
     elementwise(_name, getattr(np, _name))
-for _name in ("isinf", "isnan", "log", "negative", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh"):
-    elementwise(_name, getattr(np, _name))
+for _name in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "exp", "log", "sin", "sinh"):
+    elementwise(_name, getattr(np, _name), cost=TRANSCENDENTAL)
 
 elementwise("bitwise_not", None, integer=np.invert, boolean=np.invert)
 elementwise("ceil", np.ceil, integer=np.positive)
-elementwise("erf", erf)
+elementwise("erf", erf, cost=2 * TRANSCENDENTAL)
 elementwise("floor", np.floor, integer=np.positive)
 elementwise("logical_not", np.logical_not, boolean=np.logical_not)
 elementwise("round", np.rint, integer=np.positive)
 elementwise("rsqrt", rsqrt)
-elementwise("sigmoid", sigmoid)
+elementwise("sigmoid", sigmoid, cost=TRANSCENDENTAL)
+elementwise("tan", np.tan, cost=TRANSCENDENTAL)
+elementwise("tanh", np.tanh, cost=TRANSCENDENTAL)
 elementwise("trunc", np.trunc, integer=np.positive)
 
 
@@ -56,11 +58,15 @@ def _bound(value: float, dtype: np.dtype[Any]) -> Array:
     return np.array(value).astype(dtype)
 
 
-@kernel("clip", writes_out=True, widen=True)
-def clip(x: Array, low: float, high: float, out: Array | None = None) -> Array:
+def _clip(x: Array, low: float, high: float, out: Array | None = None) -> Array:
     # In TVM the lower bound wins where the two cross, and in NumPy the upper.
     clipped = x.clip(_bound(low, x.dtype), _bound(max(high, low), x.dtype), out)
     return np.asarray(clipped, x.dtype)
+
+
+@planner("clip", writes_out=True, widen=True)
+def clip(x: Any, low: float, high: float) -> Function:
+    return in_parts(_clip, x, PASS)
 
 
 @kernel("astype")

@@ -70,6 +70,30 @@ def window_viewer(
     return view
 
 
+def band_viewer(
+    sizes: Sequence[int],
+    first: int,
+    moves: Sequence[Window],
+    taps: Sequence[int],
+    counts: Sequence[int],
+    rows: slice,
+) -> Step:
+    """As `window_viewer`, for some rows of windows. It pads only the part of the array that they cover."""
+    move = moves[0]
+    start = rows.start * move.stride - move.before
+    stop = (rows.stop - 1) * move.stride - move.before + move.span(taps[0])
+    low, high = (min(max(end, 0), sizes[first]) for end in (start, stop))
+    band = (*[slice(None)] * first, slice(low, high))
+    view = window_viewer(
+        (*sizes[:first], high - low, *sizes[first + 1 :]),
+        first,
+        [move._replace(before=low - start if high > low else 0), *moves[1:]],
+        taps,
+        [rows.stop - rows.start, *counts[1:]],
+    )
+    return lambda array: view(array[band])
+
+
 def tap_slices(move: Window, tap: int, size: int, count: int) -> tuple[slice, slice]:
     """The windows whose element number `tap` is not padding, and those elements."""
     offset = tap * move.dilation - move.before
@@ -90,8 +114,14 @@ def add_windows(target: Array, values: Array, moves: Sequence[Window]) -> None:
         target[(..., *elements)] += values[(..., *tap, *positions)]
 
 
-def tiles(sizes: Sequence[int], room: int) -> Iterator[tuple[slice, ...]]:
-    """Split a grid into even tiles of at most `room` cells, and at least one. Early axes are split first."""
+def tiles(sizes: Sequence[int], room: int, threads: int = 1) -> Iterator[tuple[slice, ...]]:
+    """Split a grid into even tiles of at most `room` cells, and at least one. Early axes are split first.
+
+    Where the grid allows, the threads get the same number of tiles.
+    """
+    if threads > 1 and (cells := math.prod(sizes)):
+        rounds = -(-cells // (max(room, 1) * threads))
+        room = -(-cells // (rounds * threads))
     cuts = []
     for size in reversed(sizes):
         pieces = -(-size // max(room, 1))

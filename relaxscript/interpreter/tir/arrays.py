@@ -9,6 +9,7 @@ import numpy as np
 
 from relaxscript.interpreter.kernels.elementwise import stored
 from relaxscript.interpreter.kernels.linear_algebra import product
+from relaxscript.interpreter.kernels.products import matmul
 from relaxscript.interpreter.kernels.registry import Array
 
 # A reduction over no more elements than this is quicker one slice at a time.
@@ -138,9 +139,9 @@ def contraction(a: Array, b: Array, summed: tuple[int, ...], like: Sequence[int]
 
     def contract(x: Array, y: Array, out: Array | None = None) -> Array:
         if out is not None and is_float and (direct := out.transpose(order)).flags.c_contiguous:
-            np.matmul(left(x), right(y), direct.reshape(folded))
+            matmul(left(x), right(y), direct.reshape(folded))
             return out
-        total = (np.matmul if is_float else product)(left(x), right(y)).reshape(unfolded).transpose(back)
+        total = (matmul if is_float else product)(left(x), right(y)).reshape(unfolded).transpose(back)
         return stored(total, out)
 
     return contract
