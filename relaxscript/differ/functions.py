@@ -11,7 +11,7 @@ from relaxscript.compare.equality import Matcher
 from relaxscript.diagnostics import Span
 from relaxscript.differ.alignment import Alignment
 from relaxscript.differ.listing import Callee, Line
-from relaxscript.differ.places import place
+from relaxscript.differ.source_spans import place
 from relaxscript.differ.word_diff import Edit, Words, covering, edits
 from relaxscript.ir import Binding, GetItem, Type, Var
 from relaxscript.messages import count

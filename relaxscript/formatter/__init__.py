@@ -48,7 +48,7 @@ def format_script(text: str, *, canonical: bool = False, types: bool = True) -> 
 def tidied(file: SourceFile, *, types: bool = True) -> Formatted:
     """Respell and lay out a file that is one script."""
     original = file.load()
-    # Canonical text has nothing to change, and printing it takes a fraction of the time to find that out.
+    # Fast path: canonical text needs no change, and printing is much faster than laying out.
     if types and abridged_script(original.module) == original.source.text:
         return Formatted(abridging.holding(original.source.text), inexpressible(original.module))
     current, warnings = respelled(file, original)

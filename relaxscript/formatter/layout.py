@@ -23,7 +23,7 @@ class _Block:
     # Its indentation in the file.
     written: str
     is_class: bool = False
-    # Lines under `# fmt: off` cannot move, so neither can the blocks around them.
+    # Whether it has lines under `# fmt: off`, which fix its indentation.
     is_pinned: bool = False
 
     @property
@@ -104,7 +104,7 @@ class _Layout:
             if not (line.code or line.comment or line.is_off):
                 blanks += not at_start
                 continue
-            # A comment that is indented as the block before it ends that block.
+            # A comment that is indented like the previous block stays at the end of that block.
             inner = block if line.code else inner.enclosing(self._written_indent(line), block)
             if lacks_blank and inner is block:
                 blanks, lacks_blank = 1, False
@@ -159,7 +159,7 @@ def _split_signature(line: Line) -> list[str]:
     """A parameter to a line, as in the canonical text."""
     code, depth = line.code, 0
     cuts: list[int] = []
-    # A phrase of keywords would hide the commas between parameters that have defaults.
+    # Lexing keywords as one phrase would hide the commas between parameters that have defaults.
     for token in lex(code, with_phrases="=" not in code):
         depth += (token.type in OPENERS) - (token.type in CLOSERS)
         if depth == 1 and token.type == ("COMMA" if cuts else "LPAR"):

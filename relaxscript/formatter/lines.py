@@ -25,7 +25,7 @@ _SKIP = re.compile(r"#\s*fmt:\s*skip\b")
 
 @dataclass(slots=True)
 class Line:
-    """A line of the file. One that holds a string of several lines goes on to the line where that ends."""
+    """A line of the file, extended to the end of any multi-line string that starts in it."""
 
     start: int
     end: int
@@ -49,7 +49,10 @@ class Bracket(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """A simple statement, a decorator, or the header of a block. The last of a file has no `lines`."""
+    """A simple statement, a decorator, or a block's header.
+
+    A last one without `lines` holds the trailing comments.
+    """
 
     # The blank lines and comments before it.
     above: list[Line]
@@ -120,7 +123,8 @@ class _Spacer:
     def __init__(self, brackets: Iterable[Bracket] = ()) -> None:
         self.brackets = list(brackets)
         self.after_operand = False
-        # The tokens since the last comma or opening bracket. After just one, `=` is that of a keyword.
+        # The number of tokens since the last comma or opening bracket. After exactly one, `=` marks a keyword
+        # argument.
         self.in_item = 0
         # For each lambda whose colon has not come yet, the number of brackets around it.
         self.lambdas: list[int] = []

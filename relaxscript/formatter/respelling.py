@@ -55,6 +55,6 @@ def respelled(file: SourceFile, analysis: Analysis) -> tuple[Analysis, list[Diag
 
 
 def _loses_work(reprint: Edit, text: str) -> bool:
-    """A function can be printed again without loss only in a dump, and if it uses no named value."""
+    """Whether printing a function again would lose something that its author chose, such as a named value."""
     lost = set(_WORD.findall(reprint.span.text)).difference(_WORD.findall(reprint.text), ("_", "cls"))
     return not _DUMP_HEADER.search(text) or not lost.isdisjoint(_ASSIGNED.findall(text))

@@ -1,4 +1,4 @@
-"""Shows that a new layout is the same program without reading it again: the parser gets the same tokens."""
+"""Proves that a new layout is the same program without parsing it again, by comparing the tokens."""
 
 from relaxscript.diagnostics import Error, Source
 from relaxscript.parser.syntax.scanner import Scanner

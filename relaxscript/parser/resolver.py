@@ -187,7 +187,7 @@ class Resolver(TaintTracker):
         raise NotImplementedError
 
     def _is_quoted_name(self, node: Token) -> bool:
-        """A dimension in quotes that is just a name declares a variable, whatever Python calls so."""
+        """Whether this is a dimension such as "n", which is a new variable even if Python defines `n`."""
         return self._in_string is not None and (
             self.source is self._in_string.source or self.source.text == node.text
         )
@@ -258,7 +258,7 @@ class Resolver(TaintTracker):
 
 def callee_name(reader: Resolver, node: s.Expression | None) -> str | None:
     """The current name of the builtin that a node names or calls, such as "R.function"."""
-    name = s.dotted_name(node.callee if type(node) is s.Call else node)
+    name = s.called_name(node)
     return name and reader.builtin_name(name)
 
 

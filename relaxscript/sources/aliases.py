@@ -1,4 +1,4 @@
-"""Follows a file's imports, to learn what it calls TVM's dialects."""
+"""Tracks a file's imports, to learn under which names it uses TVM's dialects."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SAME_AS_SCRIPT = re.compile(r"^tvm\.script\.(?:parser|ir_builder)\b|^tvm\.(\w+)
 
 
 class Aliases:
-    """The imports in force at one place. `after` gives new ones, so that a script can keep these."""
+    """The imports in force at one place. It never changes: `after` returns a new one."""
 
     def __init__(self) -> None:
         # The path that each name was imported from, such as "tvm.script.relax" for `R`.

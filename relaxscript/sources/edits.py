@@ -92,7 +92,7 @@ def _in_own_line_ends(original: str, changes: list[_Change]) -> list[_Change]:
     for start, end, text in changes:
         start, end = (offset + skipped + bisect_left(doubles, offset) for offset in (start, end))
         if end > len(original):
-            # The source has a final newline, which the file lacks and goes on lacking.
+            # The source was given a final newline that the file lacks. Do not add it to the file.
             text = ("\n" * (start > len(original)) + text).removesuffix("\n")
         moved.append((min(start, len(original)), min(end, len(original)), text.replace("\n", line_end)))
     return moved

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from relaxscript import limits, parser
 from relaxscript.diagnostics import Diagnostic, Error, Source, Span, fault, suggest, whole_file
 from relaxscript.ir import abridging
+from relaxscript.messages import first_of
 from relaxscript.parser.context import Context
 from relaxscript.sources import logs, markdown, notebooks, python
 from relaxscript.sources.aliases import Aliases
@@ -42,7 +43,7 @@ class SourceFile:
         if len(content) > limits.FILE_CHARACTERS:
             raise limits.exceeded("the size of the file in bytes", limits.FILE_CHARACTERS, whole_file(path))
         self.content, self.path, self.kind = content, path, kind_of(path)
-        # A large file is abridged, and so is what edits make of it. `abridging.pieces` gives the real text.
+        # Keeps the tensors of an abridged text alive. `abridging.pieces` puts them back when it is written.
         self._payloads = abridging.payloads_in(content)
         # What the user gives to names in the Python around the scripts.
         self.values = values or {}
@@ -96,7 +97,8 @@ class SourceFile:
         """Whether it has scripts among other things, so that no script's text may replace it."""
         if self.kind == "script" or not self.scripts:
             return False
-        # What stops it from being one module is either a mistake in a script or the Python around them.
+        # A dump that fails as one module is a host only if its scripts are fine, so that the Python is the
+        # cause.
         return not self._looks_like_dump or not (self.whole or self._errors_of_scripts())
 
     @property
@@ -106,14 +108,14 @@ class SourceFile:
     @cached_property
     def whole(self) -> parser.Analysis | None:
         """The file read as one module, if it is an `.rx` file or a dump."""
-        # A text in which nothing was found is read all the same, to say what is wrong with it.
+        # Parse a text in which no script was found too, in order to report what is wrong with it.
         is_unknown = self.kind == "text" and not self.scripts
         is_unknown = is_unknown and not any(found.code == "other-language" for found in self.diagnostics)
         if not (self.kind == "script" or is_unknown or self._looks_like_dump):
             return None
         analysis = parser.read(Context(self.source, values=self.values))
         if analysis.diagnostics and self.kind not in ("script", "text"):
-            # The Python at its top may be beyond a plain script's, so each script is read in its scopes.
+            # The statements at its top may be general Python, so fall back on reading each script separately.
             return None
         return analysis
 
@@ -130,8 +132,7 @@ class SourceFile:
         if len(matches) == 1:
             return matches[0]
         names = [script.name for script in matches or scripts]
-        listed = ", ".join(names[:_NAMES_LISTED])
-        listed += f" and {len(names) - _NAMES_LISTED:,} more" * (len(names) > _NAMES_LISTED)
+        listed = first_of(names, _NAMES_LISTED)
         if not matches:
             hint = suggest(name or "", {*names, *(other.rpartition("::")[2] for other in names)})
             message = f"the file has no script `{name}`; it has {listed}"
@@ -160,7 +161,10 @@ class SourceFile:
 
     @cached_property
     def _words(self) -> str:
-        """A file without scripts need not even be text. Dropping NULs lets UTF-16 through, to be refused."""
+        """The content for quick substring tests, without decoding.
+
+        NULs are dropped, so that UTF-16 is found and refused.
+        """
         content = self.content
         return content if isinstance(content, str) else content.replace(b"\0", b"").decode("latin-1")
 
@@ -180,7 +184,10 @@ class SourceFile:
 
     @cached_property
     def _is_searched_as_python(self) -> bool:
-        """A dump is found by how it starts, whatever its suffix."""
+        """Whether to search the file as Python code.
+
+        A dump is recognised by its start, whatever its suffix.
+        """
         text = self.source.text
         if self.kind == "markdown" and _FENCE.search(text):
             return False
@@ -197,13 +204,13 @@ class SourceFile:
         *_, root = self.scripts[0].statement.ancestors()
         in_function = any(outer.keyword == "def" for inner in definitions for outer in inner.ancestors())
         if self.kind == "text" and not in_function:
-            # Only a suffix says that a file is Python. Here a plain definition has lost its decorator.
+            # This is no `.py` file, so a plain `def` or `class` is a script that has lost its decorator.
             definitions = {statement for statement in root.body if statement.name}
         if any(definition.parent is not root for definition in definitions):
             return False
         if len(definitions) > 1 and any(definition.keyword == "class" for definition in definitions):
             return False
-        # Python gives each script the constants above it, which may be assigned again below.
+        # In Python, a statement after a script may reassign its constants, so the scripts must come last.
         if self.kind == "python" and not definitions.issuperset(root.body[-len(definitions) :]):
             return False
         return all(statement in definitions or _HEADER.match(statement.code) for statement in root.body)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-# A project has many of these files that are not its own, which `Exclusions` leaves out.
+# Hosts of scripts. Many in a project are third-party or generated files, which `Exclusions` skips.
 HOST_SUFFIXES = (".py", ".ipynb")
 
 

@@ -72,5 +72,5 @@ def _end(lines: list[str], index: int, margin: int) -> int:
 
 
 def _shape(margin: str) -> str:
-    """What the margins of one dump's lines have in common."""
+    """A pattern that is equal for the margins of all lines of one dump."""
     return re.sub(r"\d", "0", margin)

@@ -10,7 +10,7 @@ _CODE |= {"text", "txt", "plain", "plaintext", "none", "output", "log", "console
 
 
 def search(finder: Finder, document: Source) -> None:
-    """Blocks share their names, as a notebook's cells do. Blocks in other languages are left alone."""
+    """The blocks share one Python scope, as a notebook's cells do. Blocks in other languages are skipped."""
     from markdown_it import MarkdownIt
 
     lines, starts = document.lines, document.line_starts

@@ -22,7 +22,7 @@ _NOT_CODE = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _OPENERS = str.maketrans("[{]}", "(())")
-# No line inside brackets starts like this, so a bracket that is still open there was never closed.
+# Error recovery: no line inside brackets starts like this, so a bracket still open here was never closed.
 _STATEMENT_START = re.compile(r"(?:def|class|return|with|import)\s")
 _DEFINITION = re.compile(r"(?:async\s+)?(def|class)\s+(\w+)")
 
@@ -32,7 +32,7 @@ class Statement:
 
     def __init__(self, source: Source, code: str, start: int, indent: int, parent: Statement | None) -> None:
         self.source = source
-        # The statement or header, with blanks for comments and underscores for the inside of strings.
+        # The statement or header, with comments blanked and the contents of strings replaced by underscores.
         self.code = code
         self.start, self.end = start, start + len(code)
         self.indent = indent

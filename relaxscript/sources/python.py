@@ -18,13 +18,13 @@ _FROM_SOURCE = re.compile(r"\bfrom_source\(\s*(\w+)\s*[,)]")
 
 
 def may_hold_script(text: str) -> bool:
-    """A quick test that spares most files the outline."""
+    """A quick test of the text, so that most files are never outlined."""
     words = ("prim_func", "ir_module", "tilelang", "function as ")
     return any(word in text for word in words) or bool(_LIKELY_DECORATOR.search(text))
 
 
 def _marks_script(builtin: str | None) -> bool:
-    """A misspelt decorator counts too, so that it is reported and its script is not passed over."""
+    """Whether a decorator marks a script. A misspelt one counts, so that it is reported and not skipped."""
     if builtin is None or builtin in _DECORATORS:
         return builtin is not None
     from difflib import get_close_matches

@@ -20,7 +20,7 @@ from relaxscript.parser.syntax.tree import Token
 from relaxscript.sources import SourceFile, read, split_name
 from relaxscript.sources.values import checked_values
 
-# A script is read again without its broken functions, which may show errors that those had hidden.
+# The most times that a script is read again without its broken functions, which may have hidden other errors.
 _READINGS = 8
 
 
@@ -40,7 +40,7 @@ class Salvage(NamedTuple):
     source: Source
 
     def warning(self, name: str, undone: str) -> Diagnostic:
-        """Says why a function that was left out was not "run" or "compared"."""
+        """A warning that says why a function was left out. `undone` is "run" or "compared"."""
         span, cause = self.left_out[name]
         reason = "it has errors" if cause == name else f"it needs `{cause}`, which has errors"
         return Diagnostic("broken-function", f"`{name}` was not {undone}: {reason}", span, severity="warning")
@@ -137,7 +137,7 @@ def _sound_part(context: Context, failure: Error) -> Salvage:
 
 
 def _spread(causes: dict[str, str], users: dict[str, list[str]]) -> None:
-    """Give each function's cause to those that use it."""
+    """Mark every caller of a broken function as broken, for the same cause."""
     pending = list(causes)
     while pending:
         name = pending.pop()

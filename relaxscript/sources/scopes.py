@@ -1,4 +1,4 @@
-"""Python's scoping: finds the statement that gives a name its value at some place around a script."""
+"""Reaching definitions for Python: finds the statement that gives a name its value at some place."""
 
 from __future__ import annotations
 
@@ -78,7 +78,9 @@ class Scopes:
         return outer.keyword == "def" and bool(self.binders(outer, name) or bindings.parameter(outer, name))
 
     def _python_in(self, scope: Statement) -> tuple[dict[Statement, int], dict[str, list[Statement]]]:
-        """The order of all statements under a scope, and for each word, those outside scripts with it."""
+        """The position of each statement under a scope, and for each word, the statements outside scripts
+        that have it.
+        """
         if scope not in self._python:
             order, words = self._python[scope] = {}, {}
             waiting = list(reversed(scope.body))
@@ -94,7 +96,10 @@ class Scopes:
 
 
 class Place:
-    """Just before a statement. If it is `late`, in the body of that function, whenever it may be called."""
+    """The point just before a statement.
+
+    With `late`, the body of that function, which may be called at any time.
+    """
 
     def __init__(self, scopes: Scopes, script: Statement, statement: Statement, late: bool = False) -> None:
         self.scopes, self.script, self.statement, self.late = scopes, script, statement, late
@@ -106,7 +111,7 @@ class Place:
         scope = self._lookup(name)[0]
         if scope is None:
             return True
-        # What follows the script in its own function comes too late, unless a loop goes round again.
+        # A mutation after the script in the same function cannot affect it, unless both are in a loop.
         path = self._path(self.script, scope)
         in_time = scope is _scope_of(self.script) and not any(_LOOP.match(outer.code) for outer in path)
         exposure = self.scopes.exposure(scope, name, nested)
@@ -114,7 +119,9 @@ class Place:
 
     @cached_property
     def _enclosing(self) -> list[tuple[Statement, bool]]:
-        """Each scope that is searched, and whether this place is reached at an unknown time from there."""
+        """The scopes to search, from the innermost, each with whether this place may run after that scope has
+        ended.
+        """
         found: list[tuple[Statement, bool]] = []
         late = self.late
         for outer in self.statement.ancestors():
@@ -170,12 +177,13 @@ class _Flow:
 
     def __init__(self, place: Place, scope: Statement, name: str, binders: list[Statement]) -> None:
         self.place, self.scope, self.name, self.binders = place, scope, name, binders
-        # The binders and the statements around them, each with the first binder in it.
+        # Maps each statement that assigns the name (a binder), or encloses one that does, to its first
+        # binder.
         self.holders = {outer: s for s in reversed(binders) for outer in Place._path(s, scope)}
         self.passed: set[Statement] = set()
 
     def reaching(self, origin: Origin | None, late: bool) -> Origin | None:
-        """The origin at the place, given the one with which the scope starts."""
+        """The definition that reaches the place, given the one at the start of the scope."""
         path = Place._path(self.place.statement, self.scope)
         for statement in path:
             assert statement.parent is not None
@@ -202,7 +210,7 @@ class _Flow:
         return origins.Uncertain(_span(later[0]), "is assigned again, perhaps before it is used")
 
     def _relevant(self, parent: Statement, count: int) -> int:
-        """How many of a block's first `count` statements can matter: up to the last that holds a binder."""
+        """How many of a block's first `count` statements matter: up to the last that assigns the name."""
         positions = self.place.scopes.positions(parent)
         held = (positions.get(holder, count) for holder in self.holders)
         end = max((index + 1 for index in held if index < count), default=0)
@@ -211,7 +219,7 @@ class _Flow:
         return end
 
     def _after(self, block: Sequence[Statement], origin: Origin | None) -> Origin | None:
-        # A plain assignment hides all that stands before it.
+        # An unconditional assignment overrides everything before it.
         for index in reversed(range(len(block))):
             if (
                 (last := block[index]) in self.holders
@@ -291,7 +299,7 @@ def _branch(statement: Statement) -> str | None:
 
 
 def _groups(block: Sequence[Statement]) -> Iterator[list[Statement]]:
-    """A block's statements, with each `elif`, `else`, `except` and `finally` beside what it continues."""
+    """A block's statements, with each `elif`, `else`, `except` and `finally` beside its `if` or `try`."""
     group: list[Statement] = []
     for statement in block:
         if group and not _CONTINUATION.match(statement.code):

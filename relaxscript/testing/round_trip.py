@@ -16,9 +16,9 @@ _STRING_OR_COMMENT = re.compile(
 )
 
 
-def proven_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:
+def proven_text(module: Module, source: Source | None = None) -> str:
     """The canonical text, once it has parsed back equal and with every comment of the module's source."""
-    return abridging.whole(proven_abridged_text(module, source, types=types))
+    return abridging.whole(proven_abridged_text(module, source))
 
 
 def proven_abridged_text(module: Module, source: Source | None = None, *, types: bool = True) -> str:

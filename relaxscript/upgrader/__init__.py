@@ -10,8 +10,8 @@ from relaxscript.ir import abridging
 from relaxscript.parser.compat.rules.survey import DROPPED
 from relaxscript.sources import SourceFile
 from relaxscript.upgrader.findings import Findings
-from relaxscript.upgrader.places import moved_back
 from relaxscript.upgrader.proof import Proof
+from relaxscript.upgrader.source_map import moved_back
 
 __all__ = ["Upgrade", "upgrade", "upgrade_file"]
 
@@ -35,7 +35,7 @@ class Upgrade(NamedTuple):
 
     @property
     def left_in_old_file(self) -> list[Diagnostic]:
-        """`left` with the places that it has until the new file is written."""
+        """`left`, located in the old file, for use when the new one is not written."""
         return moved_back(self.left, [edit for change in self.changes for edit in change.fix])
 
 
@@ -56,7 +56,7 @@ def upgrade_file(file: SourceFile) -> Upgrade:
     proof = Proof(findings)
     new, changes = proof.upgraded()
     left = [each for each in (findings if new is file else Findings(new)).diagnostics if each.code != DROPPED]
-    # The rules and the readers can see the same fault, though the readers give only its statement's place.
+    # The rules and the parser may report the same fault at different columns, so compare by line.
     listed = {(found.cell, found.line) for found in left}
     for found in proof.problems():
         lines = range(found.line, found.end_line + 1)

@@ -91,7 +91,10 @@ def _name_advice(text: str, aliases: Aliases) -> str | None:
 def missing_imports(
     changes: list[Diagnostic], imports: list[Statement], used: set[str]
 ) -> Iterator[Diagnostic]:
-    """Import a dialect that the edits are the first to name. A fragment without TVM's imports gets none."""
+    """Add the import of a dialect that only the edits use.
+
+    A fragment without any of TVM's imports gets none.
+    """
     first = next(
         (each for each in imports if "tvm" in each.code and each.parent and not each.parent.parent), None
     )

@@ -1,6 +1,7 @@
-"""Applies the edits, and checks that each script that can be read whole is still the same program.
+"""Applies the edits, and checks that each script that can be read in full is still the same program.
 
-Where a form has no edit, or the edits change a function's meaning, that function is printed again.
+If an old form has no edit, or the edits would change a function's meaning, that function is replaced by its
+canonical text instead.
 """
 
 from __future__ import annotations
@@ -27,11 +28,14 @@ _UNPROVED = "this was left alone, since its upgrade would have {}"
 
 
 class Proof:
-    """A *unit* is what is read at once: a whole dump or `.rx` file, or else one script of a file."""
+    """The upgrade of one file.
+
+    A unit is what is parsed at once: a whole dump or `.rx` file, or else one script.
+    """
 
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
-        # What the readers refuse has no other meaning than its edit, so the comparison starts after those.
+        # Obsolete forms cannot be parsed, so their edits are trusted, and the comparison starts after them.
         self.baseline = findings.edited(found for found in findings.diagnostics if found.code == OBSOLETE)
         self.is_whole = self.baseline.whole is not None
         self.before = self.after = self._units(self.baseline)
@@ -47,7 +51,8 @@ class Proof:
             if survey.source in by_source:
                 self.surveys[by_source[survey.source]].append(survey)
         self.reprints: dict[Survey, Diagnostic] = {}
-        # Why each script that failed its proof did. It stays as it is, and the rest of the file is upgraded.
+        # The reason for each unit that failed its proof. Such a unit is left unchanged, and the others are
+        # upgraded.
         self.held_back: dict[int, str] = {}
         self._unprinted: dict[int, list[str] | None] = {}
 
@@ -90,7 +95,10 @@ class Proof:
         return changes
 
     def _holds(self, unit: int) -> bool:
-        """Whether a unit is proved, or cannot be. If not, the next attempt reprints more or holds it back."""
+        """Whether a unit needs no further attempt.
+
+        If it does, mark more functions to reprint, or hold the unit back.
+        """
         old, new = self.before[unit], self.after[unit]
         if unit in self.held_back or (problem := _problem(old, new)) is None:
             return True
@@ -144,7 +152,9 @@ class Proof:
         return self._unprinted[unit]
 
     def _stands_alone(self, unit: int) -> bool:
-        """Printing a script that uses the Python around it would put today's values in place of its names."""
+        """Whether a unit uses no value from the Python around it, which reprinting would replace by a
+        literal.
+        """
         if self.is_whole or not _is_whole(self.before[unit]):
             return _is_whole(self.before[unit])
         script = self._baseline_scripts[unit]
@@ -161,7 +171,7 @@ class Proof:
                 )
             elif self.is_whole or not self.findings.scripts[unit].meant_to_fail:
                 yield from (found for found in analysis.diagnostics if found.severity == "error")
-                yield from _doubts(self.before[unit], analysis)
+                yield from _template_warnings(self.before[unit], analysis)
 
     def counts(self) -> tuple[int, int]:
         """The numbers of changed units that were proved, and that were not."""
@@ -191,8 +201,8 @@ def _problem(old: Analysis, new: Analysis) -> str | None:
     return found and f"{found.right} in place of {found.left}"
 
 
-def _doubts(old: Analysis, new: Analysis) -> Iterator[Diagnostic]:
-    """Placeholders for a template's unknown values prove nothing, but a difference deserves a look."""
+def _template_warnings(old: Analysis, new: Analysis) -> Iterator[Diagnostic]:
+    """Warn if a template changed meaning. Its unknown values are placeholders, so this is not certain."""
     changed = old.source.script != new.source.script and not (old.diagnostics or new.diagnostics)
     if changed and (found := difference(old.module, new.module)):
         message = "as far as this template can be read, its upgrade changed what this statement means"

@@ -95,7 +95,7 @@ class Inputs:
         self._drawn: dict[Any, Any] = {}
 
     def notes(self) -> list[Diagnostic]:
-        """Says what is made up beside given inputs: a misspelt key would otherwise give random weights."""
+        """Notes on the inputs that are made up although others were given, since a key may be misspelt."""
         if not (self.missing and self._has_sources):
             return self._notes
         count, names = len(self.missing), [leaf.name for leaf in self.missing]
@@ -135,7 +135,7 @@ class Inputs:
         if self.missing and sizes not in self._domains:
             domains = Usage(self._module, self.sampler(sizes).size).of(self._function)
             found = {leaf: domains[leaf.position].get(leaf.path, Domain()) for leaf in self.missing}
-            # The first input is taken for the data, which the weights are scaled to suit.
+            # Assume that the first input is the data, and that the others are weights.
             if (first := self.leaves[0]) in found:
                 found[first] = found[first]._replace(fan_in=1)
             self._domains[sizes] = found

@@ -1,8 +1,8 @@
-"""The order in which a tensor cache's weights were handed to TVM, which is not always the order stored.
+"""Recovers the order in which weights were given to TVM's tensor cache, which may store them in another.
 
-TVM gathers tensors into a shard until that would reach a cap. A tensor of half the cap or more that does not
-fit is written at once, alone, and so overtakes those that are waiting. It may even overtake one of its own
-type, so a check of types would not notice.
+TVM collects tensors into a shard until it would reach a size cap. A tensor of at least half the cap that does
+not fit is written at once in a shard of its own, ahead of those that are waiting. It may pass a tensor of the
+same type, so a check of types would not notice.
 """
 
 from collections import Counter

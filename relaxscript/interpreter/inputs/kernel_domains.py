@@ -153,7 +153,8 @@ class _Flow:
         if op == "*":
             return Domain(bound=-(-whole.bound // max(self._value(other), 1)))
         room = whole.bound - self._value(other)
-        # Without any room, the sum is there to wrap negative indices, and none are drawn.
+        # If the other operand leaves no room, the sum must be wrapping negative indices, which are never
+        # drawn.
         return Domain(bound=min(room, whole.bound)) if room >= 1 else whole
 
     def _fan_in(self, product: PrimOp, store: tir.Store | None) -> int:

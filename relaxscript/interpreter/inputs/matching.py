@@ -1,4 +1,4 @@
-"""Which array of which file is for which input: by name, or for a tuple of weights, by order."""
+"""Assigns the arrays of input files to parameters: by name, or for a tuple of weights, by order."""
 
 import json
 import re
@@ -18,6 +18,7 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm import checks
 from relaxscript.ir import Module, StringImm
 from relaxscript.ir.traversal import walk
+from relaxscript.messages import listed
 
 _SHOWN = 3
 # The items of tuple parameters, by the parameter's name.
@@ -100,7 +101,8 @@ def _sources_of_tuples(
             del unfilled[name]
         elif len(source.spare) > 1 and not source.by_name:
             unused.append(source)
-    # A file that gives nothing was surely meant for an empty tuple. Filling it says why it does not fit.
+    # A file that matches no name must be meant for an empty tuple. Try to fill that, to report why it does
+    # not fit.
     empty = [name for name, items in unfilled.items() if not any(leaf in found for leaf in items)]
     if unused and empty:
         assigned[max(empty, key=lambda name: len(tuples[name]))] = unused[0]
@@ -200,7 +202,10 @@ class _Source:
         return arrays
 
     def _swappable(self, keys: list[str], arrays: Iterable[Array]) -> tuple[str, str] | None:
-        """Two arrays of one type that only the alphabet has put in order. Numbers do tell an order."""
+        """Two arrays of one type whose order is merely alphabetical, and so may be wrong.
+
+        Numbered names are trusted.
+        """
         if ".safetensors" not in main_file(self.file).name or not self._sorted_runs():
             return None
         latest: dict[Any, str] = {}
@@ -228,6 +233,6 @@ class _Source:
         keys = self._keys_for(items)
         order = "stored order" if keys in (self.spare, self.distinct) else "the order that TVM was given"
         order = "the order of `_metadata`" if keys is self.listed else order
-        shown = ", ".join(keys[:_SHOWN] + ["..."] * (len(keys) > _SHOWN))
+        shown = listed(keys, _SHOWN)
         message = f"Filled `{items[0].param.name}` from {self.file} in {order}: {shown}"
         return Diagnostic("filled-in-order", message, items[0].span, severity="note")

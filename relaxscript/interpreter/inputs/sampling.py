@@ -21,7 +21,7 @@ DEFAULT_SIZE = 8
 _DEFAULT_RANK = 2
 # The parameter by which TVM's nn frontend orders debugging calls. It is always null.
 _EFFECT_TOKEN = "_io"
-# Bytes for which asking the system takes longer than trying.
+# Below this many bytes, the system is not asked how much memory is free.
 _ALWAYS_FITS = 2**24
 # The first and last value of each range that does not depend on the dtype.
 _INTEGER_RANGES = {"counts": (1, 4), "bits": (0, 1), "small": (-8, 8)}
@@ -41,7 +41,7 @@ class Style(NamedTuple):
     integer_centre: int | None = None
     # "rounded" floats are often equal, and "special" ones include NaN and the infinities.
     floats: Literal["normal", "rounded", "special"] = "normal"
-    # Another number gives another draw.
+    # Changing this gives different values in the same style.
     draw: int = 0
 
 
@@ -67,7 +67,7 @@ def _stated_shape(ty: Type) -> Any:
 
 
 class Request(NamedTuple):
-    """All that decides the value of a made-up input."""
+    """Everything that determines the value of a random input, so that equal requests can share one array."""
 
     leaf: Leaf
     shape: tuple[int, ...]

@@ -24,7 +24,8 @@ from relaxscript.ops.calling import call_site
 _PAGE_SIZE = 16
 _HISTORY = 2
 _MOST_TOKENS = 2**20
-# Within the second page, at the end of a page, none, past a GPU's tile, and just short of a page.
+# Past lengths that test the edges: in the second page, at a page's end, empty, past a GPU tile, just short of
+# a page.
 _PAST_LENGTHS = (21, 16, 0, 67, 15)
 PAGED, RECURRENT = "vm.builtin.paged_attention_kv_cache_create", "vm.builtin.rnn_state_create"
 _PLACEHOLDERS = {f"{PAGED}_reduced": PAGED, "mlc.create_paged_kv_cache_generic": PAGED}
@@ -74,7 +75,10 @@ def makers(module: Module) -> dict[str, str]:
 
 
 def cache_kernels(module: Module) -> set[str]:
-    """Random numbers are no page tables, so these run only through the function that makes their cache."""
+    """The kernels that only a cache calls.
+
+    They need real page tables, so they cannot run on random inputs.
+    """
     used = (name for maker in makers(module) for name in CallGraph(module).references(module[maker]))
     return {name for name in used if not isinstance(module[name], Function)}
 

@@ -50,7 +50,7 @@ def open_safetensors(path: Path) -> Readers:
         dtype, offsets = _field(path, owner, entry, "dtype", str), _sizes(path, owner, entry, "data_offsets")
         if len(offsets) != 2 or offsets[0] > offsets[1]:
             raise unreadable(path, f'the "data_offsets" of {owner} are not a start and an end')
-        # Quotes keep a dtype that is foreign to the format from passing for one of TVM's.
+        # Quote an unknown dtype, so that it cannot be mistaken for one of TVM's.
         dtype, shape = _SAFETENSORS_DTYPES.get(dtype, f'"{dtype}"'), _sizes(path, owner, entry, "shape")
         tensors.append(Stored(name, dtype, shape, start + offsets[0], offsets[1] - offsets[0]))
     tensors.sort(key=lambda tensor: (tensor.offset, tensor.nbytes))

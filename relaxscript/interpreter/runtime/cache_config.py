@@ -15,7 +15,7 @@ from relaxscript.interpreter.vm.functions import Extern, LoopNest
 
 Kernel = Callable[..., Any]
 _ARGUMENTS = 28
-# Before TVM made it an argument.
+# The window of sliding layers, in the releases of TVM that have no argument for it.
 _FIXED_LAYER_WINDOW = 1024
 _RAGGED_TREE_PARAMETERS = 14
 
@@ -66,7 +66,8 @@ class Config(NamedTuple):
     # Whether a sequence may have a window. A cache with sliding layers has `layer_window` instead.
     slides: bool
     layer_window: int
-    # Whether the sliding prefill kernel masks by the layer's window, as it does since that is an argument.
+    # Whether the sliding prefill kernel applies the layer's window itself, as in releases that take it as an
+    # argument.
     masks_window: bool
     rotary: Rotary
     rotary_scale: float

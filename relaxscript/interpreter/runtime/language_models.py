@@ -40,7 +40,7 @@ _PAGED = {
     **_methods(_CACHE, PagedCache, "get_sequence_length get_total_sequence_length"),
     **_ATTENTION,
 }
-# These only hand their tensors to the module's kernels, which follow undefined elements themselves.
+# These only pass their tensors to the module's kernels, which track undefined elements themselves.
 CALL_KERNELS = (*_ATTENTION, *_RECURRENT)
 # For the builtin that makes a state, those that take it as their first argument.
 USERS = {

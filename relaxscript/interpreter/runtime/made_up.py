@@ -31,7 +31,7 @@ class _Numbers:
 
 
 def begin(state: PagedCache | RecurrentState, pasts: Sequence[int], lengths: Sequence[int]) -> None:
-    """Add sequences with so many made-up tokens, and begin a step of these lengths."""
+    """Add sequences with `pasts` made-up tokens each, and begin a step of these lengths."""
     for seq_id in range(len(pasts)):
         state.add_sequence(seq_id)
     if filled := {seq_id: past for seq_id, past in enumerate(pasts) if past}:

@@ -17,7 +17,7 @@ from relaxscript.interpreter.runtime.page_table import Pages, Sequence, indptr, 
 from relaxscript.interpreter.runtime.states import HOW_TO_BEGIN, NO_STEP, State, is_chain, split_parents
 
 _LARGEST_TREE = 256
-# TVM's GPU kernels read the mask for the padding rows of a tile too, so it is that much longer.
+# The mask is padded by this much, since TVM's GPU kernels also read it for the unused rows of a tile.
 _LARGEST_TILE = 256
 _COMMIT = "call vm.builtin.attention_kv_cache_commit_accepted_token_tree_nodes first"
 
@@ -74,7 +74,7 @@ class PagedCache(State[Sequence]):
         }
 
     def _reserve(self, count: int) -> None:
-        """Make sure that so many more pages can be taken.
+        """Make sure that `count` more pages are available.
 
         The memory doubles as needed. Models ask for far more than a test fills, and TVM's CPU prefill kernel
         loops over all of it.
@@ -112,7 +112,10 @@ class PagedCache(State[Sequence]):
         self.sequences[child_id] = self._branched(prefix)._replace(window=None, sink=0, added=0)
 
     def _branched(self, prefix: Sequence) -> Sequence:
-        """A new owner of these tokens. It shares the full pages, and gets a copy of a partly filled one."""
+        """A new sequence with these tokens.
+
+        It shares the full pages, and gets a copy of a partly filled one.
+        """
         count, rows = divmod(prefix.length, self._pages.size)
         pages = shared = prefix.pages[:count]
         if rows:
@@ -174,7 +177,8 @@ class PagedCache(State[Sequence]):
         self._reserve(sum(growth.missing - len(growth.released) for growth in growths.values()))
         self.end_forward()
         before = {seq_id: self.sequences[seq_id] for seq_id in counts}
-        # A page may pass from one sequence to another, since attention reads before the step stores.
+        # A page freed by one sequence may go to another in this step, since attention reads before the step
+        # stores.
         for growth in growths.values():
             self._pages.release(growth.released)
         for seq_id, (sequence, _, missing) in growths.items():
@@ -216,7 +220,7 @@ class PagedCache(State[Sequence]):
         return self._step
 
     def _leave_step(self, seq_id: int) -> None:
-        """A step's tables no longer hold once one of its sequences changes."""
+        """End the open step if it includes this sequence, whose change makes the step's tables stale."""
         if self._step and seq_id in self._step.before:
             self.end_forward()
 

@@ -20,7 +20,7 @@ def _row(value: Array, name: str, dtype: str = "float32") -> Array:
 
 
 def _ranked(scores: Array, name: str) -> Array:
-    """The tokens from the likeliest down. Of equal ones, the first comes first."""
+    """The tokens by descending score. Ties keep their order."""
     if not scores.size or np.isnan(scores).any():
         raise misuse(f"cannot sample from `{name}`, which {'has NaN' if scores.size else 'is empty'}")
     return np.argsort(-scores, kind="stable")
@@ -51,7 +51,7 @@ def sample_top_p_from_prob(prob: Array, top_p: float, uniform_sample: float) -> 
     row = _row(prob, "prob")
     ranked = _ranked(row, "prob")
     token = _pick(ranked, row[ranked], top_p, uniform_sample)
-    # TVM gives the likeliest token its share of `top_p`, which is a little more than that of the tokens kept.
+    # TVM tests the likeliest token against `top_p` itself, and not against the sum of the tokens kept.
     return int(ranked[0]) if uniform_sample * top_p < row[ranked[0]] else token
 
 

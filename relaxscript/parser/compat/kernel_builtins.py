@@ -31,7 +31,7 @@ def _allocate(
     condition: Any = True,
     annotations: Any = None,
 ) -> PrimExpr:
-    """The condition only said when the memory is needed, so allocating it always means the same."""
+    """`T.allocate`. Its condition only said when the memory is needed, so it is safe to ignore."""
     return data_of(memory.allocation(reader, extents, dtype, scope=scope, annotations=annotations))
 
 
@@ -77,7 +77,7 @@ def _realize(reader: KernelReader, region: Any, storage_scope: Any = "", conditi
 
 @register(BUILTINS, "T.prefetch")
 def _prefetch(reader: KernelReader, target: Any, *args: Any, dtype: Any = None) -> PrimExpr:
-    """The name was both a statement about a region of a buffer and an intrinsic on an address."""
+    """`T.prefetch`, which was both a statement on a buffer's region and an intrinsic on an address."""
     if isinstance(target, tir.Buffer):
         return intrinsics.call("prefetch", retired.INTRINSICS["prefetch"], (target, *args), {})
     return intrinsics.unexported("prefetch", target, *args, dtype=dtype)

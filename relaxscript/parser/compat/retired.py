@@ -1,4 +1,4 @@
-"""What relaxscript reads and keeps, although TVM 0.27 has no way to say it."""
+"""Old forms that relaxscript reads and keeps, although TVM 0.27 has no equivalent."""
 
 from collections.abc import Iterator
 from typing import Any

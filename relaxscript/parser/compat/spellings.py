@@ -28,7 +28,7 @@ RENAMED = {
     "T.make_filled_simdgroup_matrix": "T.metal.make_filled_simdgroup_matrix",
     **{f"T.simdgroup_{op}": f"T.metal.simdgroup_{op}" for op in ("load", "store", "multiply_accumulate")},
 }  # fmt: skip
-# Nothing reads these, and their successors need a person's judgement.
+# These cannot be read, and have no automatic replacement.
 REMOVED = {
     "R.match_shape": "write `R.match_cast(x, R.Tensor(shape, dtype))`",
     "R.emit_with_sinfo": "call the op, or `tvm.relax.Call(..., ty_args=...)`",
@@ -36,7 +36,7 @@ REMOVED = {
     "T.store": "assign to an element of a buffer, which `T.decl_buffer` makes of a pointer",
     "T.preflattened_buffer": "give the parameter its shape, and make the flat view with `T.decl_buffer`",
 }
-# What the readers call each builtin. TVM 0.27 still has those that are not in `RENAMED`.
+# The parser's name for each alternative spelling. TVM 0.27 still accepts those that are not in `RENAMED`.
 NAMES = RENAMED | {
     "R.Object": "R.Any", "R.ShapeExpr": "R.shape", "T.meta_var": "I.meta_var",
     "T.Var": "T.var", "T.SizeVar": "T.var",
@@ -58,7 +58,7 @@ KERNEL_NAMES = {
     for other in others.split()
 }  # fmt: skip
 MEMBERS = {"struct_info": "ty"}
-# Until 2023 every op was also in `tvm.relax`. Today these are, and the rest are only in `R` and `relax.op`.
+# Until 2023 every op was also in `tvm.relax`. Only these still are; the rest are in `R` and `relax.op`.
 STILL_IN_RELAX = re.compile(r"call_(tir\w*|dps_packed|pure_packed)|op\..*")
 
 

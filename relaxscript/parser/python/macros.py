@@ -138,7 +138,7 @@ def _counted(reader: Evaluator, macro: Macro, call: Span) -> Iterator[None]:
 
 
 def spend(reader: Evaluator, characters: int, span: Span) -> None:
-    """Count text that is about to be read once more."""
+    """Count the characters of an expansion against the file's limit."""
     context = reader.context
     if context.expanded > limits.EXPANDED_CHARACTERS and context.errors:
         raise Poisoned
@@ -151,7 +151,7 @@ def _helper_result(reader: Evaluator, macro: Macro, call: Span) -> Any:
     try:
         result = _run(reader, macro.definition.body)
     except Error as error:
-        # In a Python file, a failure is more likely to be Python that we do not evaluate than a mistake.
+        # In a Python file, assume that the failure is Python that we cannot evaluate, and no mistake.
         if not reader.python or error.diagnostics[0].code in _MISTAKES:
             raise
         if reader.is_excused(error):
@@ -162,7 +162,9 @@ def _helper_result(reader: Evaluator, macro: Macro, call: Span) -> Any:
 
 
 def _run(reader: Evaluator, body: list[s.Statement]) -> Any:
-    """Follow a helper's statements along the path that known values choose, up to its `return`."""
+    """Interpret a helper function's statements up to its `return`, taking the branches that known values
+    choose.
+    """
     for node in body:
         if type(node) is s.Simple and node.keyword == "return":
             return node.value and reader.value(node.value)
@@ -192,7 +194,10 @@ def _run(reader: Evaluator, body: list[s.Statement]) -> Any:
 
 
 def iterated(reader: Evaluator, node: s.Expression, length: int) -> Sequence[Any]:
-    """The values that a loop goes through, whose body has so many characters."""
+    """The values that a loop iterates over.
+
+    `length` is the size of its body, which counts against the limit.
+    """
     with reader.as_python():
         values = reader.value(node)
     if not isinstance(values, tuple | list):

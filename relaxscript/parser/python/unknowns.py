@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from relaxscript import limits
 from relaxscript.diagnostics import Error, Span, fault
+from relaxscript.messages import first_of
 
 PLAIN = int | float | str | None
 _NAMES_LISTED = 8
@@ -66,8 +67,7 @@ def known_entries(value: Any) -> Any:
 def known_in_part(missing: Iterable[Missing], script: Span) -> Error:
     """The error of using a script as if it were whole."""
     listed = list({each.name: each for each in missing}.values())
-    names = ", ".join(f"`{each.name}`" for each in listed[:_NAMES_LISTED])
-    names += f" and {len(listed) - _NAMES_LISTED} more" * (len(listed) > _NAMES_LISTED)
+    names = first_of([f"`{each.name}`" for each in listed], _NAMES_LISTED)
     settings = " ".join(f"--set {each.name}=VALUE" for each in listed[:_NAMES_LISTED] if each.settable)
     hint = f"give {settings}, or `values=` in Python" if settings else ""
     if not all(each.settable for each in listed):

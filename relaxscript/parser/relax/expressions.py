@@ -49,7 +49,7 @@ from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.lalr import phrase_items
 from relaxscript.parser.syntax.tree import Token
 
-# The arguments that a type can do without.
+# The arguments that can be left out of a type when their values are unknown.
 _LEFT_OUT = {
     **dict.fromkeys(
         [("R.Tensor", "shape"), ("R.Tensor", "dtype"), ("R.Tensor", "vdevice"), ("R.Shape", "values")]

@@ -43,7 +43,7 @@ def decorator_options(reader: Evaluator, node: s.Definition | s.Class, **default
     call = node.decorators[0].value
     args, given = reader.arguments(call.items) if type(call) is s.Call else ([], {})
     defaults["check_well_formed"] = True
-    # What is unknown takes the value that refuses least.
+    # For an unknown option, assume the value that causes the fewest errors.
     unknown = [name for name, value in given.items() if type(value) is Unknown]
     given |= {name: name in ("pure", "s_tir") for name in unknown}
     reader.purity_is_unknown |= "pure" in unknown
@@ -70,15 +70,12 @@ def docstring(reader: Evaluator, body: list[s.Statement]) -> str | None:
     return None
 
 
-def header_comments(
-    reader: Evaluator, node: s.Definition, *, parameters: bool = True
-) -> dict[str | int, Comments]:
+def header_comments(reader: Evaluator, node: s.Definition) -> dict[str | int, Comments]:
     """The comments around a definition's decorator, `def` and parameters, keyed as `Function` keeps them."""
     take = reader.comments.take
     found: dict[str | int, Comments | None] = {"decorator": take(node.decorators[-1].end)}
     above = take(node.start)
-    if parameters:
-        found |= {index: take(param.end) for index, param in enumerate(node.parameters)}
+    found |= {index: take(param.end) for index, param in enumerate(node.parameters)}
     found["def"] = merge_comments(above, take(node.end))
     return {key: comments for key, comments in found.items() if comments}
 

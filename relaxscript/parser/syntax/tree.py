@@ -253,6 +253,11 @@ Statement: TypeAlias = (
 )
 
 
+def called_name(node: Expression | None) -> str | None:
+    """The dotted name that a node is, or that it calls."""
+    return dotted_name(node.callee if type(node) is Call else node)
+
+
 def dotted_name(node: Expression | None) -> str | None:
     return node.text if type(node) is Token and node.type == "NAME" else None
 

@@ -108,7 +108,7 @@ def _match_buffer(reader: KernelReader, param: Any, *args: Any, **keywords: Any)
 def _block_allocation(reader: KernelReader, *args: Any, **keywords: Any) -> tir.Buffer:
     if not reader.era.s_tir:
         raise fault("misplaced", "T.sblock_alloc_buffer must be assigned to a name, on a line of its own")
-    # TVM 0.25 describes a buffer that `T.reads` names before it is allocated, and then repeats its pointer.
+    # TVM 0.25 declares a buffer early if `T.reads` mentions it, and repeats its pointer when allocating it.
     if owner_of(keywords.get("data")) in reader.described:
         del keywords["data"]
     return reader.builder.allocate_in_block(_own_memory(reader, args, keywords), reader.place())

@@ -70,7 +70,7 @@ class SignatureReader(KernelEvaluator):
         return options["private"]
 
     def _landmarks(self, body: list[s.Statement]) -> Iterator[str]:
-        """The names that tell which release a kernel is from: its builtins and its attributes' keys."""
+        """The names that show a kernel's release: its builtins and its attributes' keys."""
         for node in body:
             calls = (
                 [item.value for item in node.items]
@@ -165,7 +165,7 @@ class SignatureReader(KernelEvaluator):
     def buffer(self, ty: BufferType, is_passed_in: bool = False) -> tir.Buffer:
         """Create a buffer, named after the next assignment target."""
         name, span = self.next_name()
-        # Only a buffer that is passed in can give a new name a value, whatever that name is.
+        # Only the shape of a buffer that is passed in can define a new variable.
         for size in () if is_passed_in else ty.shape:
             if type(size) is str and dtypes.lookup(size) and not self.is_defined(size):
                 raise fault("type-mismatch", f"expected a buffer's dimension, found the dtype {size!r}")

@@ -209,12 +209,12 @@ class KernelReader(SignatureReader):
                 if item.name:
                     macros.assign(self, item.name, value)
             if is_unknown:
-                self._perhaps(node.body)
+                self._uncertain_blocks(node.body)
             else:
                 self._body(node.body)
 
-    def _perhaps(self, *blocks: list[s.Statement]) -> None:
-        """Check blocks of which unknown values decide whether, or where, they stand."""
+    def _uncertain_blocks(self, *blocks: list[s.Statement]) -> None:
+        """Check bodies that may not be part of the kernel, such as those under an unknown condition."""
         names: list[str] = []
         for block in blocks:
             with self.unknown_path(), self.scope.nested() as defined, self.builder.nest():
@@ -229,7 +229,7 @@ class KernelReader(SignatureReader):
             self._statements(node.body if condition else otherwise.body if otherwise else [])
             return
         if type(condition) is Unknown:
-            self._perhaps(node.body, otherwise.body if otherwise else [])
+            self._uncertain_blocks(node.body, otherwise.body if otherwise else [])
             return
         with self.scope.nested(), self.builder.nest():
             if self._header(lambda test: self.builder.if_(test, self.place()), condition, None):

@@ -1,7 +1,7 @@
-"""Finds the forms that TVM 0.27 no longer reads, each as a diagnostic that carries its edit.
+"""The upgrade rules: each finds a form that TVM 0.27 no longer reads, and reports it with an edit.
 
-The rules stand on the syntax tree alone, so they also serve templates and macros, which cannot be evaluated.
-They take the old spellings from the tables that the readers use.
+Rules use only the syntax tree, so they also work on templates and macros, which cannot be evaluated. They
+share the tables of old spellings with the parser.
 """
 
 from __future__ import annotations
@@ -33,8 +33,8 @@ DIALECTS: dict[str, Dialect] = {
 
 def surveyed(pieces: Sequence[tuple[Source, Surroundings]]) -> list[Survey]:
     """The findings in the scripts, macros and statements of one file, by function."""
-    # Most files have no old form. A tree in which repeated phrases share their nodes shows that in half
-    # the time, but an edit needs the true offset of every node.
+    # Most files have no old form, which a faster parse with shared phrase nodes can show. Only if one is
+    # found is the file parsed again, since edits need the true offset of every node.
     try:
         return _surveyed(pieces, shared=True)
     except NeedsOffsets:
@@ -70,7 +70,7 @@ def _check_alone(survey: Survey) -> None:
 
 
 def dropped_in(source: Source) -> list[Diagnostic]:
-    """A warning for each thing that the readers pass over, and that canonical text therefore lacks."""
+    """A warning for each thing that the parser ignores, and that the canonical text therefore lacks."""
     if not any(word in source.script for word in spellings.SEPARATOR_KEYWORDS):
         return []
     surveys = surveyed([(source, Surroundings())])
@@ -78,7 +78,7 @@ def dropped_in(source: Source) -> list[Diagnostic]:
 
 
 def with_todays_spelling(errors: list[Diagnostic], source: Source, around: Surroundings) -> list[Diagnostic]:
-    """The readers' errors. One that is due to an obsolete form says how that is written today."""
+    """The parser's errors, with today's spelling added to each that is due to an obsolete form."""
     if errors[0].code in ("encoding", "limit", "merge-conflict"):
         return errors
     obsolete: dict[int, list[Diagnostic]] = defaultdict(list)
@@ -114,8 +114,7 @@ def _split(
         elif not isinstance(node, s.Definition):
             others.append(node)
         elif node.decorators:
-            value = node.decorators[0].value
-            name = s.dotted_name(value.callee if type(value) is s.Call else value) or ""
+            name = s.called_name(node.decorators[0].value) or ""
             if dialect := DIALECTS.get(spellings.qualified(name, around.namespaces) or ""):
                 yield dialect, [node]
     if others:

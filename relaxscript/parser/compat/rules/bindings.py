@@ -13,7 +13,7 @@ from relaxscript.ir import dtypes
 from relaxscript.parser.compat.rules.survey import Survey, positional, walk
 from relaxscript.parser.syntax import tree as s
 
-# The builtins whose result is only given a name, in every release.
+# The builtins whose result is named and never bound as a variable, in every release.
 _NAMED = re.compile(
     r"I\.\w+|T\.(axis\.\w+|\w*[bB]uffer|alloc\w+|\w+_scalar|\w+_thread|var|handle|Bind|comm_reducer|target|Range|iter_var)"
 )
@@ -40,7 +40,7 @@ def check_plain(survey: Survey) -> None:
         if type(value) is s.Call and (builtin := survey.builtin(value)):
             return not (_NAMED.fullmatch(builtin) or (dtypes.lookup(builtin[2:]) and not positional(value)))
         if type(value) is s.Call:
-            # What a helper returns shows only in how it is used.
+            # Whether a helper function returns a scalar can be told only from how its result is used.
             return name in operands or survey.text(value.callee).endswith((".astype", ".vload"))
         if word := s.dotted_name(value):
             return word not in containers and word != "None" and ("." not in word or name in operands)

@@ -36,7 +36,10 @@ def check(surveys: list[Survey]) -> None:
 
 
 def _eras(surveys: list[Survey]) -> dict[Survey, spellings.KernelEra]:
-    """A kernel's landmarks include its macros'. A macro has no `s_tir=`, so it shares its file's era."""
+    """The era of each kernel, by the builtins that it and its macros use.
+
+    A macro takes the era of its file.
+    """
     macros = [survey for survey in surveys if survey.builtin(survey.decorator) != "T.prim_func"]
     by_name: dict[str, list[Survey]] = {}
     for macro in macros:
@@ -69,7 +72,7 @@ def _landmarks(kernel: Survey, macros: dict[str, list[Survey]]) -> set[str]:
 
 
 def _old_meanings(survey: Survey, era: spellings.KernelEra) -> None:
-    """What an old kernel must now spell out, since the same text has come to mean something else."""
+    """Edit the forms that are still valid, but meant something else in the kernel's era."""
     if era.s_tir:
         message = "a kernel with blocks now needs `s_tir=True`"
         survey.report(survey.decorator, message, survey.add_option("s_tir=True"))

@@ -64,7 +64,7 @@ def _scalar_parameter(survey: Survey, call: s.Call) -> list[Edit]:
 
 
 def _misprinted(survey: Survey) -> None:
-    """What older releases printed, and no release reads as it was meant."""
+    """Mend the forms that older releases printed, but that no release reads back as intended."""
     for name, words in spellings.PRINTED_ONLY.items():
         for call in survey.calls(name):
             if item := keyword(call, *words):

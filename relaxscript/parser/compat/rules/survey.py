@@ -1,4 +1,4 @@
-"""One function's syntax, indexed for the rules, and the findings that they report on it."""
+"""A survey is one function's syntax tree, indexed for the rules, with the findings that they report on it."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.scanner import lex
 from relaxscript.parser.syntax.tree import Token
 
-# The readers know what an OUTDATED form means. They refuse an OBSOLETE one, whose meaning is its edit.
+# An OUTDATED form can still be parsed. An OBSOLETE one cannot, so its edit defines what it means.
 OUTDATED, OBSOLETE = "outdated", "obsolete"
 INEXPRESSIBLE = "inexpressible"
-# These are warnings. What is DROPPED had an effect, and is removed since nothing can take its place.
+# Warnings. UNREAD code could not be upgraded. A DROPPED form had an effect, but has no successor.
 UNREAD, DROPPED = "not-upgraded", "dropped"
 Dialect = Literal["relax", "kernel", "module"]
 _REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*\n")
@@ -97,7 +97,7 @@ class Survey:
 
     def written(self, node: Any) -> str:
         """The builtin that a node names or calls, such as "T.block", in its usual namespace."""
-        return self._qualified.get(s.dotted_name(node.callee if type(node) is s.Call else node) or "", "")
+        return self._qualified.get(s.called_name(node) or "", "")
 
     def builtin(self, node: Any) -> str:
         """Like `written`, in today's spelling."""
@@ -130,7 +130,7 @@ class Survey:
         return [edit for found in self.found for edit in found.fix]
 
     def report(self, node: Any, message: str, *edits: Edit, code: str = OUTDATED) -> None:
-        """Record an old form. Without edits, it needs its function printed again, or a person."""
+        """Record an old form. Without edits, its function must be reprinted or mended by hand."""
         if code == OBSOLETE and self.around.meant_to_fail:
             return
         if self._shared:

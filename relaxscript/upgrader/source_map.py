@@ -1,4 +1,4 @@
-"""Takes places in an edited file back to the file as it was."""
+"""Maps places in an edited file back to the original file."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from relaxscript.parser.compat.rules.survey import disjoint
 
 
 def moved_back(diagnostics: list[Diagnostic], edits: list[Edit]) -> list[Diagnostic]:
-    """The diagnostics are in order. A place inside new text becomes one in the text that it replaced."""
+    """Relocate sorted diagnostics. A place inside new text maps to the text that it replaced."""
     return [
         found
         for cell, group in groupby(diagnostics, lambda found: found.cell)
