@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx_graph
 import programs
+import stages
 from timing import duration, fastest, process, table, times
 
 import relaxscript as rx
@@ -151,6 +152,14 @@ class Bench:
         )
         return figures
 
+    def stages(self):
+        """The encoder after each pass of TVM's CUDA pipeline, and `bisect` on those dumps. Needs --tvm."""
+        if self.peers:
+            path, dumps = self.file("encoder", programs.MODELS["encoder"]), self.folder / "dumps"
+            compiling = self.work("dump", "tvm", path)["compile"]
+            stages.first_runs(path, dumps, self.chosen, self.repeats)
+            stages.bisections(dumps, compiling, COMMAND, self.chosen, self.repeats)
+
     def ops(self):
         """One op through `Interpreter`, checks included, against plain NumPy."""
         figures = self.work("op", "ours", self.pattern, repeats=1, seconds=self.seconds / 10)
@@ -192,7 +201,7 @@ def _calls(path, build):
     }
 
 
-SECTIONS = ("text", "start", "commands", "functions", "scaling", "models", "ops")
+SECTIONS = ("text", "start", "commands", "functions", "scaling", "models", "stages", "ops")
 
 
 def main():

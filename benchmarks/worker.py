@@ -97,6 +97,18 @@ def model(tool, path, seconds):
     return {"first result": loading + first, "per call": fastest(call, seconds)}
 
 
+def dump(tool, path, seconds):
+    """Compiles for CUDA, and leaves a dump of each pass in the folder `dumps` beside the model."""
+    import tvm.relax
+    from tvm.ir.instrument import DumpIR
+
+    module = tvm.script.from_source(path.read_text("utf-8"))
+    target = tvm.target.Target("nvidia/nvidia-a100", host="llvm")
+    pipeline = tvm.relax.get_default_pipeline(target)
+    with tvm.transform.PassContext(instruments=[DumpIR(str(path.with_name("dumps")), refresh=True)]):
+        return {"compile": timed(lambda: tvm.compile(module, target, relax_pipeline=pipeline))[0]}
+
+
 def op(tool, path, seconds):
     import op_cases
 
@@ -105,5 +117,5 @@ def op(tool, path, seconds):
 
 if __name__ == "__main__":
     job, tool, path, seconds = sys.argv[1:]
-    run = {"check": check, "text": text, "model": model, "op": op}[job]
+    run = {"check": check, "text": text, "model": model, "dump": dump, "op": op}[job]
     print(json.dumps(run(tool, Path(path), float(seconds))))
