@@ -108,6 +108,8 @@ class _Method:
             return self._shared(item.placeholder.ty)
         if isinstance(item, list | tuple):
             return TupleType(self._type(f"{name}_{index}", part) for index, part in enumerate(item))
+        if isinstance(item, spec.Object):
+            return ANY
         if isinstance(item, spec.Int) or item is spec.Int or item is int:
             return self._shared(ShapeType([SymVar(name)]))
         message = (
@@ -124,7 +126,7 @@ class _Method:
                 self._value(self.trace.emit(GetItem(var, index), f"{var.name}_{index}"), part)
                 for index, part in enumerate(item)
             )
-        return var.ty.variables[0]
+        return var if isinstance(item, spec.Object) else var.ty.variables[0]
 
     def _receive(self, held: Sequence[tuple[Any, Var]], mode: str, inputs: Sequence[Var]) -> None:
         for index, (holder, var) in enumerate(held if mode != "none" else ()):
@@ -136,6 +138,8 @@ class _Method:
     def _result(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return tuple(map(self._result, value))
+        if isinstance(value, Var) and value.ty is ANY:
+            return value
         if not isinstance(value, Tensor):
             message = f"expected `{self.name}` to return a tensor or a tuple of them, found {describe(value)}"
             raise fault("type-mismatch", message)

@@ -11,6 +11,13 @@ class Int:
         return "int"
 
 
+class Object:
+    """Something that only the runtime looks into, such as a paged cache. Its type is `R.Any`."""
+
+    def __repr__(self) -> str:
+        return "object"
+
+
 class Tensor:
     """A tensor. A string in `shape` is a symbolic size, and `order` has a letter for each axis."""
 

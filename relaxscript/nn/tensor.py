@@ -10,9 +10,10 @@ import numpy as np
 
 from relaxscript import ops
 from relaxscript.diagnostics import fault, suggest
-from relaxscript.ir import Dim, Expr, GetItem, SymVar, TensorType, TupleType, Var, const
+from relaxscript.ir import ANY, Dim, Expr, GetItem, SymVar, TensorType, TupleType, Var, const
 from relaxscript.ir.arith import dims
 from relaxscript.ir.text import describe
+from relaxscript.ir.tir import PrimFunc
 from relaxscript.nn import axes, tracing
 from relaxscript.nn.axes import Axes, Axis
 from relaxscript.ops import operators
@@ -246,11 +247,15 @@ def _listed(values: tuple[Any, ...]) -> Any:
 def unwrap(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(map(unwrap, value))
+    if isinstance(value, PrimFunc):
+        return tracing.current().kernel(value, value.name)
     return value.expr if isinstance(value, Tensor) else value
 
 
 def wrap(value: Var, name: str, order: str | None = None) -> Any:
-    """A variable as a tensor, or as nested tuples of them."""
+    """A variable as a tensor, or as nested tuples of them. An object stays a variable."""
+    if value.ty is ANY:
+        return value
     if not isinstance(value.ty, TupleType):
         return Tensor(value, order)
     emit = tracing.current().emit
