@@ -1,4 +1,4 @@
-"""A user's text in a form that neither a terminal nor a CI log obeys."""
+"""Escapes a user's text, so that no terminal or CI log takes a part of it for a command."""
 
 import re
 

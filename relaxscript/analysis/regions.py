@@ -30,7 +30,7 @@ def deduce(
     finder.local.update(allocation.buffer for allocation in allocations)
     finder.expressions(bound for axis in axes for bound in (axis.start, axis.extent))
     finder.statements((*(init or ()), *body))
-    # A reduction does not read what it sets up itself.
+    # A reduction's own accumulator does not count as read, since its init writes it first.
     reads = {
         buffer: found for buffer, found in finder.reads.items() if init is None or buffer not in finder.writes
     }
@@ -150,7 +150,9 @@ class _Finder:
             self.bound(right - left, scalar.MIRRORED[op])
 
     def bound(self, excess: PrimExpr, op: str) -> None:
-        """Use `excess op 0`, if `excess` is a loop's variable plus something that no loop changes."""
+        """Narrow a loop's range by the condition `excess op 0`, if `excess` is its variable plus an
+        invariant.
+        """
         varying = [var for var in variables_in(excess) if var in self.loops]
         if len(varying) != 1 or not isinstance(var := varying[0], SymVar) or not (known := self.loops[var]):
             return

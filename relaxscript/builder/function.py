@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from relaxscript import limits
+from relaxscript.builder import purity
 from relaxscript.builder.frame import Frame
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Diagnostic, Error, Span, fault
@@ -306,8 +307,7 @@ class FunctionBuilder:
         if self._locals is None:
             self._effects.append(call)
         else:
-            message = f"{_callee(call)} has side effects, so it cannot stand in a dataflow block"
-            self.report(fault("impure-call", message, call.span, help="move it out of the block").diagnostics)
+            self.report(purity.effect_in_dataflow(call).diagnostics)
 
     def begin_dataflow(self, comments: Comments | None = None) -> None:
         if self._locals is not None:
@@ -430,7 +430,8 @@ class FunctionBuilder:
             if not narrow or self.typer.fit(declared, ret) is not Fit.ALWAYS:
                 ret = declared
         function = Function(name, self.params, body, ret, attrs, pure, **rest)
-        self._check_flags(function)
+        for error in purity.flag_errors(function, self._effects):
+            self.report(error.diagnostics)
         return function
 
     def _check_result(self, name: str, body: Body, returns: Type, span: Span | None) -> None:
@@ -441,20 +442,3 @@ class FunctionBuilder:
             message = f"`{name}` is declared to return {returns}, but returns {body.result.ty}"
             error = fault("return-mismatch", message, body.span, labels=[(span, "declared here")])
             self.report(error.diagnostics)
-
-    def _check_flags(self, function: Function) -> None:
-        name, span, forced = function.name, function.span, function.attrs.get("relax.force_pure")
-        for call in self._effects if function.pure and not forced else ():
-            message = f"{_callee(call)} has side effects, but `{name}` is pure"
-            labels, hint = [(span, "this function is pure")], "declare it @R.function(pure=False)"
-            self.report(fault("impure-call", message, call.span, labels=labels, help=hint).diagnostics)
-        if forced and not function.pure:
-            message = f"`{name}` has the attribute relax.force_pure, but is declared pure=False"
-            self.report(fault("impure-call", message, span).diagnostics)
-        if function.private and "global_symbol" in function.attrs:
-            message = f"`{name}` is private, so it cannot have a global_symbol"
-            self.report(fault("bad-argument", message, span).diagnostics)
-
-
-def _callee(call: Call | Apply) -> str:
-    return repr(call.op) if isinstance(call, Call) else f"`{getattr(call.callee, 'name', 'this function')}`"

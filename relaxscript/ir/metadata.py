@@ -19,9 +19,10 @@ from relaxscript.ir.types import TensorType
 
 
 class Subgraph:
-    """An item that is neither a constant nor a string: its node, and those that it may refer to.
+    """A metadata item that is neither a constant nor a string: its node, and those that it may refer to.
 
-    Only TVM knows which numbers in a node are indices of others. So each counts as one, and no node may move.
+    Only TVM knows which numbers in a node are indices of other nodes, so all are assumed to be, and no node
+    is renumbered.
     """
 
     def __init__(self, graph: Sequence[Any], root: int) -> None:
@@ -56,7 +57,8 @@ def decode(text: str) -> Lists:
         graph = json.loads(text)
         older = "root_index" not in graph
         renumbered = _renumbered_dtypes(text, older)
-        # Our first release stored one sub-byte element to a byte. It is told by its header and first node.
+        # Our first release stored one sub-byte element per byte. Its files are recognised by their header and
+        # first node.
         unpacked = graph.get("metadata") == _VERSION and graph["nodes"][0] == {"type": "None"}
         read = _lists_up_to_0_21 if older else _lists
         return read(graph, lambda record: _read_tensor(record, renumbered, unpacked))

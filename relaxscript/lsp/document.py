@@ -26,7 +26,8 @@ class Document:
     def __init__(self, uri: str, text: str, language: str | None, codec: PositionCodec) -> None:
         self.uri, self.text, self.codec = uri, text, codec
         kind = language if language in ("relaxscript", *_SUFFIXES) else kind_of(uri)
-        # In a host, all that is not about a script's types and errors is left to the user's other tools.
+        # In a Python or Markdown file, only the scripts' types and errors are ours. The rest is left to other
+        # tools.
         self.is_host = kind in _SUFFIXES
         self._suffix = _SUFFIXES.get(kind, ".rx")
         self._snapshots: dict[Script | None, Snapshot] = {}
@@ -46,7 +47,10 @@ class Document:
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        """Those that belong to no script. Another language is no error, since nobody asked for a check."""
+        """The diagnostics that belong to no script.
+
+        Code in another language is not reported, unlike in `check`.
+        """
         found = self.file.diagnostics if self.is_host else []
         return [each._replace(severity="note") for each in found if each.code == "other-language"]
 
@@ -74,7 +78,7 @@ class Document:
         return self._snapshots[script]
 
     def snapshot_at(self, position: types.Position) -> Snapshot | None:
-        """That of the script at a position, or of the one that an indented empty line would continue."""
+        """The analysis of the script at a position, or of the one that an indented empty line would continue."""
         if not self.is_host:
             return self.snapshot(None)
         offset = self.positions.offset(position)

@@ -46,7 +46,7 @@ SUMMARIES = {
     "T.Select": "One of two values. Both may be computed.",
 }
 
-# For the builtins whose readers take anything, or hand their arguments on.
+# Parameter names for the builtins whose Python functions take `*args`, and so do not show them.
 PARAMETERS = {
     "I.ir_module": "",
     "I.module_attrs": "attrs",

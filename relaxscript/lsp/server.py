@@ -26,7 +26,7 @@ analyses = Analyses(server)
 
 _Answer = Callable[[Snapshot, Any], Any]
 _handlers: dict[str, tuple[Any, Callable[[Any], Any]]] = {}
-# These are answered at once, from the text that they were asked about, although the user may have typed on.
+# Requests that are sent during typing. They are answered at once, even if the text has changed since.
 _WHILE_TYPING = {types.TEXT_DOCUMENT_COMPLETION, types.TEXT_DOCUMENT_SIGNATURE_HELP}
 # In a Python file, navigation, renaming and formatting belong to the user's Python tools.
 _IN_HOSTS = {

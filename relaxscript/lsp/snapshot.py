@@ -116,6 +116,6 @@ class Snapshot:
                 if (s.dotted_name(call.callee) or "").endswith(".output")
                 for place in self.symbols.between(call.start, call.end)
             ]
-        # The value of an `if` is the name that means both a branch's variable and the result.
+        # An `if` exports the name that its branches assign, which also names its result.
         inside = self.symbols.between(block.start, block.end) if block.keyword == "if" else []
         return [place for place in inside if len(place.meanings) > 1]

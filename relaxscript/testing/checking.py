@@ -40,7 +40,7 @@ def check_file(file: SourceFile, name: str | None = None, **options: Any) -> Che
 
 
 def in_passing(diagnostic: Diagnostic) -> Diagnostic:
-    """A diagnostic of a file that the user did not name. Such a file may well be in another language."""
+    """Downgrade a diagnostic for a file that was only found in a folder, and may be in another language."""
     return diagnostic._replace(severity="warning") if diagnostic.code == "other-language" else diagnostic
 
 
@@ -54,7 +54,7 @@ def check_script(script: Script, values: Mapping[str, Any] | None = None, **opti
 
 
 def _check(analysis: Analysis, options: dict[str, Any], round_trip: bool) -> list[Diagnostic]:
-    """The round trip matters only to a file that its canonical text may replace."""
+    """Check one script. The round trip is tested only if its canonical text could replace the file."""
     if analysis.diagnostics:
         from relaxscript.parser.compat.rules import Surroundings, with_todays_spelling
 

@@ -9,7 +9,7 @@ from relaxscript.ir import Module, abridging
 from relaxscript.parser import Analysis, analyse
 from relaxscript.printer import abridged_script
 
-# Not the parser's own list of comments, which would hide a comment that the parser overlooks.
+# Comments are found independently of the parser, so that one which the parser overlooks is noticed.
 _STRING_OR_COMMENT = re.compile(
     r"""("{3}|'{3})(?:[^"'\\]++|\\.|(?!\1)["'])*+\1|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|(\#[^\n]*)""",
     re.DOTALL,

@@ -1,1 +1,1 @@
-"""All that turns results into output: text for terminals, JSON, CI annotations and pictures."""
+"""All that turns results into output: text for terminals, JSON and CI annotations."""

@@ -33,6 +33,7 @@ from relaxscript.interpreter.runtime.states import State
 from relaxscript.interpreter.vm import checks
 from relaxscript.ir import Module, PrimType, ShapeType, SymVar, TensorType, TupleType, Type, Var, dtypes
 from relaxscript.ir.constants import numpy_dtype
+from relaxscript.messages import count, listed
 from relaxscript.ops.domains import Domain
 
 
@@ -98,10 +99,8 @@ class Inputs:
         """Notes on the inputs that are made up although others were given, since a key may be misspelt."""
         if not (self.missing and self._has_sources):
             return self._notes
-        count, names = len(self.missing), [leaf.name for leaf in self.missing]
-        message = (
-            f"Made up {count:,} input{'s' * (count != 1)}: {', '.join(names[:8] + ['...'] * (count > 8))}"
-        )
+        names = [leaf.name for leaf in self.missing]
+        message = f"Made up {count(len(names), 'input')}: {listed(names)}"
         return [*self._notes, Diagnostic("made-up-inputs", message, self.missing[0].span, severity="note")]
 
     @cached_property

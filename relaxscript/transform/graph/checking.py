@@ -77,7 +77,7 @@ class Checker:
         state: Any = step.state
         scope = [var for var in state.operands if self._in_scope(var, step)]
         for var in state.defines[1:]:
-            # Standing alone in a type does not define a scalar that has a binding.
+            # A scalar that has a binding is defined there, and not by its appearance in a type.
             bound = self.steps.values[var].step
             if bound and bound.state.kind is Kind.BINDING and bound.order > step.order:
                 raise fault("undefined-variable", f"`{var.name}` is not in scope here")
@@ -127,7 +127,8 @@ class Checker:
         state, region = step.state, step.region
         if state.returns is None:
             return state
-        # A recursive function's own calls are typed by its return type, so inferring that would not end.
+        # Keep a recursive function's stated return type, since its own calls depend on it and inference would
+        # loop.
         fixed = self.steps.is_recursive(region.owner)
         declared = state.annotation or (state.returns if fixed else None)
         params = [param.state.var for param in region.parameters if param.state.var]

@@ -77,7 +77,7 @@ class _Conversion:
         self.graph, self.layout, self.kernel_layout = graph, layout, kernel_layout
         self.transposes = Transposes(graph, overwritten)
         self.twins = self.transposes.twins
-        # A copy of a tensor that is later written to would go out of date.
+        # Skip tensors that are written to later, since a transposed copy would go stale.
         self.bindings = [
             binding
             for binding in graph.bindings()
@@ -221,7 +221,7 @@ class _Conversion:
         twin, held = self.twins[var]
         maybe_dead.update(variables_in(original.value))
         if graph.is_used(var) and isinstance(original.value, Tuple | Var):
-            # It is cheaper to gather restored values than to take its twin apart.
+            # Building a tuple from the restored fields is cheaper than taking the twin tuple apart.
             if not graph.is_used(twin):
                 graph.remove(twin)
             return

@@ -20,7 +20,7 @@ def dead_code(program: Program) -> Program:
 
 def _remove_unused(graph: Graph, function: Function, effects: Effects) -> None:
     for binding in reversed(graph.bindings()):
-        # What stood in a branch or a local function has gone with it.
+        # Bindings inside a removed branch or local function are already gone.
         if binding.var in graph and not graph.is_used(binding) and not effects.must_run(binding.value):
             graph.remove(binding)
 

@@ -66,7 +66,7 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
     overwritten = effects.overwritten()
     # Without this bound, a chain of folds could double a constant at each step.
     limit = _bytes_held(function)
-    # A branch ends in its constant, rather than in a second name for it.
+    # Let a branch end in the constant itself, and not in an alias of it.
     ends = {
         body.result for node in walk(function) if isinstance(node, If) for body in (node.then, node.otherwise)
     }
@@ -75,7 +75,7 @@ def _fold(module: Module, graph: Graph, function: Function, effects: Effects) ->
     for binding in graph.bindings():
         var, value = binding.var, binding.value
         result = None if var in overwritten else _evaluate(module, binding, known, limit)
-        # An annotation or a match_cast that fails must still do so, and a constant is on no device.
+        # Do not fold if that would hide a failing annotation or match_cast, or drop the value's device.
         if result is None or subtyping.fit(var.ty, result.ty) is not Fit.ALWAYS:
             continue
         known[var] = result

@@ -54,7 +54,8 @@ def with_function(module: Module, function: Function | PrimFunc) -> Module:
 def _can_replace(old: Function | PrimFunc | ExternFunc, new: Function | PrimFunc) -> bool:
     if subtyping.fit(old.ty, new.ty) is Fit.ALWAYS:
         return True
-    # A kernel's type cannot say what defines an int32 size or a scalar parameter, but its signature can.
+    # A kernel's type does not show its int32 sizes or scalar parameters, so kernels are compared by
+    # signature.
     if not (isinstance(old, PrimFunc) and isinstance(new, PrimFunc)) or old.ty.pure > new.ty.pure:
         return False
     return structural_equal(*(PrimFunc("", kernel.params, (), kernel.ret) for kernel in (old, new)))

@@ -66,7 +66,7 @@ def transposition(value: Expr) -> Order | None:
 def _same_elements(value: Expr, order: Order) -> tuple[Any, ...] | None:
     """The transposed shape, if it moves only axes of size 1, so that a reshape will do."""
     sizes = getattr(value.ty, "dims", None)
-    # To a reshape, a size of 0 means the operand's.
+    # In a reshape, 0 means "keep the operand's size", so an empty tensor needs a real transpose.
     if sizes is None or 0 in sizes:
         return None
     sizes = (1,) * (len(order) - len(sizes)) + sizes
@@ -137,7 +137,7 @@ class Transposes:
             self._made.setdefault((source, rest), var)
 
     def read_through(self, var: Var, call: Call) -> None:
-        """Let a reshape read a twin whose elements are in the same sequence."""
+        """Make a reshape read a twin of its operand, if the twin has its elements in the same order."""
         operand = call.args[0]
         assert operand
         twin, held = self._twin(operand)
