@@ -13,9 +13,9 @@ def printable(text: str) -> str:
     return text.replace("##[", "##\\[")
 
 
-def harmless_line(line: str) -> str:
+def escaped_line(line: str) -> str:
     return _LEADING_COMMAND.sub(r"\g<0>\\", printable(line))
 
 
-def harmless_lines(text: str) -> str:
-    return "\n".join(harmless_line(line.expandtabs()) for line in re.split(r"\r?\n", text))
+def escaped_lines(text: str) -> str:
+    return "\n".join(escaped_line(line.expandtabs()) for line in re.split(r"\r?\n", text))

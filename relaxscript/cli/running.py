@@ -19,7 +19,7 @@ from relaxscript.cli.externs import load_externs
 from relaxscript.cli.options import PATH, explicit_barriers_option
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
-from relaxscript.escaping import harmless_lines
+from relaxscript.escaping import escaped_lines
 from relaxscript.ir import Binding, Body, ExternFunc, Function, If, Module
 from relaxscript.messages import listed
 
@@ -238,6 +238,6 @@ class _EscapingStream(io.TextIOBase):
 
     def write(self, text: str) -> int:
         terminal.Progress.hide()
-        self.stream.write(harmless_lines(text))
+        self.stream.write(escaped_lines(text))
         self.stream.flush()
         return len(text)

@@ -78,7 +78,7 @@ class Document:
         return self._snapshots[script]
 
     def snapshot_at(self, position: types.Position) -> Snapshot | None:
-        """The analysis of the script at a position, or of the one that an indented empty line would continue."""
+        """The analysed script at a position, or the one that an indented empty line would continue."""
         if not self.is_host:
             return self.snapshot(None)
         offset = self.positions.offset(position)

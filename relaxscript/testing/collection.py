@@ -13,7 +13,7 @@ import pytest
 
 from relaxscript.analysis.proofs import check
 from relaxscript.diagnostics import Diagnostic, Error
-from relaxscript.escaping import harmless_lines
+from relaxscript.escaping import escaped_lines
 from relaxscript.sources import SourceFile, load, read
 from relaxscript.sources.files import kind_of
 from relaxscript.sources.folders import HOST_SUFFIXES, Exclusions
@@ -65,7 +65,7 @@ class Host(pytest.File):
             file = read(str(self.path))
             names = [script.name for script in file.scripts if not script.meant_to_fail]
         except (Error, OSError) as error:
-            raise self.CollectError(harmless_lines(str(error))) from None
+            raise self.CollectError(escaped_lines(str(error))) from None
         if file.whole:
             yield Check.from_parent(self, name="script", test=partial(_check_script, file, None))
             return
@@ -106,7 +106,7 @@ class Check(pytest.Item):
         """The fault is in the script, so a Python traceback would only hide it."""
         if not isinstance(excinfo.value, AssertionError | Error | OSError):
             return super().repr_failure(excinfo, style)
-        return harmless_lines(str(excinfo.value))
+        return escaped_lines(str(excinfo.value))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.path.name}::{self.name}"
@@ -122,7 +122,7 @@ def _check_script(file: SourceFile, name: str | None) -> None:
 
 def _report_unread(diagnostics: list[Diagnostic]) -> None:
     _raise_errors(diagnostics)
-    pytest.skip(harmless_lines("\n".join(map(str, diagnostics))))
+    pytest.skip(escaped_lines("\n".join(map(str, diagnostics))))
 
 
 def _raise_errors(diagnostics: Iterable[Diagnostic]) -> None:

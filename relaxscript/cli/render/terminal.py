@@ -13,7 +13,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, TextIO
 
 from relaxscript.diagnostics import suggest
-from relaxscript.escaping import harmless_line, harmless_lines, printable
+from relaxscript.escaping import escaped_line, escaped_lines, printable
 from relaxscript.ir import abridging
 from relaxscript.messages import listed
 
@@ -64,7 +64,7 @@ def show(lines: Iterable[Line], stream: TextIO | None = None) -> None:
     for line in lines:
         pieces = [(printable(text), style) for text, style in map(_styled, line)]
         whole = "".join(text for text, _ in pieces)
-        if (safe := harmless_line(whole)) != whole:
+        if (safe := escaped_line(whole)) != whole:
             pieces = [(safe, "")]
         segments += [*pieces, ("\n", "")]
     if not segments:
@@ -88,7 +88,7 @@ def emit(text: str) -> None:
     sys.stdout.flush()
     for piece in abridging.pieces(text):
         if sys.stdout.isatty():
-            sys.stdout.write(harmless_lines(piece))
+            sys.stdout.write(escaped_lines(piece))
         else:
             sys.stdout.buffer.write(piece.encode(errors="surrogateescape"))
     sys.stdout.flush()
