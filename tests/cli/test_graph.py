@@ -6,11 +6,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from support.cli import CLEAN, function, invoke, write
+from support.engines import require
 
 import relaxscript as rx
 from relaxscript.cli.commands import graph
 
-needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
+needs_dot = pytest.mark.usefixtures("graphviz_installed")
+
+
+@pytest.fixture
+def graphviz_installed():
+    require(shutil.which("dot"), "Graphviz")
 
 
 def edges(script, *options):
