@@ -335,6 +335,35 @@ def test_folding_into_an_omitted_constant_is_not_blamed(dump):
     assert "may have folded" in found.diagnostics[0].message
 
 
+TWO_CONSTANTS = """
+    @R.function
+    def main(x: R.Tensor((8,), "float32")):
+        a: R.Tensor((8,), "float32") = metadata["ir.GenericConst"][0]
+        b: R.Tensor((8,), "float32") = metadata["ir.GenericConst"][1]
+        y = R.add(x, a)
+        out = R.multiply(y, b)
+        return out
+"""
+RENUMBERED = TWO_CONSTANTS.replace("(x, a)", "(x, b)").replace("R.multiply(y, b)", "R.multiply(R.abs(a), y)")
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "outcome"),
+    [("Mine", "add", "agree in part"), ("Mine", "subtract", "unproved"), ("FuseOps", "subtract", "differ")],
+)
+def test_renumbered_constants_are_no_excuse(dump, name, op, outcome):
+    stages = [("Normalize", HEAD + TWO_CONSTANTS), (name, HEAD + RENUMBERED.replace("add", op))]
+    assert outcomes(bisect(dump(stages)))[1] == outcome
+
+
+def test_a_constants_type_may_come_from_an_earlier_stage(dump):
+    viewed = TWO_CONSTANTS.replace(
+        'metadata["ir.GenericConst"][0]', 'R.reshape(metadata["ir.GenericConst"][0], (8,))'
+    )
+    found = bisect(dump([("Normalize", HEAD + TWO_CONSTANTS), ("RewriteDataflowReshape", HEAD + viewed)]))
+    assert outcomes(found)[1] == "agree in part"
+
+
 def test_given_inputs_are_used(dump):
     folder = dump(planted(pipeline(), "T.float32(0.375)", "T.float32(0.375) * T.Select(a[0] == 77, 2, 1)", 9))
     found = bisect(folder, given={"x": np.full(8, 77, "float32")}, random=False)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -30,15 +31,29 @@ from relaxscript.ops.calling import call_site
 from relaxscript.parser.metadata import Metadata
 
 SHOW_META = "dump with `mod.script(show_meta=True)`, or keep the weights as parameters"
+# TVM's passes that rearrange calls and may renumber constants, but never compute a new one.
+NEVER_FOLD = frozenset(
+    (
+        "CanonicalizeBindings CanonicalizeRelaxBindings DeadCodeElimination DecomposeOps EliminateCommonSubexpr"
+        " FuseOps FuseOpsByPattern FuseTIR FuseTIRInner LegalizeOps RewriteDataflowReshape TopologicalSort"
+    ).split()
+)
 
 
 class MadeUpConstants:
-    """The nth constant of a type has the same value in every stage."""
+    """The nth constant of a type has the same value in every stage.
 
-    def __init__(self, stages: Sequence[Stage], seed: int) -> None:
-        self._stages, self._seed = stages, seed
+    alike: whether all of a type have one value, so that it does not matter how a stage numbers them.
+    """
+
+    def __init__(self, stages: Sequence[Stage], seed: int, alike: bool = False) -> None:
+        self._stages, self._seed, self._alike = stages, seed, alike
         self._values: dict[tuple[int, TensorType], Constant] = {}
         self._modules: dict[Stage, Module] = {}
+
+    @cached_property
+    def alike(self) -> "MadeUpConstants":
+        return MadeUpConstants(self._stages, self._seed, alike=True)
 
     def filled_in(self, stage: Stage) -> Module:
         """The stage's module, with a value for each constant. Raises `Error` if a type is unknown."""
@@ -46,7 +61,7 @@ class MadeUpConstants:
             return stage.module
         if stage not in self._modules:
             counters: dict[TensorType, Iterator[int]] = defaultdict(count)
-            values = [self._value(next(counters[ty]), ty) for ty in self._types(stage)]
+            values = [self._value(0 if self._alike else next(counters[ty]), ty) for ty in self._types(stage)]
             try:
                 module = stage.dump.parse(metadata=Metadata({CONSTANTS_KEY: values}))
             except Error:
@@ -55,12 +70,13 @@ class MadeUpConstants:
         return self._modules[stage]
 
     def _types(self, stage: Stage) -> list[TensorType]:
-        """An op does not say what its operand is, but the kernel that it becomes in a later stage does."""
+        """An op does not say what its operand is, but the kernel that it is in another stage does."""
         total = 1 + max((n.index for n in walk(stage.module) if isinstance(n, OmittedConstant)), default=-1)
         types: dict[int, TensorType] = {}
-        for later in self._stages[self._stages.index(stage) :]:
+        position = self._stages.index(stage)
+        for other in (*self._stages[position:], *reversed(self._stages[:position])):
             with suppress(Error):
-                types = dict(_stated_types(later.module)) | types
+                types = dict(_stated_types(other.module)) | types
             if all(index in types for index in range(total)):
                 return [types[index] for index in range(total)]
         raise self._unknown(stage)

@@ -20,8 +20,6 @@ Outcome = Literal["reference", "agree", "agree in part", "differ", "unproved", "
 _CHANGES_SHOWN = 3
 _FLOAT = re.compile(r"\b\d+\.\d+(?:e[-+]?\d+)?")
 _CALL = re.compile(r"\b[RT]\.([a-z][\w.]*)\(")
-# TVM's `BlockBuilder.finalize` runs this pass, so it shows the work of the pass around it before that ends.
-_FINALISER = "NormalizeGlobalVar"
 
 
 class StageResult(NamedTuple):
@@ -103,7 +101,7 @@ def _blame(search: StageSearch, stage: Stage, earlier: Sequence[Stage]) -> Blame
             previous = other
             break
         suspects.insert(0, other)
-    passes = [name for suspect in suspects for name in _passes_of(search, suspect)]
+    passes = [each.dump.pass_name if each is search.compile.whole[0] else each.maker for each in suspects]
     changes = sorted(_changes(earlier, stage, function), key=lambda change: _distance(change, details[0]))
     heading = _heading(stage, found, passes, previous, function)
     shown = [_as_note(change) for change in changes[:_CHANGES_SHOWN]]
@@ -116,13 +114,6 @@ def _blame(search: StageSearch, stage: Stage, earlier: Sequence[Stage]) -> Blame
     return Blame(
         stage.dump.path, tuple(passes), before, function, cause, tuple(changes), mismatch, diagnostics
     )
-
-
-def _passes_of(search: StageSearch, stage: Stage) -> list[str]:
-    dump = stage.dump
-    if dump.pass_name == _FINALISER and stage.repeats and dump is not search.compile.whole[0].dump:
-        return [stage.repeats[0].pass_name]
-    return [dump.pass_name]
 
 
 def _function_at(stage: Stage, span: Span | None) -> str | None:

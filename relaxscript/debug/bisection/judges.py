@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
-from relaxscript.debug.bisection.constants import SHOW_META, MadeUpConstants, keeps_constants
+from relaxscript.debug.bisection.constants import NEVER_FOLD, SHOW_META, MadeUpConstants, keeps_constants
 from relaxscript.debug.bisection.replay import Recording
 from relaxscript.debug.bisection.stages import Stage
 from relaxscript.debug.pairing import Arguments, called_kernels, public_functions
@@ -138,7 +138,21 @@ class WholeJudge:
             return found
         if found.diagnostics[0].code in _NOT_BY_CONSTANTS or keeps_constants(base.module, stage.module):
             return found
-        message = "it differs on made-up constants, but the pass may have folded or renumbered the real ones"
+        return self._however_numbered(stage)
+
+    def _however_numbered(self, stage: Stage) -> Judgement:
+        """With one value for all constants of a type, only folding can excuse a difference."""
+        base, alike = self.baseline.stage, self._constants.alike
+        since = self._stages[self._stages.index(base) + 1 : self._stages.index(stage) + 1]
+        with suppress(Error):
+            baseline = Baseline.of_later(
+                base, alike.filled_in(base), self.baseline.function, self.baseline.options
+            )
+            if base.dump.omits_constants and stage.dump.omits_constants and baseline.entries:
+                found = baseline.compare(alike.filled_in(stage))
+                if found.outcome != "differ" or all(each.maker in NEVER_FOLD for each in since):
+                    return found
+        message = "it differs on made-up constants, but the pass may have folded the real ones"
         return unproved([Diagnostic("omitted-constant", message, stage.dump.span, help=SHOW_META)])
 
     def _changed_kernels(self, stage: Stage) -> Judgement | None:

@@ -15,6 +15,8 @@ from relaxscript.ir import Module, tir
 
 # As in `Module.name(` or `"name"`.
 _CALLEE = re.compile(r"""[."'](\w+)[("']""")
+# TVM's `BlockBuilder.finalize` runs this pass, so it shows the work of the pass around it before that ends.
+_FINALISER = "NormalizeGlobalVar"
 _THREAD_SYNC = "ThreadSync"
 _AFTER_THREAD_SYNC = (_THREAD_SYNC, "InferFragment", "LowerThreadAllreduce")
 # `ThreadSync` runs three times: for "shared" memory, and then for each of these scopes.
@@ -33,6 +35,12 @@ class Stage:
 
     def __repr__(self) -> str:
         return f"Stage({self.dump.path!r})"
+
+    @property
+    def maker(self) -> str:
+        """The pass that made this stage from the one before."""
+        is_inner = self.dump.pass_name == _FINALISER and self.repeats
+        return (self.repeats[0] if is_inner else self.dump).pass_name
 
     @cached_property
     def homes(self) -> dict[str, Dump]:
