@@ -49,7 +49,7 @@ class Cause(NamedTuple):
         labels = [(kernel.span if kernel else None, "the kernel"), (expected.span, "A's value")]
         for ours, theirs in self.other_inputs:
             labels += [(ours.span, "B uses this"), (theirs.span, "A uses this")]
-        labels += [(value.span, "the fault may be here") for value in self.suspects[-_SUSPECTS_SHOWN:]]
+        labels += [(value.span, "the fault may be here") for value in self.suspects[:_SUSPECTS_SHOWN]]
         marks = dict.fromkeys(Label(span, text) for span, text in labels if span)
         return Diagnostic("results-differ", message, self.step.span, tuple(marks), self._advice())
 
@@ -71,7 +71,7 @@ class Cause(NamedTuple):
             )
         if self.suspects:
             more = len(self.suspects) - _SUSPECTS_SHOWN
-            listed = ", ".join(map(_described, self.suspects[-_SUSPECTS_SHOWN:]))
+            listed = ", ".join(map(_described, self.suspects[:_SUSPECTS_SHOWN]))
             listed += f" or {more:,} more" * (more > 0)
             parts.append(f"the fault may also lie in {listed}, which could not be checked against A")
         if not parts:

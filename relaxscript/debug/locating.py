@@ -68,6 +68,9 @@ class _Search:
                 if self._clears(guesses):
                     del suspects.errors[value]
                     continue
+                twin = suspects.in_same_place.get(value)
+                if twin and twin.array.size and not (only_moves(value) or suspects.agree(twin, value)):
+                    return self._in_place_of(twin, value, guesses)
                 proved = next(filter(self._repairs, guesses), None)
                 proved = proved or next(filter(self._is_same_call, guesses), None)
                 if not proved and not only_moves(value):
@@ -75,6 +78,13 @@ class _Search:
             if proved:
                 return self._choose(proved, likely)
         return None
+
+    def _in_place_of(self, twin: Value, value: Value, guesses: list[Guess]) -> Cause:
+        """The graphs give the counterpart even if no experiment succeeds, as when every add is wrong."""
+        guess = next((guess for guess in guesses if guess.expected is twin), Guess(value, twin))
+        if self._is_same_call(guess) or self._repairs(guess):
+            return self._refine(guess)
+        return self._cause(guess)._replace(confirmed=False)
 
     def _choose(self, proved: Guess, likely: list[Guess]) -> Cause:
         region, original = self._suspects.region(proved.found), self._a.original.get
@@ -171,6 +181,8 @@ class _Search:
             return repaired is not None or len(after) > _PATIENCE
 
         limit = min(suspects.limit(guess.found), JUMP)
+        # A replay starts by copying the inputs.
+        self._budget -= sum(array.size for array in input_arrays(self._inputs).values())
         try:
             self._recorder.replay(self._inputs, watch)
         except Error:

@@ -7,6 +7,7 @@ not shared. The origins of a value are the nearest shared values that it is comp
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from string import digits
 from typing import Any, NamedTuple
 
@@ -72,6 +73,15 @@ def same_operation(found: Value, expected: Value, fused: bool = True) -> bool:
         return False
     ours, theirs = (step.operation.rpartition(".")[2].rstrip(digits) for step in (expected.step, found.step))
     return theirs == ours or (fused and theirs.endswith(f"_{ours}"))
+
+
+def _wiring(values: Iterable[Value]) -> dict[Value, Any]:
+    """The type of each computed value, and where its operands come from. A kernel may hold its constants."""
+    places = {value: place for place, value in enumerate(value for value in values if value.step)}
+    return {
+        value: (value.array.shape, value.array.dtype, {places.get(s, s.name) for s in value.inputs} - {""})
+        for value in places
+    }
 
 
 def _right_up_to(error: float) -> float:
@@ -168,6 +178,12 @@ class Suspects:
         if not found.array.size or (expected.array.size != found.array.size and not layout.window):
             return False
         return self._a.compare(expected, found.array, layout).error <= self.limit(found)
+
+    @cached_property
+    def in_same_place(self) -> dict[Value, Value]:
+        """If both programs have the same dataflow graph, apart from its ops: A's value for each of B's."""
+        ours, theirs = (_wiring(side.values) for side in (self._b, self._a.recording))
+        return dict(zip(ours, theirs, strict=True)) if [*ours.values()] == [*theirs.values()] else {}
 
     def guesses(self, value: Value) -> list[Guess]:
         """The values of A that this one may be meant to be, the likeliest first."""

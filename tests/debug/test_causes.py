@@ -343,3 +343,8 @@ def test_the_command_points_into_both_files(tmp_path, monkeypatch):
     output = invoke("diff", a, b, "--run", "--random").stdout
     assert "the first wrong value is `first` from kernel `fused`, where A has `b` from `sin`" in output
     assert output.index("--> b.rx:23:9") < output.index("a.rx:4:9")
+
+
+def test_a_fault_that_recurs_is_blamed_where_it_first_occurs():
+    body = "a = R.sin(x); b = a + w; c = b + v; d = c + x; y = R.matmul(d, w); return y"
+    assert names(cause_of(body, body.replace("+", "-"))) == ("b", "b")
