@@ -375,3 +375,11 @@ def test_given_inputs_are_used(dump):
 def test_a_folder_without_dumps_is_refused(tmp_path):
     with pytest.raises(rx.Error, match="named as DumpIR does"):
         bisect(tmp_path)
+
+
+def test_scripts_of_one_file_are_told_apart(tmp_path):
+    module = "@I.ir_module\nclass {}:" + SOURCE
+    texts = [module.format("A"), module.format("B").replace("0.375", "0.5")]
+    (tmp_path / "t.py").write_text("from tvm.script import ir as I, relax as R\n" + "".join(texts))
+    found = bisect([f"{tmp_path}/t.py::{name}" for name in "AB"])
+    assert (found.blame.previous, found.blame.path) == (f"{tmp_path}/t.py::A", f"{tmp_path}/t.py::B")

@@ -63,6 +63,8 @@ OUTDATED = [
     kernel(
         "A[«0:4¦T.Ramp(0, 1, 4)»] = A[«4:8¦T.Ramp(4, 1, 4)»]", 'A: T.Buffer«[8, "float32"]¦(8, "float32")»'
     ),
+    kernel("v = A[«0:2¦T.Ramp(0, 1, 2)»]\nw = v * v\nA[«2:4¦T.Ramp(2, 1, 2)»] = w"),
+    kernel('T.call_extern("int32", "f", A[«0:2¦T.Ramp(0, 1, 2)»])'),
     kernel(
         OLD_ATTR + "n = T.int32(«is_size_var=True¦»)\nA = T.match_buffer(a, (n,))\nA[0] = 1.0", "a: T.handle"
     ),

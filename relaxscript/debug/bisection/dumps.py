@@ -42,6 +42,8 @@ class Dump:
     """One file, or one script of it."""
 
     def __init__(self, argument: str, values: Mapping[str, Any] | None = None) -> None:
+        # As it was given, so with the `::NAME` that tells it from other scripts of its file.
+        self.argument = argument
         self.path, self._script = split_name(argument)
         self.name = os.path.basename(argument)
         numbered = _NUMBERED.fullmatch(self.name)

@@ -60,8 +60,8 @@ def results(search: StageSearch) -> Iterator[StageResult]:
         elif outcome == "agree" and (stage.launcher or has_gaps or stage.dump.omits_constants):
             outcome = "agree in part"
         is_tainted |= outcome == "differ"
-        repeats = tuple(dump.path for dump in stage.repeats)
-        yield StageResult(stage.dump.path, stage.dump.pass_name, outcome, repeats)
+        repeats = tuple(dump.argument for dump in stage.repeats)
+        yield StageResult(stage.dump.argument, stage.dump.pass_name, outcome, repeats)
 
 
 def _rests_on_fault(search: StageSearch, stage: Stage) -> bool:
@@ -107,12 +107,12 @@ def _blame(search: StageSearch, stage: Stage, earlier: Sequence[Stage]) -> Blame
     shown = [_as_note(change) for change in changes[:_CHANGES_SHOWN]]
     if len(changes) > _CHANGES_SHOWN:
         message = f"these are {_CHANGES_SHOWN} of the {len(changes):,} changes that the pass made there"
-        hint = f"relaxscript diff {earlier[-1].dump.path} {stage.dump.path}"
+        hint = f"relaxscript diff {earlier[-1].dump.argument} {stage.dump.argument}"
         shown.append(Diagnostic("structure-differs", message, stage.dump.span, help=hint, severity="note"))
-    before = previous.dump.path if previous else None
+    before = previous.dump.argument if previous else None
     diagnostics = heading, *details, *shown
     return Blame(
-        stage.dump.path, tuple(passes), before, function, cause, tuple(changes), mismatch, diagnostics
+        stage.dump.argument, tuple(passes), before, function, cause, tuple(changes), mismatch, diagnostics
     )
 
 

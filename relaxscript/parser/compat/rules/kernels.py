@@ -20,6 +20,13 @@ from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.tree import Token
 
 _NO_LONGER_SCOPES = ("T.allocate", "T.allocate_const", "T.Bind", "T.decl_buffer", "T.alloc_buffer")
+_TAKE_VECTORS = (
+    "T.Shuffle",
+    "T.call_extern",
+    "T.call_pure_extern",
+    "T.call_llvm_intrin",
+    "T.call_llvm_pure_intrin",
+)
 _TYPED_LITERAL = re.compile(r"\w+\.(?:bool|u?int\d+|float\d+)\((True|False|[\d.e+-]+)\)")
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 
@@ -157,17 +164,30 @@ def _calls(survey: Survey) -> None:
 
 
 def _vector_slices(survey: Survey) -> None:
-    """In a store, `A[i:i + 4]` was a vector. Today it is a region."""
+    """Where a value is needed, `A[i:i + 4]` was a vector. Today it is always a region."""
     if not any(type(part) is s.Slice for node in survey.all(s.Subscript) for part in _indices(node)):
         return
-    stores = [node for kind in (s.Assign, s.AugmentedAssign) for node in survey.all(kind)]
-    for node in walk([store for store in stores if type(store.target) is s.Subscript]):
+    for node in {id(node): node for node in walk(_values(survey))}.values():
         for part in _indices(node) if type(node) is s.Subscript else ():
             if type(part) is s.Slice and all(part.parts[:2]):
                 if ramp := _ramp(survey, *part.parts):
                     survey.respell(part, ramp)
                 else:
                     survey.report(part, "a vector of indices is now `T.Ramp(base, stride, lanes)`")
+
+
+def _values(survey: Survey) -> list[Any]:
+    """The stores, what they use by name, and the calls that take no region."""
+    assigned = [node for kind in (s.Assign, s.AugmentedAssign) for node in survey.all(kind)]
+    found = [node for node in assigned if type(node.target) is s.Subscript] + survey.calls(*_TAKE_VECTORS)
+    # A name that is indexed is a buffer, such as one that matches a region.
+    buffers = {survey.text(node.base) for node in survey.all(s.Subscript)}
+    used = {node.text for node in walk(found) if type(node) is Token} - buffers
+    for node in reversed(assigned):
+        if survey.text(node.target) in used and survey.builtin(node.value) != "T.match_buffer":
+            found.append(node.value)
+            used |= {each.text for each in walk(node.value) if type(each) is Token} - buffers
+    return found
 
 
 def _indices(node: s.Subscript) -> list[Any]:
