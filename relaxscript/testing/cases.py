@@ -1,5 +1,6 @@
 """Recorded cases: a function's inputs and expected outputs in one npz file. docs/ci.md has the format."""
 
+import ast
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -21,6 +22,7 @@ from relaxscript.interpreter.inputs import flatten
 from relaxscript.interpreter.inputs.array_files import open_arrays, restore_dtype, save_arrays
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Module, dtypes
+from relaxscript.sources.values import checked_values
 
 VERSION = 1
 _MANIFEST = "relaxscript_case"
@@ -38,6 +40,8 @@ class Case(NamedTuple):
     function: str
     runs: Sequence[Run]
     tolerance: Tolerance = Tolerance()
+    # What `--set` gave to names in the Python around the script.
+    values: Mapping[str, Any] = {}
 
 
 def record(trials: Trials, tolerance: Tolerance) -> tuple[Case, list[Diagnostic]]:
@@ -121,6 +125,7 @@ def save(path: str, case: Case) -> None:
         "version": VERSION,
         "function": case.function,
         **case.tolerance._asdict(),
+        "set": {name: repr(value) for name, value in case.values.items()},
         **first,
         "more_runs": others,
         # The npy format has no name for bfloat16 and its kin.
@@ -166,8 +171,9 @@ def _read_case(readers: Mapping[str, Callable[[], Array]]) -> Case:
             Tolerance(
                 *(None if manifest[key] is None else float(manifest[key]) for key in Tolerance._fields)
             ),
+            checked_values({name: ast.literal_eval(text) for name, text in manifest.get("set", {}).items()}),
         )
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError):
+    except (KeyError, ValueError, TypeError, AttributeError, SyntaxError, RecursionError):
         message = f"this is not a recorded case: its `{_MANIFEST}` entry is missing or damaged"
         raise fault("bad-case", message, help="make one with `relaxscript test FILE --record`") from None
 

@@ -137,5 +137,6 @@ def _case_item(parent: pytest.File, case: str) -> pytest.Item:
 def _replay(path: str) -> None:
     from relaxscript.testing import cases
 
-    if problems := cases.replay(load(script_and_name(path)[0]), cases.load(path)):
+    case = cases.load(path)
+    if problems := cases.replay(load(script_and_name(path)[0], case.values), case):
         raise AssertionError("\n".join(problems))

@@ -80,3 +80,10 @@ def test_a_bad_setting_is_misuse(setting, message):
     result = invoke("check", "t.py", "--set", setting)
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_a_case_keeps_the_values_that_it_was_recorded_with():
+    write("t.py", FACTORY)
+    assert invoke("test", "t.py", "--record", "--random", *GIVEN).exit_code == 0
+    assert "1 case: 1 passed" in invoke("test", ".").stdout
+    assert "1 case: 0 passed" in invoke("test", ".", "--set", "n=4").stdout

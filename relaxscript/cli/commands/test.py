@@ -1,5 +1,6 @@
 """`relaxscript test`."""
 
+import ast
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -114,7 +115,7 @@ def _record(
 
 
 def _save(path: str, case: cases.Case) -> None:
-    cases.save(path, case)
+    cases.save(path, case._replace(values=settings.given()))
     inputs, expected, _ = case.runs[0]
     counts = [count(len(inputs), "input"), count(len(expected.outputs), "output")]
     counts += [count(len(case.runs), "run")] * (len(case.runs) > 1)
@@ -140,7 +141,7 @@ def _cases(paths: Sequence[str], name: str | None) -> list[str]:
 
 
 def _replay_all(paths: list[str], tolerance: Tolerance, how: dict[str, Any]) -> int:
-    replay = partial(_replay, tolerance=tolerance, load=lru_cache(1)(files.load), **how)
+    replay = partial(_replay, tolerance=tolerance, load=lru_cache(1)(_load), **how)
     statuses = []
     for path in paths:
         _, problems, errors = batch.attempt(replay, path)
@@ -152,9 +153,15 @@ def _replay_all(paths: list[str], tolerance: Tolerance, how: dict[str, Any]) -> 
     return max(statuses)
 
 
-def _replay(path: str, tolerance: Tolerance, load: Callable[[str], Analysis], **how: Any) -> list[str]:
+def _load(script: str, values: str) -> Analysis:
+    """The values come as text, so that a cache can compare them."""
+    file, name = files.source_file(script, ast.literal_eval(values) | settings.given())
+    return file.load(name)
+
+
+def _replay(path: str, tolerance: Tolerance, load: Callable[[str, str], Analysis], **how: Any) -> list[str]:
     case = cases.load(path)
-    module = load(case_names.script_and_name(path)[0]).module
+    module = load(case_names.script_and_name(path)[0], repr(case.values)).module
     chosen = (own if given is None else given for given, own in zip(tolerance, case.tolerance, strict=True))
     return cases.replay(module, case._replace(tolerance=Tolerance(*chosen)), **how)
 
