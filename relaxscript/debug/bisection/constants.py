@@ -32,11 +32,10 @@ from relaxscript.parser.metadata import Metadata
 
 SHOW_META = "dump with `mod.script(show_meta=True)`, or keep the weights as parameters"
 # TVM's passes that rearrange calls and may renumber constants, but never compute a new one.
-NEVER_FOLD = frozenset(
-    (
-        "CanonicalizeBindings CanonicalizeRelaxBindings DeadCodeElimination DecomposeOps EliminateCommonSubexpr"
-        " FuseOps FuseOpsByPattern FuseTIR FuseTIRInner LegalizeOps RewriteDataflowReshape TopologicalSort"
-    ).split()
+NEVER_FOLD = (
+    *("CanonicalizeBindings", "CanonicalizeRelaxBindings", "DeadCodeElimination", "DecomposeOps"),
+    *("EliminateCommonSubexpr", "FuseOps", "FuseOpsByPattern", "FuseTIR", "FuseTIRInner", "LegalizeOps"),
+    *("RewriteDataflowReshape", "TopologicalSort"),
 )
 
 
