@@ -189,6 +189,11 @@ def fault(
     return Error([Diagnostic(code, message, span, placed, help, blame=tuple(blame))])
 
 
+def by_severity(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Errors, then warnings, then notes, each in the order given."""
+    return sorted(diagnostics, key=lambda found: ("error", "warning", "note").index(found.severity))
+
+
 def suggest(word: str, known: Iterable[str]) -> str | None:
     """A "did you mean" for a misspelt word, if anything is close."""
     from difflib import get_close_matches

@@ -9,8 +9,8 @@ from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import dtypes
 
 # Default relative tolerances: several units in the last place, since sums may be added in another order.
-# Narrower floats use the last entry.
 _RELATIVE = {"float64": 1e-7, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+# For floats of eight bits or fewer.
 _RELATIVE_FOR_SMALL_FLOATS = 0.15
 _FLOAT16_STEP = 2.0**-23
 

@@ -12,7 +12,7 @@ from relaxscript.debug.program import Arrange, Observation, Program
 from relaxscript.debug.search import NOT_JUDGED, Search, on_trial
 from relaxscript.debug.tolerance import Comparison, Tolerance
 from relaxscript.debug.trials import Trial, Trials
-from relaxscript.diagnostics import Diagnostic, Error, Label, Span
+from relaxscript.diagnostics import Diagnostic, Error, Label, Span, by_severity
 from relaxscript.interpreter import Interpreter, undefined
 from relaxscript.interpreter.inputs import Inputs
 from relaxscript.interpreter.inputs.array_files import PathLike
@@ -25,7 +25,6 @@ from relaxscript.interpreter.inputs.signature import (
 )
 from relaxscript.ir import Function, Module
 
-_SEVERITIES = ("error", "warning", "note")
 # How many other random draws are tried when rounding noise hides an output.
 _REDRAWS = 3
 
@@ -160,13 +159,13 @@ class Reference:
                 message = f"`{pair.reference}` never ran: {error.diagnostics[0].message}"
                 found = [proves_nothing(message, error.diagnostics[0].span, hint)]
             else:
-                contest = _Contest(self, trials, Program(interpreter, pair.candidate))
-                found = contest.run()
-                mismatches += filter(None, [contest.mismatch])
+                test = _FunctionTest(self, trials, Program(interpreter, pair.candidate))
+                found = test.run()
+                mismatches += filter(None, [test.mismatch])
             diagnostics += [_of_called_kernel(each) for each in found] if pair.called else found
         if not any(pair.reference and pair.candidate for pair in pairs):
             diagnostics.append(proves_nothing("the two modules have no public function in common", None))
-        diagnostics.sort(key=lambda found: _SEVERITIES.index(found.severity))
+        diagnostics = by_severity(diagnostics)
         if diagnostics[0].severity != "note":
             diagnostics = [found for found in diagnostics if found.code != "same-result"]
         return Verdict(diagnostics, mismatches)
@@ -195,7 +194,7 @@ def _of_called_kernel(found: Diagnostic) -> Diagnostic:
     return found._replace(severity="note") if found.severity == "warning" else found
 
 
-class _Contest:
+class _FunctionTest:
     """The comparison of one function of a candidate with the same function of the reference."""
 
     def __init__(self, reference: Reference, trials: Trials, candidate: Program) -> None:

@@ -11,7 +11,7 @@ from relaxscript.cli.options import (
 )
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.changes import explained, tally
-from relaxscript.diagnostics import Diagnostic, Error, whole_file
+from relaxscript.diagnostics import Diagnostic, Error, by_severity, whole_file
 from relaxscript.differ import diff, omissions
 from relaxscript.messages import count
 from relaxscript.sources.salvage import Salvage, salvage_script
@@ -110,7 +110,7 @@ def _compare_results(
         verdict = reference.judge(b, options.function)
     outcome = "unproved" if verdict and left_out and not options.function else verdict.outcome
     found = Error(verdict.diagnostics).at(whole_file(right.source.path)).diagnostics
-    found = sorted(found + gaps, key=lambda each: ("error", "warning", "note").index(each.severity))
+    found = by_severity(found + gaps)
     if form == "full":
         running.show_findings(found)
         terminal.say(_SUMMARIES[outcome])
