@@ -13,10 +13,12 @@ import numpy as np
 from relaxscript.analysis.effects import Writer
 from relaxscript.diagnostics import Error, fault, suggest
 from relaxscript.interpreter import undefined, values
+from relaxscript.interpreter.mappings import StoredFile
 from relaxscript.interpreter.vm.checks import Expectation, match
 from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, find_function
 from relaxscript.interpreter.vm.machine import Callback, Closure, Machine, OnEntry, located
-from relaxscript.ir import ANY, Function, Module, TensorType, Type
+from relaxscript.interpreter.vm.snapshots import Snapshots
+from relaxscript.ir import ANY, Function, Module, TensorType, Type, dtypes
 
 if TYPE_CHECKING:
     from relaxscript.interpreter.inputs.states import StateInputs
@@ -55,7 +57,8 @@ class Interpreter:
         self._protect_inputs = protect_inputs
         self._machine = Machine(module, {} if externs is None else externs, callback, explicit_barriers)
 
-    def __getitem__(self, name: str) -> Callable[..., Any]:
+    def __getitem__(self, name: str) -> Any:
+        """A callable. That of a Relax function or a kernel also has `bind`."""
         if not isinstance(name, str):
             raise TypeError(f'expected the name of a function, such as "main", found a {type(name).__name__}')
         if name.startswith("vm.builtin.") and name not in self.module:
@@ -123,6 +126,8 @@ class _Entry:
         # or None if they are built into the code.
         self.positions = list(range(len(self.names)))
         self.held: list[Any] = []
+        self.abstracts: dict[int, Any] = {}
+        self.files: Set[StoredFile] = set()
 
     def bind(self, /, **inputs: Any) -> "_Entry":
         """Fix some inputs, and give a function of the rest. What depends only on them is computed now.
@@ -136,18 +141,23 @@ class _Entry:
         given = {i: values.accept(inputs[self.function.params[i].name], self._all_types[i]) for i in places}
         bound = copy(self)
         bound.held = self.held.copy() or [None] * len(self.function.params)
+        bound.abstracts = self.abstracts | {i: values.abstract_value(value) for i, value in given.items()}
+        snapshots = Snapshots(self.machine.snapshots, tuple(given.values()))
         try:
-            self._check_bound(given)
+            for file in self.files:
+                file.require_unchanged()
+            bound._check_bound()
             built_in = {i: value for i, value in given.items() if self._can_build_in(i, value)}
             for position in given.keys() - built_in.keys():
-                bound.held[position] = self.machine.snapshots.take(given[position])
+                bound.held[position] = snapshots.take(given[position])
             if isinstance(self.target, Closure):
                 bound.protected = {*self.protected, *(given.keys() - built_in.keys())}
                 with np.errstate(all="ignore"):
                     np.setbufsize(_BUFFER)
-                    bound.target = precompute(self.target, built_in)
+                    bound.target = precompute(self.target, built_in, snapshots)
         except (Error, MemoryError) as error:
             raise located(error, self.function.span) from error.__cause__
+        bound.files = self.files | snapshots.files
         bound.positions = [position for position in self.positions if position not in given]
         bound.names = [self.function.params[position].name for position in bound.positions]
         bound.types = [self._all_types[position] for position in bound.positions]
@@ -158,16 +168,19 @@ class _Entry:
     def _all_types(self) -> Sequence[Type]:
         return self.function.ty.params or ()
 
-    def _check_bound(self, given: dict[int, Any]) -> None:
+    def _check_bound(self) -> None:
         function, expectations = self.function, []
-        for position in given:
-            param = function.params[position]
+        for position in self.abstracts:
+            param, ty = function.params[position], self._all_types[position]
             span = param.span or function.span
             if isinstance(self.target, LoopNest) and position in self.target.written:
                 message = f"`{function.name}` writes to `{param.name}`, so it cannot be bound"
                 raise fault("bad-argument", message, span, help="pass it to each call")
-            expectations.append(Expectation(self._all_types[position], f"the input `{param.name}`", span))
-        match(expectations, [values.abstract_value(value) for value in given.values()], {})
+            if isinstance(ty, TensorType) and ty.dtype and dtypes.info(ty.dtype).lanes != 1:
+                # A kernel takes vectors as a further axis, which it checks when it is called.
+                ty = TensorType()
+            expectations.append(Expectation(ty, f"the input `{param.name}`", span))
+        match(expectations, list(self.abstracts.values()), {})
 
     def _can_build_in(self, position: int, value: Any) -> bool:
         """Not if the function writes to it, or if it may be an array that stands for a cache."""
@@ -182,6 +195,8 @@ class _Entry:
         if not (self.takes_arrays and values.are_plain_arrays(args)):
             inputs = tuple(map(values.accept, args, self.types))
         if self.held:
+            for file in self.files:
+                file.require_unchanged()
             every = self.held.copy()
             for position, value in zip(self.positions, inputs, strict=True):
                 every[position] = value

@@ -2,7 +2,6 @@
 
 import errno
 import math
-import mmap
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from relaxscript import limits
 from relaxscript.diagnostics import Error, fault
 from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.mappings import PrivateMapping
 from relaxscript.ir import dtypes, tensor_records
 from relaxscript.ir.constants import numpy_dtype
 
@@ -98,7 +98,7 @@ class DataFile:
                 raise unreadable(self.path, f"{described} needs {needed:,} bytes, but has {tensor.nbytes:,}")
 
     @cached_property
-    def _mapping(self) -> mmap.mmap | None:
+    def _mapping(self) -> PrivateMapping | None:
         """A file is mapped whole or not at all, since a mapping beside copies would take twice the room.
 
         NumPy copies a misaligned operand for every product, so such a tensor is better copied once.
@@ -109,9 +109,7 @@ class DataFile:
             if tensor.nbytes
         ):
             return None
-        with self.path.open("rb") as file:
-            # A page that is written becomes the process's own, so the file never changes.
-            return mmap.mmap(file.fileno(), self.size, access=mmap.ACCESS_COPY)
+        return PrivateMapping(self.path, self.size)
 
     def array(self, tensor: Stored) -> Array:
         """Tensors that share their bytes are one array."""

@@ -85,7 +85,7 @@ def _integer_product(a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
     return np.asarray(sum(parts))
 
 
-@planner("matmul")
+@planner("matmul", widens_itself=True)
 def matmul(x1: Any, x2: Any, *, result: Any) -> Callable[[Array, Array], Array]:
     if x1.dtype == x2.dtype == result.dtype and result.dtype in ("float32", "float64") and result.ndim:
         if math.prod(result.shape) * x1.shape[-1] > products.SMALL_PRODUCT or x1.ndim > x2.ndim == 2:

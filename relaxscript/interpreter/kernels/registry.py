@@ -38,6 +38,8 @@ class Kernel(NamedTuple):
     writes_out: bool = False
     # It is given float32 for narrower floats (float16, bfloat16, float8), and its result is rounded back.
     widen: bool = False
+    # It does that by itself, as its operands' dtypes require. Given one narrow dtype, it is as with `widen`.
+    widens_itself: bool = False
     # The axes before its `axis` or `axes` are batch axes, so one of size 1 can be dropped and put back.
     rowwise: bool = False
     # It allocates or calls, and so deals with undefined elements itself. `undefined.running` has its place.

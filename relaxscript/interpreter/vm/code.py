@@ -50,6 +50,7 @@ class Do(Enum):
     TUPLE = auto()
     ITEM = auto()  # the index
     MOVE = auto()
+    NARROW = auto()  # the dtype of the value whose wide form the source is
     COMPUTE = auto()  # a scalar or shape expression, and the variables in it
     CHECK = auto()  # the expectations, the variables whose values follow theirs, and those to define
     CAPTURE = auto()  # the Code of a local function

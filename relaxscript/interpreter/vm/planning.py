@@ -19,6 +19,7 @@ from relaxscript.interpreter.vm.code import Code, Do, Instruction, compute
 from relaxscript.interpreter.vm.liveness import Memory, Step, schedule
 from relaxscript.interpreter.vm.specialise import Specialised, specialise_call
 from relaxscript.interpreter.vm.views import View
+from relaxscript.interpreter.vm.widening import WideForms
 from relaxscript.ir import ANY, Binding, Call, TensorType
 from relaxscript.ops.traits import Folding, Sharing
 
@@ -70,6 +71,7 @@ class Planner:
         self.steps: list[Step] = []
         self.spans: dict[int, Span | None] = {}
         self.from_elements: set[int] = set()
+        self.wide = WideForms(self)
         self.spares = 0
         self.unknown = False
 
@@ -116,7 +118,7 @@ class Planner:
     def _fold(self, target: int, value: Any) -> None:
         self.abstracts[target] = self.folded[target] = value
 
-    def _step(self, step: Step, abstract: Any) -> None:
+    def step(self, step: Step, abstract: Any) -> None:
         self.steps.append(step)
         self.abstracts[step.target] = abstract
 
@@ -128,6 +130,8 @@ class Planner:
             self.aliases[target] = sources[0]
         elif op.folding is Folding.TYPE:
             self._fold(target, abstract)
+        elif not written and self.wide.call(instruction, sources, kernel, abstract):
+            pass
         elif shares and op.sharing is Sharing.RESHAPE and abstract is not ANY:
             self._reshape(target, sources[0], abstract)
         elif shares and op.sharing is Sharing.TRANSPOSE:
@@ -154,7 +158,7 @@ class Planner:
                 first = abstract[0] if type(abstract) is tuple else abstract
                 if isinstance(first, TensorType):
                     step.outs = tuple([source for source in step.sources if self.abstracts[source] is first])
-            self._step(step, abstract)
+            self.step(step, abstract)
             self.unknown = abstract is ANY
 
     def _as_view(self, register: int) -> View:
@@ -177,7 +181,7 @@ class Planner:
             self.views[target], memory = view, Memory.VIEW if view.axes else Memory.SAME
             self.from_elements.add(target)
             step = Step(view.function(whole.dims), (view.source,), target, memory, optional=True)
-            self._step(step, abstract)
+            self.step(step, abstract)
         return holder
 
     def _gains_by_squeezing(self, call: Call, sources: tuple[int, ...], abstract: Any) -> bool:
@@ -199,13 +203,13 @@ class Planner:
             ty = self.abstracts[source]
             if not isinstance(ty, TensorType) or ty.ndim < abstract.ndim:
                 return source
-            return self._reshape(self._spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
+            return self._reshape(self.spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
 
-        sources, result = tuple(map(squeezed, sources)), self._spare(instruction)
+        sources, result = tuple(map(squeezed, sources)), self.spare(instruction)
         self.call(instruction._replace(target=result), sources, tuple(map(self._abstract_at, sources)))
         self._reshape(instruction.target, result, abstract)
 
-    def _spare(self, instruction: Instruction) -> int:
+    def spare(self, instruction: Instruction) -> int:
         """A register beyond the code's own, for use within this plan."""
         register = len(self.code.initial) + self.spares
         self.spares += 1
@@ -217,7 +221,7 @@ class Planner:
             self._fold(instruction.target, abstracts)
         else:
             self.tuples[instruction.target] = sources
-            self._step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), abstracts)
+            self.step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), abstracts)
 
     def item(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         index, target, whole = instruction.detail, instruction.target, abstracts[0]
@@ -228,10 +232,13 @@ class Planner:
         if sources[0] in self.tuples:
             self.aliases[target] = self.tuples[sources[0]][index]
         else:
-            self._step(Step(itemgetter(index), sources, target, Memory.SAME, optional=True), whole[index])
+            self.step(Step(itemgetter(index), sources, target, Memory.SAME, optional=True), whole[index])
 
     def move(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         self.aliases[instruction.target] = sources[0]
+
+    def narrow(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
+        self.wide.define(instruction.target, sources[0], abstracts[0].with_dtype(instruction.detail))
 
     def compute(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         expr, variables = instruction.detail
@@ -249,11 +256,13 @@ class Planner:
 
     def capture(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         function = partial(self.host.capture, instruction.detail)
-        self._step(Step(function, sources, instruction.target, Memory.KEPT), ANY)
+        self.step(Step(function, sources, instruction.target, Memory.KEPT), ANY)
 
     def notify(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         function = partial(self.host.notify, instruction.detail)
-        self._step(Step(function, sources, instruction.target, Memory.KEPT), None)
+        # A callback may change the array that it gets.
+        self.wide.of.pop(sources[0], None)
+        self.step(Step(function, sources, instruction.target, Memory.KEPT), None)
 
     def fail(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         raise instruction.detail()
@@ -264,6 +273,7 @@ _HANDLERS: dict[Do, Callable[[Planner, Instruction, tuple[int, ...], tuple[Any, 
     Do.TUPLE: Planner.gather,
     Do.ITEM: Planner.item,
     Do.MOVE: Planner.move,
+    Do.NARROW: Planner.narrow,
     Do.COMPUTE: Planner.compute,
     Do.CHECK: Planner.check,
     Do.CAPTURE: Planner.capture,

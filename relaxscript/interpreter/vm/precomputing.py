@@ -4,121 +4,99 @@ Instructions whose operands are all known are run here, and the results that the
 An instruction that fails, or leaves an element undefined, stays in the code, so each call reports it in turn.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from copy import copy
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter import undefined, values
-from relaxscript.interpreter.free_memory import free_memory
+from relaxscript.interpreter.kernels import weights
+from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.vm import checks
 from relaxscript.interpreter.vm.code import NOTHING, Do, Instruction, compute
 from relaxscript.interpreter.vm.functions import LoopNest
-from relaxscript.interpreter.vm.machine import Closure, Machine
+from relaxscript.interpreter.vm.machine import Closure
+from relaxscript.interpreter.vm.residual import Residual
+from relaxscript.interpreter.vm.snapshots import Snapshots
 from relaxscript.interpreter.vm.specialise import specialise_call
-from relaxscript.ir import TensorType, Var
+from relaxscript.ir import Function, TensorType, Var
+from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ops.traits import Folding, Sharing
 
-# What is kept may take this share of the memory that was free. The rest is for the calls.
-_MEMORY_SHARE = 0.75
-# Results below this many bytes are kept without asking how much memory is free.
-_SMALL = 2**20
-# Calls of sub-functions after this many are left as they are.
-_MOST_COPIES = 10_000
+# Calls of sub-functions after this many, or nested this deeply, are left as they are.
+_MOST_COPIES, _DEEPEST_COPY = 10_000, 32
 _UNKNOWN = object()
 
 
-def precompute(closure: Closure, inputs: Mapping[int, Any]) -> Closure:
+def precompute(closure: Closure, inputs: Mapping[int, Any], snapshots: Snapshots) -> Closure:
     """The function with the inputs at these positions built in. Its callers pass None for them."""
-    return _Precomputer(closure, inputs, _Budget(tuple(inputs.values())), ()).result()
-
-
-class _Budget:
-    """The memory and the copies of sub-functions that one `bind` may still take."""
-
-    def __init__(self, inputs: Any) -> None:
-        self.copies = _MOST_COPIES
-        # Inputs that nothing is computed from are copied, so they need room too.
-        self._inputs = sum(array.nbytes for array in undefined.arrays_in(inputs))
-        self._reserve: float | None = None
-
-    def allows(self, size: int) -> bool:
-        if size < _SMALL:
-            return True
-        free = free_memory()
-        if self._reserve is None:
-            self._reserve = free * (1 - _MEMORY_SHARE) + self._inputs
-        # A result is copied into its final layout.
-        return free - 2 * size > self._reserve
+    return _Precomputer(closure, inputs, snapshots, count(), ()).result()
 
 
 class _Precomputer:
+    """Each handler says whether it has dealt with its instruction, which otherwise stays as it is.
+
+    copies: counts the copies of sub-functions.
+    callers: the functions whose copies are being made, at which recursion stops.
+    """
+
     def __init__(
-        self, closure: Closure, inputs: Mapping[int, Any], budget: _Budget, callers: tuple[Any, ...]
+        self,
+        closure: Closure,
+        inputs: Mapping[int, Any],
+        snapshots: Snapshots,
+        copies: Iterator[int],
+        callers: tuple[Function, ...],
     ) -> None:
-        self.machine: Machine = closure.machine
-        self.source, self.budget = closure.code, budget
-        self.callers = (*callers, closure.code.function)
-        self.code = code = copy(closure.code)
-        code.instructions, code.initial, code.literals = [], [None] * len(code.initial), {NOTHING}
-        code.plans, code.built_in = {}, code.built_in | inputs.keys()
+        self.machine, self.source = closure.machine, closure.code
+        self.snapshots, self.copies, self.callers = snapshots, copies, (*callers, self.source.function)
+        self.residual = Residual(self.source, inputs.keys(), snapshots)
         # The values of the source's registers. They may be the caller's arrays, so the code gets snapshots.
         self.known = {register: self.source.initial[register] for register in self.source.literals}
         self.known |= {1 + position: value for position, value in inputs.items()}
-        self.literals: dict[Any, int] = {}
-        # For each tuple that is only partly known: its instruction's position, and the known items.
-        self.tuples: dict[int, tuple[int, dict[int, Any]]] = {}
-        self.written = {r for var, r in code.registers.items() if var in self.machine.declared_overwritten}
-        self.readers = Counter(source for each in self.source.instructions for source in each.sources)
-        # What the function returns, if that is known.
+        # The register of each one's snapshot.
+        self.literals: dict[int, int] = {}
+        overwritten = self.machine.declared_overwritten
+        self.written = {register for var, register in self.source.registers.items() if var in overwritten}
+        # What the function returns, if nothing is left for it to do.
         self.returned: Any = _UNKNOWN
 
     def result(self) -> Closure:
-        code, source, positions = self.code, self.source, []
-        for position, instruction in enumerate(source.instructions):
-            positions.append(len(code.instructions))
+        moved = []
+        for position, instruction in enumerate(self.source.instructions):
+            moved.append(len(self.residual.instructions))
             handler = _HANDLERS.get(instruction.do)
             if not (handler and handler(self, instruction)):
-                self._emit(instruction)
+                self.residual.emit(instruction, *map(self._operand, instruction.sources))
             # Intermediate values may be large, so each goes as soon as it can.
             for register in (*instruction.sources, instruction.target):
-                if register and source.last_read[register] <= position:
+                if register != NOTHING and self.source.last_read[register] <= position:
                     self.known.pop(register, None)
-                    self.tuples.pop(register, None)
-        code.instructions = [
-            each._replace(detail=positions[each.detail]) if each.do in (Do.BRANCH, Do.JUMP) else each
-            for each in code.instructions
-        ]
-        code.choices = {positions[position]: choice for position, choice in source.choices.items()}
-        code.find_last_reads()
-        for register in code.literals:
-            if code.last_read[register] < 0:
-                code.initial[register] = None
-        return Closure(self.machine, code)
-
-    def _emit(self, instruction: Instruction) -> None:
-        sources = tuple(map(self._operand, instruction.sources))
-        self.code.instructions.append(instruction._replace(sources=sources))
+        return Closure(self.machine, self.residual.finish(moved))
 
     def _operand(self, register: int) -> int:
         """The register from which the new code reads a value."""
         if register == NOTHING or register not in self.known:
             return register
         if register not in self.literals:
-            self.literals[register] = self._literal(self.machine.snapshots.take(self.known[register]))
+            # The source's own literals cannot change.
+            keep = self.residual.literal if register in self.source.literals else self.residual.snapshot
+            self.literals[register] = keep(self.known[register])
         return self.literals[register]
-
-    def _literal(self, value: Any) -> int:
-        self.code.initial.append(value)
-        self.code.literals.add(register := len(self.code.initial) - 1)
-        return register
 
     def _values(self, registers: tuple[int, ...]) -> list[Any] | None:
         return [self.known[r] for r in registers] if all(r in self.known for r in registers) else None
+
+    def _known_items(self, register: int) -> dict[int, Any]:
+        """Those of a tuple, by their indices."""
+        if type(whole := self.known.get(register)) is tuple:
+            return dict(enumerate(whole))
+        code, producer = self.residual.code, self.residual.producer(register)
+        items = producer.sources if producer and producer.do is Do.TUPLE else ()
+        return {index: code.initial[item] for index, item in enumerate(items) if item in code.literals}
 
     def _define(self, target: int, value: Any) -> bool:
         """A value that is written to later has to be made anew by each call."""
@@ -127,16 +105,26 @@ class _Precomputer:
         return target not in self.written
 
     def call(self, instruction: Instruction) -> bool:
+        if instruction.target not in self.written and (
+            self._evaluate(instruction) or self._fold(instruction)
+        ):
+            return True
+        sources = []
+        for position, register in enumerate(instruction.sources):
+            value = self.known.get(register)
+            ready = isinstance(value, np.ndarray) and self.residual.weight(instruction, position, value)
+            sources.append(ready or self._operand(register))
+        self.residual.emit(instruction, *sources)
+        return True
+
+    def _evaluate(self, instruction: Instruction) -> bool:
         operands, (call, variables, _, _) = self._values(instruction.sources), instruction.detail
-        op = call.op
-        if operands is None or op.folding is Folding.NEVER or instruction.target in self.written:
-            return False
-        if not all(map(_is_value, operands)):
+        if operands is None or call.op.folding is Folding.NEVER or not all(map(_is_value, operands)):
             return False
         with suppress(Error, MemoryError):
             abstracts = tuple(map(values.abstract_value, operands))
             function, abstract, _ = specialise_call(self.machine.specialised, call, variables, abstracts)
-            if op.sharing is Sharing.NONE and not self.budget.allows(_byte_size(abstract)):
+            if call.op.sharing is Sharing.NONE and not self.snapshots.have_room(_byte_size(abstract)):
                 return False
             undefined.running.set(instruction.span)
             result = function(*operands[: len(call.args)])
@@ -144,23 +132,25 @@ class _Precomputer:
                 return self._define(instruction.target, result)
         return False
 
+    def _fold(self, instruction: Instruction) -> bool:
+        parameters = self._values(instruction.sources[1:])
+        affine = weights.as_affine(instruction.detail.call, parameters) if parameters else None
+        return affine is not None and self.residual.fold(instruction, affine)
+
+    def narrow(self, instruction: Instruction) -> bool:
+        """This is from an earlier `bind`."""
+        wide = self.known[instruction.sources[0]]
+        return self._define(instruction.target, convert(wide, numpy_dtype(instruction.detail)))
+
     def gather(self, instruction: Instruction) -> bool:
         items = self._values(instruction.sources)
-        if items is not None and self._define(instruction.target, tuple(items)):
-            return True
-        self._emit(instruction)
-        position = len(self.code.instructions) - 1
-        # The snapshots, so that the originals need not stay as long as the tuple does.
-        registers = enumerate(self.code.instructions[position].sources)
-        known = {index: self.code.initial[r] for index, r in registers if r in self.code.literals}
-        self.tuples[instruction.target] = position, known
-        return True
+        return items is not None and self._define(instruction.target, tuple(items))
 
     def item(self, instruction: Instruction) -> bool:
         whole, index = self.known.get(instruction.sources[0]), instruction.detail
-        if type(whole) is tuple and -len(whole) <= index < len(whole):
-            return self._define(instruction.target, whole[index])
-        _, items = self.tuples.get(instruction.sources[0], (0, {}))
+        if type(whole) is tuple:
+            return -len(whole) <= index < len(whole) and self._define(instruction.target, whole[index])
+        items = self._known_items(instruction.sources[0])
         return index in items and self._define(instruction.target, items[index])
 
     def compute(self, instruction: Instruction) -> bool:
@@ -173,39 +163,32 @@ class _Precomputer:
 
     def check(self, instruction: Instruction) -> bool:
         """Known values define their sizes now, and come first, so that a mismatch is blamed on the others."""
-        expectations, variables, new = instruction.detail
-        pairs = sorted(
-            zip(expectations, instruction.sources, strict=False), key=lambda pair: pair[1] not in self.known
-        )
+        (expectations, variables, new), known = instruction.detail, self.known
+        pairs = sorted(zip(expectations, instruction.sources, strict=False), key=lambda p: p[1] not in known)
         outer = instruction.sources[len(expectations) :]
-        given = [(e, values.abstract_value(self.known[r])) for e, r in pairs if r in self.known]
+        given = [(e, values.abstract_value(known[register])) for e, register in pairs if register in known]
         sizes: dict[Var, Any] = {}
         if (outer_sizes := self._values(outer)) is not None:
             with suppress(Error):
                 found = dict(zip(variables, map(values.abstract_value, outer_sizes), strict=True))
                 checks.match([e for e, _ in given], [abstract for _, abstract in given], found)
                 sizes = found
+                known |= {register: sizes[var] for var, register in new.items() if var in sizes}
                 if len(given) == len(pairs) and new.keys() <= sizes.keys():
-                    self.known |= {register: sizes[var] for var, register in new.items()}
                     return True
-        self.known |= {register: sizes[var] for var, register in new.items() if var in sizes}
-        checked = [
-            self._literal(_without_elements(self.known[r])) if r in self.known else r for _, r in pairs
-        ]
+        checked = [self.residual.literal(_without_elements(known[r])) if r in known else r for _, r in pairs]
         detail = [e for e, _ in pairs], variables, {var: r for var, r in new.items() if var not in sizes}
-        sources = (*checked, *map(self._operand, outer))
-        self.code.instructions.append(instruction._replace(sources=sources, detail=detail))
+        self.residual.emit(instruction._replace(detail=detail), *checked, *map(self._operand, outer))
         return True
 
     def invoke(self, instruction: Instruction) -> bool:
-        """A call of a Relax function goes to a copy of it, in which the known arguments are built in."""
+        """A call of a global function goes to a copy of it, in which the known arguments are built in."""
         callee, arguments = self.known.get(instruction.sources[0]), instruction.sources[1]
-        if not isinstance(callee, Closure) or callee.machine is not self.machine or not self.budget.copies:
+        if not isinstance(callee, Closure) or callee.machine is not self.machine:
             return False
-        function, whole = callee.code.function, self.known.get(arguments)
+        function, items = callee.code.function, self._known_items(arguments)
         if function in self.callers or self.machine.module.functions.get(function.name) is not function:
             return False
-        position, items = self.tuples.get(arguments) or (0, dict(enumerate(whole or ())))
         inputs = {
             index: items[index]
             for index, param in enumerate(function.params)
@@ -213,25 +196,26 @@ class _Precomputer:
             if param not in self.machine.declared_overwritten
         }
         # A closure's arguments may be a tuple that other instructions read too.
-        if not inputs or self.readers[arguments] > 1:
+        if not inputs or self.residual.readers[arguments] > 1:
             return False
-        self.budget.copies -= 1
-        inner = _Precomputer(callee, inputs, self.budget, self.callers)
+        if len(self.callers) >= _DEEPEST_COPY or next(self.copies) >= _MOST_COPIES:
+            return False
+        inner = _Precomputer(callee, inputs, self.snapshots, self.copies, self.callers)
         bound = inner.result()
-        if inner.returned is not _UNKNOWN and self._define(instruction.target, inner.returned):
+        complete = inner.returned is not _UNKNOWN and len(items) == len(function.params)
+        if complete and self._define(instruction.target, inner.returned):
             return True
-        if whole is None:
-            gathering = self.code.instructions[position]
-            rest = tuple(NOTHING if index in inputs else r for index, r in enumerate(gathering.sources))
-            self.code.instructions[position] = gathering._replace(sources=rest)
+        if gathering := self.residual.producer(arguments):
+            self.residual.change(
+                gathering, *(NOTHING if i in inputs else r for i, r in enumerate(gathering.sources))
+            )
         else:
-            self.known[arguments] = tuple(None if index in inputs else item for index, item in items.items())
-        sources = self._literal(bound), self._operand(arguments)
-        self.code.instructions.append(instruction._replace(sources=sources))
+            self.known[arguments] = tuple(None if i in inputs else item for i, item in items.items())
+        self.residual.emit(instruction, self.residual.literal(bound), self._operand(arguments))
         return True
 
     def finish(self, instruction: Instruction) -> bool:
-        if not self.code.instructions:
+        if not self.residual.instructions:
             self.returned = self.known.get(instruction.sources[0], _UNKNOWN)
         return False
 
@@ -258,6 +242,7 @@ def _without_elements(value: Any) -> Any:
 
 _HANDLERS: dict[Do, Callable[[_Precomputer, Instruction], bool]] = {
     Do.CALL: _Precomputer.call,
+    Do.NARROW: _Precomputer.narrow,
     Do.TUPLE: _Precomputer.gather,
     Do.ITEM: _Precomputer.item,
     Do.COMPUTE: _Precomputer.compute,

@@ -1,13 +1,24 @@
 """The arrays that bound functions hold: read-only copies, of which equal ones are one array."""
 
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from relaxscript.interpreter import values
+from relaxscript.interpreter import undefined
+from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.interpreter.mappings import PrivateMapping, StoredFile, mapping_of
+from relaxscript.interpreter.values import abstract_value, copied
+from relaxscript.ir import ANY
 
+# The arrays of a mapped file of this many bytes stay in the file, unless they were written to.
+LARGE_FILE = 2**28
+# This share of the memory that was free is left to the calls.
+_SPARE_MEMORY = 0.25
+# Below this many bytes, it is not worth asking how much memory is free.
+_SMALL = 2**20
 # Elements that choose the one candidate with which an array is compared.
 _SAMPLE = 64
 # Elements that are compared at a time.
@@ -15,10 +26,26 @@ _BLOCK = 2**18
 
 
 class Snapshots:
-    """Functions of one module are often bound to the same weights, as `prefill` and `decode` are."""
+    """Takes the snapshots of one `bind`, whose arrays are `inputs`.
 
-    def __init__(self) -> None:
-        self._held: WeakValueDictionary[Any, Array] = WeakValueDictionary()
+    Those of `earlier` are shared, since functions such as `prefill` and `decode` have the same weights.
+    """
+
+    def __init__(self, earlier: "Snapshots | None" = None, inputs: tuple[Any, ...] = ()) -> None:
+        self._held: WeakValueDictionary[Any, Array] = earlier._held if earlier else WeakValueDictionary()
+        self._to_copy = sum(each.nbytes for each in undefined.arrays_in(inputs) if not _large_mapping(each))
+        self._reserve: float | None = None
+        # The files in which snapshots lie.
+        self.files: set[StoredFile] = set()
+
+    def have_room(self, size: int) -> bool:
+        """Whether so many bytes can be spent on saving time. They are needed twice, until they are copied."""
+        if size < _SMALL:
+            return True
+        free = free_memory()
+        if self._reserve is None:
+            self._reserve = free * _SPARE_MEMORY + self._to_copy
+        return free - 2 * size > self._reserve
 
     def take(self, value: Any, order: tuple[int, ...] | None = None) -> Any:
         """A value that nothing can change. `order` has an array's axes as they are to lie in memory.
@@ -27,29 +54,42 @@ class Snapshots:
         """
         if type(value) is tuple:
             return tuple(map(self.take, value))
-        if not isinstance(value, np.ndarray):
-            return value
+        if not isinstance(value, np.ndarray) or abstract_value(value) is ANY:
+            return copied(value)
         if order:
             return self.take(value.transpose(order)).transpose(np.argsort(order))
         if value.size and 0 in value.strides and not value.flags.c_contiguous:
             once = value[tuple(slice(None if stride else 1) for stride in value.strides)]
-            return np.broadcast_to(self._compact(once), value.shape)
-        return self._compact(value)
+            return np.broadcast_to(self._copy(once), value.shape)
+        mapping = _large_mapping(value)
+        if mapping and (value.flags.c_contiguous or not self.have_room(value.nbytes)):
+            # The file may be gone, or another may have its name.
+            with suppress(OSError, ValueError):
+                if _same_bits(stored := mapping.as_stored(value), value):
+                    self.files.add(mapping.stored)
+                    return stored
+        return self._copy(value)
 
-    def _compact(self, array: Array) -> Array:
-        if array.flags.c_contiguous and array.flags.aligned and type(values.owner(array)) is bytes:
-            return array
+    def _copy(self, array: Array) -> Array:
         sample = array.flat[np.arange(0, array.size, array.size // _SAMPLE | 1)]
         key = array.shape, array.dtype, sample.tobytes()
         held = self._held.get(key)
-        if held is None or not same_bits(held, array):
-            values.require_room(array.nbytes)
-            held = self._held[key] = array.copy()
+        if held is None or not _same_bits(held, array):
+            # The system would promise the memory, and end the process when it is used.
+            if array.nbytes >= _SMALL and array.nbytes > free_memory():
+                raise MemoryError
+            held = array.copy()
             held.flags.writeable = False
+            self._held[key] = held
         return held
 
 
-def same_bits(a: Array, b: Array) -> bool:
+def _large_mapping(array: Array) -> PrivateMapping | None:
+    mapping = mapping_of(array)
+    return mapping if mapping is not None and len(mapping) >= LARGE_FILE else None
+
+
+def _same_bits(a: Array, b: Array) -> bool:
     """For arrays of one shape and dtype."""
     if a.__array_interface__ == b.__array_interface__:
         return True

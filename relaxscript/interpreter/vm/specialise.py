@@ -140,7 +140,7 @@ def _keywords(function: Callable[..., Any]) -> frozenset[str]:
 
 
 @cache
-def _is_narrow(dtype: str | None) -> bool:
+def is_narrow(dtype: str | None) -> bool:
     return dtype is not None and dtypes.is_float(dtype) and dtypes.info(dtype).bits < 32
 
 
@@ -156,8 +156,8 @@ def _widened(item: Any) -> Any:
     if isinstance(item, TupleType):
         return TupleType(_widened(item.fields))
     if isinstance(item, TensorType):
-        return item.with_dtype("float32") if _is_narrow(item.dtype) else item
-    if isinstance(item, np.ndarray) and item.itemsize < 4 and _is_narrow(_name(item.dtype)):
+        return item.with_dtype("float32") if is_narrow(item.dtype) else item
+    if isinstance(item, np.ndarray) and item.itemsize < 4 and is_narrow(_name(item.dtype)):
         return convert(item, np.dtype(np.float32))
     return item
 

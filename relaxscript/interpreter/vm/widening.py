@@ -1,0 +1,104 @@
+"""Narrow floats, such as float16, stay in float32 from one op to the next.
+
+NumPy converts to and from them far more slowly than it computes. So each result is rounded to a value of its
+dtype, but kept in float32: its *wide form*. The narrow array is made only if something else reads it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from relaxscript.interpreter.kernels.conversion import convert, round_to
+from relaxscript.interpreter.kernels.registry import Kernel
+from relaxscript.interpreter.vm.code import Instruction
+from relaxscript.interpreter.vm.liveness import Memory, Step
+from relaxscript.interpreter.vm.specialise import is_narrow
+from relaxscript.ir import Call, TensorType
+from relaxscript.ir.constants import numpy_dtype
+from relaxscript.ops.traits import Sharing
+
+if TYPE_CHECKING:
+    from relaxscript.interpreter.vm.planning import Planner
+
+_WIDEN = partial(convert, dtype=np.dtype(np.float32))
+_VIEWS = (Sharing.RESHAPE, Sharing.TRANSPOSE, Sharing.STRIDED)
+
+
+def computes_wide(kernel: Kernel, operands: Sequence[Any], result: Any) -> bool:
+    """Whether a call on these types is the same call in float32, and then a rounding."""
+    if not (kernel.widen or kernel.widens_itself or kernel.rowwise) or not isinstance(result, TensorType):
+        return False
+    dtypes = {ty.dtype for ty in operands if isinstance(ty, TensorType)}
+    if len(dtypes) != 1 or not is_narrow(dtype := dtypes.pop()):
+        return False
+    return result.dtype in (dtype, "float32", "bool")
+
+
+class WideForms:
+    """The part of a planner that knows which registers have a wide form, and plans with those."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
+        # The register of each wide form, by that of the narrow value.
+        self.of: dict[int, int] = {}
+
+    def call(self, instruction: Instruction, sources: tuple[int, ...], kernel: Kernel, result: Any) -> bool:
+        """Plan a call whose result nothing writes to. False if wide forms are of no use to it."""
+        if not isinstance(result, TensorType) or not sources:
+            return False
+        planner, (call, _, _, shares), target = self.planner, instruction.detail, instruction.target
+        op, first = call.op, sources[0]
+        operands = [planner.abstracts[source] for source in sources[: len(call.args)]]
+        if shares and op.sharing in _VIEWS and first in self.of:
+            self.define(target, self._call_wide(instruction, (self.of[first], *sources[1:])), result)
+        elif shares and op.converts and first in self.of and planner.abstracts[self.of[first]] is result:
+            planner.aliases[target] = self.of[first]
+        elif op.converts and is_narrow(result.dtype) and operands[0] is result.with_dtype("float32"):
+            self.define(target, self._rounded(instruction, first, result), result)
+        elif computes_wide(kernel, operands, result):
+            exact = self._call_wide(instruction, tuple(self._widened(instruction, s) for s in sources))
+            if is_narrow(result.dtype):
+                self.define(target, self._rounded(instruction, exact, result), result)
+            else:
+                planner.aliases[target] = exact
+        else:
+            return False
+        return True
+
+    def define(self, target: int, wide: int, ty: TensorType) -> None:
+        self.of[target] = wide
+        narrow = partial(convert, dtype=numpy_dtype(str(ty.dtype)))
+        self._step(Step(narrow, (wide,), target, Memory.NEW, optional=True), ty)
+
+    def _call_wide(self, instruction: Instruction, sources: tuple[int, ...]) -> int:
+        planner, call = self.planner, instruction.detail.call
+        attrs = tuple(
+            "float32" if name == "out_dtype" and is_narrow(value) else value
+            for name, value in zip(call.op.attribute_names, call.attrs, strict=True)
+        )
+        detail = instruction.detail._replace(call=Call(call.op, call.args, attrs))
+        target = planner.spare(instruction)
+        abstracts = tuple(planner.abstracts[source] for source in sources)
+        planner.call(instruction._replace(target=target, detail=detail), sources, abstracts)
+        return planner.aliases.get(target, target)
+
+    def _widened(self, instruction: Instruction, source: int) -> int:
+        ty = self.planner.abstracts[source]
+        if source in self.of or not isinstance(ty, TensorType):
+            return self.of.get(source, source)
+        wide = self.planner.spare(instruction)
+        self._step(Step(_WIDEN, (source,), wide, Memory.NEW), ty.with_dtype("float32"))
+        return wide
+
+    def _rounded(self, instruction: Instruction, exact: int, ty: TensorType) -> int:
+        wide, function = self.planner.spare(instruction), partial(round_to, numpy_dtype(str(ty.dtype)))
+        self._step(Step(function, (exact,), wide, Memory.NEW, outs=(exact,)), ty.with_dtype("float32"))
+        return wide
+
+    def _step(self, step: Step, ty: TensorType) -> None:
+        self.planner.from_elements.add(step.target)
+        self.planner.step(step, ty)
