@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from relaxscript import limits, line_ends
 from relaxscript.diagnostics import Cell, Diagnostic, Error, Source, Span, fault, whole_file
-from relaxscript.ir import GlobalVar, Module, SymVar, tir
+from relaxscript.ir import ExternFunc, Function, GlobalVar, Module, SymVar
 from relaxscript.ir.abridging import abridged, holding
 from relaxscript.ir.traversal import walk
 from relaxscript.parser.context import Context
@@ -51,7 +51,7 @@ class Analysis(NamedTuple):
         kernels = {
             name: function
             for name, function in self.module.functions.items()
-            if isinstance(function, tir.PrimFunc)
+            if not isinstance(function, Function | ExternFunc)
             and name not in in_part
             and not any(isinstance(node, SymVar) for node in walk(function.params))
             and not any(isinstance(node, GlobalVar) for node in walk(function.body))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relaxscript.builder.typer import Typer
 from relaxscript.diagnostics import Error, Span, fault
@@ -21,7 +21,6 @@ from relaxscript.ir import (
     SymVar,
     TensorType,
     Type,
-    tir,
 )
 from relaxscript.ir.attributes import attributes
 from relaxscript.ir.node import merge_comments
@@ -42,6 +41,9 @@ from relaxscript.parser.scope import POISON, MetaValue, Poisoned, TypeVariable
 from relaxscript.parser.syntax import tree as s
 from relaxscript.parser.syntax.comments import CommentQueue
 from relaxscript.parser.syntax.lalr import parse_file
+
+if TYPE_CHECKING:
+    from relaxscript.ir.tir import PrimFunc
 
 
 class ModuleReader(RelaxEvaluator):
@@ -406,15 +408,17 @@ class ModuleReader(RelaxEvaluator):
             self.context.missing = outer | _of_kernel(name, self.context.missing)
         self._declare(name, ty, kernel.params)
 
-    def _without_placeholders(self, kernel: tir.PrimFunc) -> FuncType:
+    def _without_placeholders(self, kernel: PrimFunc) -> FuncType:
         """A kernel's type for its callers, with each dtype or parameter that is not certain left out."""
+        from relaxscript.ir.tir import Pointer
+
         types: list[Type] = []
         for param, ty in zip(kernel.params, kernel.ty.params or (), strict=True):
             taint = self.context.tainted.get(id(param), (0,))[0]
             if isinstance(ty, TensorType) and taint == DTYPE_TAINTED:
                 types.append(TensorType(ty.dims))
             else:
-                types.append(ANY if taint or isinstance(param, tir.Pointer) else ty)
+                types.append(ANY if taint or isinstance(param, Pointer) else ty)
         return FuncType(types, kernel.ty.ret, kernel.ty.pure)
 
     def _signature(self, node: s.Definition) -> None:

@@ -1,6 +1,5 @@
 """Finds the scripts in a Jupyter notebook's code cells, and in what they printed."""
 
-import html
 import json
 import re
 from collections.abc import Iterator
@@ -50,4 +49,6 @@ def _printed(outputs: Any) -> Iterator[str]:
         elif may_hold_script(plain := "".join(data.get("text/plain", ""))):
             yield logs.without_colours(plain) + "\n"
         elif "text/html" in data:
+            import html
+
             yield html.unescape(_TAG.sub("", "".join(data["text/html"]))) + "\n"

@@ -122,7 +122,7 @@ def test_a_clean_file_needs_neither_numpy_nor_rich_even_on_a_terminal():
     )
     output = on_terminal("check", write("a.rx", UNTIDY), command=[sys.executable, "-c", code + "; m.main()"])
     assert "no errors" in output and "lark" in output.split()
-    assert not {"numpy", "rich", "multiprocessing", "graphviz"} & set(output.split())
+    assert not {"numpy", "rich", "multiprocessing", "graphviz", "relaxscript.ir.tir"} & set(output.split())
 
 
 def test_a_terminal_gets_colour():

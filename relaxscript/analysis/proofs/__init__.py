@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from relaxscript.analysis.proofs.calls import check_calls
 from relaxscript.analysis.proofs.ignore_comments import ignored_at
 from relaxscript.diagnostics import Diagnostic
-from relaxscript.ir import Function, Module, tir
+from relaxscript.ir import ExternFunc, Function, Module
 
 # The codes that can be ignored. Notes have other codes, and are given only with `verbose`.
 CODES = (
@@ -46,16 +46,16 @@ def check_each_function(
     kernels = None
     for function in module.functions.values():
         ignored = {*ignore, *ignored_at(getattr(function, "span", None))}
-        if isinstance(function, tir.PrimFunc):
-            # A module without kernels does not pay for this import.
+        if isinstance(function, ExternFunc):
+            continue
+        if isinstance(function, Function):
+            found = check_calls(function)
+        else:
+            # A module without kernels pays neither for this import nor for that of TIR's nodes.
             from relaxscript.analysis.proofs.kernels import KernelChecker
 
             kernels = kernels or KernelChecker(module, explicit_barriers)
             found = kernels.check(function, ignored)
-        elif isinstance(function, Function):
-            found = check_calls(function)
-        else:
-            continue
         yield [
             diagnostic
             for diagnostic in found

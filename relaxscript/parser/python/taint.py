@@ -13,7 +13,7 @@ from inspect import BoundArguments
 from typing import Any
 
 from relaxscript.diagnostics import Diagnostic, Error, Span
-from relaxscript.ir import SymVar, tir
+from relaxscript.ir import SymVar
 from relaxscript.parser import arithmetic
 from relaxscript.parser.context import Context
 from relaxscript.parser.python.unknowns import PLAIN, Missing, Unknown, holds_unknown, known_entries, leaves
@@ -90,8 +90,10 @@ class TaintTracker:
 
     def spread_taint(self, value: Any) -> None:
         """Taint a value that the current statement defines from tainted operands."""
+        from relaxscript.ir.tir import Buffer
+
         for leaf in leaves(value):
-            if not isinstance(leaf, PLAIN) and (self.taint == DTYPE_TAINTED or type(leaf) is not tir.Buffer):
+            if not isinstance(leaf, PLAIN) and (self.taint == DTYPE_TAINTED or type(leaf) is not Buffer):
                 self.context.tainted[id(leaf)] = self.taint, leaf
 
     @contextmanager
