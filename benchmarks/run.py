@@ -22,7 +22,7 @@ from relaxscript.interpreter.inputs import gather
 WORKER = Path(__file__).with_name("worker.py")
 COMMAND = (sys.executable, "-m", "relaxscript")
 # TVM takes up to a minute to compile and run a model, so by default it gets only these.
-TVM_MODELS = ("resnet18", "resnet18_lowered", "encoder", "encoder_lowered", "narrow")
+TVM_MODELS = ("resnet18", "resnet18_lowered", "encoder", "encoder_lowered", "narrow", "narrow_lowered")
 # In order, since `test` replays what the line before it records.
 COMMANDS = (
     "check FILE",

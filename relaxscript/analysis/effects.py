@@ -84,7 +84,7 @@ class Effects:
     def __init__(
         self, module: Module, views_share: bool = True, hosts: Mapping[str, Summary] | None = None
     ) -> None:
-        self.module, self._hosts = module, hosts or {}
+        self.module, self.hosts = module, hosts or {}
         self.calls = CallGraph(module)
         self._shared = (Sharing.ALIAS, Sharing.IDENTITY, Sharing.RESHAPE) if views_share else (Sharing.ALIAS,)
         self._solved: dict[Any, tuple[Aliases, Summary]] = {}
@@ -200,7 +200,7 @@ class Effects:
         target = self.calls.target(site.callee)
         sources = _holders(*map(site.argument, site.in_place))
         writes = [(sources.copy(), Writer.IN_PLACE)] if site.in_place else []
-        known = self._hosts.get(self.calls.symbol(site.callee) or "") if self._hosts and not target else None
+        known = self.hosts.get(self.calls.symbol(site.callee) or "") if self.hosts and not target else None
         # Under destination-passing style a kernel works on copies of the arguments that it writes to.
         if known or (target and (isinstance(target, Function) or not site.outputs)):
             summary = known or summaries(target)

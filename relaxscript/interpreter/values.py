@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from relaxscript.diagnostics import Error, fault
-from relaxscript.interpreter import undefined
+from relaxscript.interpreter import copying, undefined
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import ANY, VOID, PrimType, ShapeType, TensorType, TupleType, Type, dtypes
 from relaxscript.ir.constants import const, numpy_dtype
@@ -48,6 +48,16 @@ def abstract_of_type(ty: Type) -> Any:
         fields = tuple(map(abstract_of_type, ty.fields))
         return ANY if ANY in fields else fields
     return ANY
+
+
+def stand_in(abstract: Any) -> Any:
+    """A value with this abstract value, whose tensors take no memory."""
+    if type(abstract) is tuple:
+        return tuple(map(stand_in, abstract))
+    if not isinstance(abstract, TensorType):
+        return abstract
+    shape: Any = abstract.dims
+    return np.broadcast_to(np.zeros((), numpy_dtype(str(abstract.dtype))), shape)
 
 
 def is_concrete(abstract: Any) -> bool:
@@ -139,7 +149,7 @@ def release(value: Any, taken: set[int]) -> Any:
         taken.add(id(memory))
         return value
     require_room(value.nbytes)
-    return value.copy()
+    return copying.copy(value)
 
 
 def owner(array: Any) -> Any:
@@ -164,7 +174,7 @@ def copied(value: Any) -> Any:
         return tuple(map(copied, value))
     if not isinstance(value, np.ndarray):
         return value
-    copy = value.copy()
+    copy = copying.copy(value)
     if undefined.records:
         undefined.mark(copy, undefined.holes_in(value))
     return copy

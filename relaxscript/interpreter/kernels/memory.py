@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.diagnostics import fault
+from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.kernels.registry import Array, kernel
 from relaxscript.ir.constants import numpy_dtype
@@ -71,13 +71,22 @@ def vm_alloc_storage(shape: Any, device: int, dtype: Any, scope: Any) -> Storage
 
 @kernel("memory.alloc_tensor", "vm.alloc_tensor", tracks_holes=True)
 def alloc_tensor(storage: Any, offset: int, shape: Any, dtype: Any, device: int) -> Array:
+    require_place(storage, offset, shape, dtype)
+    return undefined.allocated(values.allocate(_shape(shape), dtype), storage.tensors, offset)
+
+
+def alone(ty: Any, span: Span | None) -> Array:
+    """A new tensor that is known to share its storage with no other that is live."""
+    undefined.running.set(span)
+    return undefined.allocated(values.allocate(ty.dims, ty.dtype))
+
+
+def require_place(storage: Any, offset: int, shape: Any, dtype: Any) -> None:
     if not isinstance(storage, Storage):
         raise fault(
             "type-mismatch", f"expected storage, found {values.describe(values.abstract_value(storage))}"
         )
-    shape = _shape(shape)
-    _require_inside(storage.size, offset, shape, _dtype(dtype))
-    return undefined.allocated(values.allocate(shape, dtype), storage.tensors, offset)
+    _require_inside(storage.size, offset, _shape(shape), _dtype(dtype))
 
 
 @kernel("memory.view")

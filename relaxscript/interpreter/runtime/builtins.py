@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.analysis.aliases import NO_EFFECTS, Summary, Writer
 from relaxscript.diagnostics import fault
 from relaxscript.interpreter import values
 from relaxscript.interpreter.kernels import calls, effects, memory, search, shapes
@@ -169,18 +168,5 @@ READ_NO_ELEMENTS = frozenset(
         *language_models.CALL_KERNELS,
     )
 )
-# What compiled functions pass their weights to. The writes of other builtins are not known.
-SUMMARIES = {
-    f"vm.builtin.{name}": summary
-    for summary, names in (
-        (NO_EFFECTS, ("check_tensor_info", "check_tuple_info", "shape_of")),
-        (Summary({1: Writer.HOST}, frozenset(), Writer.HOST), ("match_shape",)),
-        (
-            NO_EFFECTS._replace(returns=frozenset([0])),
-            ("copy", "ensure_zero_offset", "reshape", "to_device", "tuple_getitem"),
-        ),
-    )
-    for name in names
-}
 # These call another host function by its name. Their first argument is a function that finds it.
 CALLING_BY_NAME: dict[str, Callable[..., Any]] = {"vm.builtin.invoke_debug_func": _invoke_debug_function}

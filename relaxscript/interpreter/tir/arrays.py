@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from relaxscript.interpreter.copying import transposition_blocks as transposition_blocks
 from relaxscript.interpreter.kernels.elementwise import stored
 from relaxscript.interpreter.kernels.linear_algebra import product
 from relaxscript.interpreter.kernels.products import matmul
@@ -15,25 +16,8 @@ from relaxscript.interpreter.kernels.registry import Array
 # A reduction over no more elements than this is quicker one slice at a time.
 _WINDOW = 32
 _SLICE = 64
-_CACHE_LINE = 64
 # Elements that are worth a call of their own.
 _BLOCK = 4096
-
-
-def transposition_blocks(
-    shape: Sequence[int], source: Sequence[int], target: Sequence[int], itemsize: int
-) -> list[tuple[slice, ...]] | None:
-    """Slices in which to copy a transposed array, if one copy would miss the cache."""
-    axes = range(len(shape))
-    inner = min(axes, key=lambda axis: abs(target[axis]))
-    stride = abs(source[inner]) * itemsize
-    if stride < _CACHE_LINE or not any(0 < abs(source[axis]) * itemsize < _CACHE_LINE for axis in axes):
-        return None
-    # Rows that are a large power of two apart compete for the same few places in the cache.
-    rows = 64 if stride % 1024 else 16
-    if shape[inner] <= rows * 2 or math.prod(shape) // shape[inner] * rows < _BLOCK:
-        return None
-    return [(*[slice(None)] * inner, slice(i, i + rows)) for i in range(0, shape[inner], rows)]
 
 
 def against_number(name: str, number: Any) -> Callable[..., Array]:

@@ -190,15 +190,10 @@ class Evaluator:
         return term.name not in (*_GUARDING, "reinterpret", "Cast") and self.varies(term)
 
     def _operands(self, term: Op) -> tuple[Callable[..., Any], list[Step]]:
-        if term.name in ("min", "max") and term.dtype in _NATIVE and math.prod(self.shape(term)) >= _LARGE:
-            for x, number in (term.args, term.args[::-1]):
-                if isinstance(number, Const) and np.isfinite(number.value):
-                    return arrays.against_number(term.name, number.value), [self.value(x)]
         on = operations.on_arrays if self.varies(term) else operations.on_scalars
-        function = on(term.name, tuple(arg.dtype for arg in term.args), term.dtype)
-        assert function is not None
+        function, args = function_of(term, self.axes, on)
         operands = []
-        for arg in term.args:
+        for arg in args:
             # A ufunc takes an array of rank 0 faster than a scalar.
             known = algebra.value_of(arg) if self.varies(term) else None
             operands.append(self.value(arg) if known is None else constant(np.array(known)))
@@ -252,6 +247,18 @@ class Evaluator:
         if len(operands) == 1:
             return lambda frame: function(a(frame), out=target(frame))
         return lambda frame: function(a(frame), b(frame), out=target(frame))
+
+
+def function_of(
+    term: Op, axes: tuple[Loop, ...], on: Callable[..., Any] = operations.on_arrays
+) -> tuple[Callable[..., Any], tuple[Term, ...]]:
+    """What computes an operation over these axes, and the terms that it takes."""
+    size = math.prod(axis.extent for axis in axes if axis in term.loops)
+    if term.name in ("min", "max") and term.dtype in _NATIVE and size >= _LARGE:
+        for x, number in (term.args, term.args[::-1]):
+            if isinstance(number, Const) and np.isfinite(number.value):
+                return arrays.against_number(term.name, number.value), (x,)
+    return on(term.name, tuple(arg.dtype for arg in term.args), term.dtype), term.args
 
 
 def _first_active(values: Any, wrong: Any, conditions: tuple[Step, ...], frame: Frame) -> Any:

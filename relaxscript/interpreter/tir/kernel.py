@@ -1,31 +1,36 @@
 """A kernel as a function: it finds or makes the plan for its arguments, checks the call, and runs it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from relaxscript.diagnostics import Error, fault
-from relaxscript.interpreter import undefined
+from relaxscript.interpreter import copying, undefined
 from relaxscript.interpreter.tir import arguments, schedule
 from relaxscript.interpreter.tir.arguments import Place
+from relaxscript.interpreter.tir.formulas import Formula, formula_of
 from relaxscript.interpreter.tir.lowering import Lowering
 from relaxscript.interpreter.tir.sanitizer import CLEAN, Invocation, Sanitizer
 from relaxscript.interpreter.tir.simplify import simplify
 from relaxscript.interpreter.tir.statements import Call, Statement, Step
 from relaxscript.interpreter.tir.terms import Memory
 from relaxscript.interpreter.undefined import Holes
-from relaxscript.interpreter.values import require_room
+from relaxscript.interpreter.values import exact, require_room, stand_in
 from relaxscript.ir import Module, SymVar, dtypes, tir
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ir.traversal import walk
 
 _T = TypeVar("_T")
 _PLANS = 256
+_type = attrgetter("shape", "dtype")
 _layout = attrgetter("shape", "dtype", "flags.num")
 # What runs a call, given its arguments and how many are new outputs; and the positions that it may write.
 Runner = tuple[Callable[[Sequence[Any], int], Any], list[int]]
+# The statements, the memory of each argument, and whether barriers are explicit.
+Lowered = tuple[list[Statement], list[Memory | None], bool]
 
 
 class Plan(NamedTuple):
@@ -57,6 +62,8 @@ class Kernel:
         self._function, self._module, self._others = function, module, {} if others is None else others
         self._explicit_barriers = explicit_barriers
         self._plans: dict[Any, Plan] = {}
+        self._lowered: dict[Any, Lowered] = {}
+        self._formulas: dict[Any, Formula | None] = {}
         self._runners: dict[Any, Runner] = {}
         scalars = {i: param for i, param in enumerate(function.params) if isinstance(param, SymVar)}
         # An integer is likely to be an extent or an offset, unless there is nothing for it to be one of.
@@ -78,7 +85,25 @@ class Kernel:
             undefined.overwrite(args[position])
         return run(args, outputs)
 
+    def formula(self, abstracts: tuple[Any, ...], outputs: int) -> Formula | None:
+        """What a call with these abstract arguments computes, if the kernel is simple for them."""
+        key = exact(abstracts), outputs
+        if key in self._formulas:
+            return self._formulas[key]
+        args, found = [*map(stand_in, abstracts)], None
+        # The call itself reports what is wrong, when its turn comes.
+        with suppress(Error, RecursionError):
+            self._check_count_and_scalars(args)
+            statements, memories, _ = self._lower((self._key(args, _type), ()), args, {})
+            found = formula_of(statements, memories, outputs)
+        return _remember(self._formulas, key, found)
+
     def _runner(self, args: Sequence[Any]) -> Runner:
+        self._check_count_and_scalars(args)
+        key = self._key(args, _layout)
+        return self._runners.get(key) or _remember(self._runners, key, self._new_runner(args))
+
+    def _check_count_and_scalars(self, args: Sequence[Any]) -> None:
         function = self._function
         if len(args) != len(function.params):
             message = f"`{function.name}` takes {len(function.params)} arguments, found {len(args)}"
@@ -88,8 +113,6 @@ class Kernel:
                 raise arguments.mismatch(
                     function, param, "type-mismatch", f"a T.{param.dtype}", args[position]
                 )
-        key = self._key(args, _layout)
-        return self._runners.get(key) or _remember(self._runners, key, self._new_runner(args))
 
     def _key(self, args: Sequence[Any], describe: Callable[[Any], Any]) -> tuple[Any, ...]:
         return tuple(
@@ -161,7 +184,7 @@ class Kernel:
                 frame[memory] = arrays[position] = arg
             else:
                 require_room(arg.nbytes)
-                frame[memory] = arrays[position] = arg.copy()
+                frame[memory] = arrays[position] = copying.copy(arg)
         result = self._checked(plan, Invocation(frame, arrays, _holes(args, outputs), outputs), args)
         for position in plan.changed:
             if arrays[position] is not args[position] and args[position].flags.writeable:
@@ -186,16 +209,12 @@ class Kernel:
         return result
 
     def _plan(self, args: Sequence[Any], places: dict[int, Place]) -> Plan:
-        key = self._key(args, attrgetter("shape", "dtype")), tuple(places.items())
+        key = self._key(args, _type), tuple(places.items())
         if key in self._plans:
             return self._plans[key]
-        lowering = Lowering(self._function, self._callee, self._explicit_barriers)
-        explicit_barriers = lowering.explicit_barriers
         try:
             with np.errstate(all="ignore"):
-                memories = arguments.bind(lowering, self._function, args, self._planned, places)
-                lowering.body(self._function.body)
-                statements = simplify(lowering.statements, explicit_barriers)
+                statements, memories, explicit_barriers = self._lower(key, args, places)
                 step = schedule.plan(statements)
                 sizes = {
                     memory: places[position].size if position in places else args[position].nbytes
@@ -211,6 +230,15 @@ class Kernel:
         arrays = [memory if memory in sizes else None for memory in memories]
         plan = Plan(step, memories, _written(stores, arrays), _written(statements, arrays), sanitizer)
         return _remember(self._plans, key, plan)
+
+    def _lower(self, key: Any, args: Sequence[Any], places: dict[int, Place]) -> Lowered:
+        if key in self._lowered:
+            return self._lowered[key]
+        lowering = Lowering(self._function, self._callee, self._explicit_barriers)
+        memories = arguments.bind(lowering, self._function, args, self._planned, places)
+        lowering.body(self._function.body)
+        statements = simplify(lowering.statements, lowering.explicit_barriers)
+        return _remember(self._lowered, key, (statements, memories, lowering.explicit_barriers))
 
     def _callee(self, name: str) -> tuple[tir.PrimFunc, Callable[..., Any]]:
         function = self._module.functions.get(name)

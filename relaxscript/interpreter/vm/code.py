@@ -6,7 +6,10 @@ from collections.abc import Callable, Sequence, Set
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
+from relaxscript.analysis.effects import Effects
 from relaxscript.diagnostics import Span, fault
+from relaxscript.interpreter.runtime.traits import RESHAPE
+from relaxscript.interpreter.vm.allocations import Allocations
 from relaxscript.interpreter.vm.checks import Expectation
 from relaxscript.ir import (
     ANY,
@@ -37,10 +40,11 @@ from relaxscript.ir.subtyping import Fit, defined_variables, fit
 from relaxscript.ir.text import OpaqueItem, quote
 from relaxscript.ir.traversal import variables_in
 from relaxscript.ops import op_of
-from relaxscript.ops.traits import Sharing
+from relaxscript.ops.traits import Convention, Sharing
 
 # The register that always holds None: an operand that was left out, or no target.
 NOTHING = 0
+PURE_KERNEL_CALL, HOST_CALL = Convention("kernel", outputs=True), Convention("host")
 
 
 class Do(Enum):
@@ -87,6 +91,9 @@ class Linker(Protocol):
     def resolve(self, reference: GlobalVar | ExternFunc) -> Any: ...
 
     @property
+    def effects(self) -> Effects: ...
+
+    @property
     def overwritten(self) -> Set[Node]: ...
 
 
@@ -113,12 +120,17 @@ class Code:
         self.captures: dict[int, int] = {}
         # The `if` of each BRANCH, by its position.
         self.choices: dict[int, If] = {}
-        # The machine's plans, by the position at which they start.
-        self.plans: dict[int, Any] = {}
+        # The machine's plans, by the position at which they start and whether they inline kernels.
+        self.plans: dict[tuple[int, bool], Any] = {}
         # The register of each binding.
         self.registers: dict[Var, int] = {}
         # The positions of the parameters that `bind` has turned into literals.
         self.built_in: Set[int] = frozenset()
+        # The registers of the allocations in `Allocations.outputs`.
+        self.outputs: set[int] = set()
+        # By the target of each INVOKE that fills some of those: whether its outputs may be views.
+        self.kernel_calls: dict[int, bool] = {}
+        self._allocations = Allocations(function.body, linker.effects)
         self._linker, self._notify = linker, notify
         self._outer = outer[0] if outer else None
         self._scope: dict[Var, int] = {}
@@ -206,7 +218,10 @@ class Code:
         if isinstance(expr, GetItem):
             return self._emit(Do.ITEM, (self._value(expr.source),), expr.index)
         if isinstance(expr, Apply):
-            return self._invoke(expr.callee, Tuple(expr.args), expr.ty)
+            register = self._invoke(expr.callee, Tuple(expr.args), expr.ty)
+            if expr.ty is VOID and not self._allocations.outputs.isdisjoint(expr.args):
+                self.kernel_calls[register] = not self._may_change(variables_in(expr.args))
+            return register
         if isinstance(expr, MatchCast):
             register = self._value(expr.value)
             self._check([Expectation(expr.ty, "R.match_cast", self._span)], (register,), defines=True)
@@ -261,6 +276,8 @@ class Code:
         variables = self._visible(variables_in(call.attrs)) if _has_nodes(call.attrs) else {}
         detail = OpCall(call, tuple(variables), *self._use_of_memory(call))
         register = self._emit(Do.CALL, [*sources, *variables.values()], detail)
+        if self._bound in self._allocations.outputs:
+            self.outputs.add(register)
         if op.calls_host and "ty_args" in op.attribute_names:
             self._narrow(register, ANY, call.ty, f"the result of {call.op}")
         return register
@@ -268,13 +285,21 @@ class Code:
     def _use_of_memory(self, call: Call) -> tuple[bool, bool]:
         """`written` and `shares` for an `OpCall`. Calls that need neither spare the module its analysis."""
         op = op_of(call)
-        if op.calls or op.sharing is Sharing.ALIAS or call.ty is ANY or call.ty is VOID:
+        inlines = op.calls == PURE_KERNEL_CALL or (
+            op.calls == HOST_CALL and self._linker.effects.calls.symbol(call.args[0]) == RESHAPE
+        )
+        if (op.calls and not inlines) or op.sharing is Sharing.ALIAS or call.ty is ANY or call.ty is VOID:
             return False, False
-        overwritten = self._linker.overwritten
-        if self._bound in overwritten:
+        is_view = inlines or op.converts or op.sharing is not Sharing.NONE
+        if not self._linker.overwritten:
+            return False, is_view
+        if self._may_change([self._bound]):
             return True, False
-        is_view = op.converts or op.sharing is not Sharing.NONE
-        return False, is_view and (not overwritten or overwritten.isdisjoint(variables_in(call.args)))
+        return False, is_view and not self._may_change(variables_in(call.args))
+
+    def _may_change(self, variables: Sequence[Var | None]) -> bool:
+        overwritten, once = self._linker.overwritten, self._allocations.written_once
+        return any(var in overwritten and var not in once for var in variables)
 
     def _invoke(self, callee: Expr | None, args: Expr | None, ty: Type) -> int:
         register = self._emit(Do.INVOKE, (self._value(callee), self._value(args)), ty)

@@ -14,6 +14,7 @@ from relaxscript import limits
 from relaxscript.analysis.effects import Effects, Writer
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter import events, undefined, values
+from relaxscript.interpreter.runtime.traits import SUMMARIES
 from relaxscript.interpreter.vm.code import Code, Do, Instruction
 from relaxscript.interpreter.vm.functions import Extern, Externs, LoopNest, Partial
 from relaxscript.interpreter.vm.liveness import fetcher
@@ -76,7 +77,8 @@ class Machine:
         self.module, self.externs, self.callback = module, externs, callback
         self.on_entry: OnEntry | None = None
         self.specialised: dict[Any, Specialised] = {}
-        self.effects = Effects(module, views_share=False)
+        builtins = {symbol: summary for symbol, summary in SUMMARIES.items() if symbol not in externs}
+        self.effects = Effects(module, views_share=False, hosts=builtins)
         self.snapshots = Snapshots()
         self._globals: dict[str, Callable[..., Any]] = {}
         # For each thread, when the last binding ended. Only a callback needs it.
@@ -108,10 +110,7 @@ class Machine:
     @cached_property
     def declared_overwritten(self) -> frozenset[Variable]:
         """What cannot be a read-only array, which a bound function shares between its calls."""
-        from relaxscript.interpreter.runtime.builtins import SUMMARIES
-
-        hosts = {symbol: summary for symbol, summary in SUMMARIES.items() if symbol not in self.externs}
-        return Effects(self.module, views_share=False, hosts=hosts).overwritten()
+        return self.effects.overwritten()
 
     def resolve(self, reference: GlobalVar | ExternFunc) -> Callable[..., Any]:
         if isinstance(reference, GlobalVar):
@@ -150,8 +149,12 @@ class Machine:
         callers: list[tuple[Code, list[Any], int, int]] = []
         if self.callback:
             self._clock.start = perf_counter()
+        # Whoever watches a run sees each call of a kernel, and results with memory of their own.
+        inline = not self.callback and events.interceptor.get() is None
         while True:
-            plan = self._plan(code, position, registers)
+            plan = self._plan(code, position, registers, inline)
+            if undefined.records and _has_holes(registers, plan.must_be_defined):
+                plan = self._plan(code, position, registers, False)
             _execute(plan, registers)
             position, control = plan.end, plan.control
             if control is None:
@@ -182,19 +185,19 @@ class Machine:
                     callers.append((code, registers, position, control.target))
                     (code, registers), position = entered, 0
 
-    def _plan(self, code: Code, position: int, registers: list[Any]) -> Plan:
-        variants: _Variants = code.plans.get(position, _NO_VARIANTS)
+    def _plan(self, code: Code, position: int, registers: list[Any], inline: bool) -> Plan:
+        variants: _Variants = code.plans.get((position, inline), _NO_VARIANTS)
         for fetch, plans in variants.values():
             if plan := plans.get(values.signature(fetch(registers))):
                 return plan
         started = perf_counter()
-        planner = Planner(self, code, registers)
+        planner = Planner(self, code, registers, inline)
         plan, reads = planner.plan(position), tuple(planner.reads)
         fetch, plans = variants.get(reads) or (fetcher(reads), {})
         newest = dict(list(plans.items())[1 - _PLANS_KEPT :])
         newest[values.signature(fetch(registers))] = plan
         # Threads share the code, so a table of variants is replaced and never changed.
-        code.plans[position] = {**variants, reads: (fetch, newest)}
+        code.plans[position, inline] = {**variants, reads: (fetch, newest)}
         if self.callback:
             self._clock.start += perf_counter() - started
         return plan
@@ -224,6 +227,10 @@ def _execute(plan: Plan, registers: list[Any]) -> None:
                 registers[register] = None
     except (Error, MemoryError, RecursionError) as error:
         raise located(error, plan.spans.get(target)) from error.__cause__
+
+
+def _has_holes(registers: list[Any], reads: list[int]) -> bool:
+    return any(map(undefined.holes_in, undefined.arrays_in(tuple([registers[r] for r in reads]))))
 
 
 def located(error: Exception, span: Span | None) -> Error:

@@ -15,7 +15,8 @@ from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter import undefined, values
 from relaxscript.interpreter.kernels.windows import shape_of
 from relaxscript.interpreter.vm import checks
-from relaxscript.interpreter.vm.code import Code, Do, Instruction, compute
+from relaxscript.interpreter.vm.code import HOST_CALL, PURE_KERNEL_CALL, Code, Do, Instruction, compute
+from relaxscript.interpreter.vm.inlining import EndOfPlan, Inliner
 from relaxscript.interpreter.vm.liveness import Memory, Step, schedule
 from relaxscript.interpreter.vm.specialise import Specialised, specialise_call
 from relaxscript.interpreter.vm.views import View
@@ -52,13 +53,16 @@ class Plan(NamedTuple):
     spares: list[None]
     # The registers of the steps that compute from elements, and so may pass undefined ones on.
     computed: set[int]
+    # The registers that may hold no undefined element: all that it reads, if it has inlined a kernel.
+    must_be_defined: list[int]
 
 
 class Planner:
     """Makes one plan. It holds for any registers that agree with these on the abstract values of `reads`."""
 
-    def __init__(self, host: Host, code: Code, registers: list[Any]) -> None:
+    def __init__(self, host: Host, code: Code, registers: list[Any], inline: bool) -> None:
         self.host, self.code, self.registers = host, code, registers
+        self.inliner = Inliner(self, inline)
         self.reads: list[int] = []
         self.abstracts: dict[int, Any] = {}
         self.folded: dict[int, Any] = {}
@@ -77,10 +81,18 @@ class Planner:
 
     def plan(self, start: int) -> Plan:
         instructions, position, aliases = self.code.instructions, start, self.aliases
-        while not self.unknown and (instruction := instructions[position]).do not in _CONTROL:
+        while not self.unknown:
+            instruction = instructions[position]
+            if instruction.do in _CONTROL:
+                if instruction.do is not Do.INVOKE or not self.inliner.direct_call(instruction):
+                    break
+                position += 1
+                continue
             sources = tuple([aliases.get(source, source) for source in instruction.sources])
             try:
                 _HANDLERS[instruction.do](self, instruction, sources, tuple(map(self._abstract_at, sources)))
+            except EndOfPlan:
+                break
             except Error as error:
                 if position == start:
                     raise error.at(instruction.span) from None
@@ -104,9 +116,8 @@ class Planner:
         following = self.code.instructions[end]
         control = following if following.do in _CONTROL else None
         fresh = following.do is Do.RETURN and following.sources[0] in own
-        return Plan(
-            presets, actions, end, control, self.spans, fresh, [None] * self.spares, self.from_elements
-        )
+        spares, defined = [None] * self.spares, self.reads if self.inliner.has_inlined else []
+        return Plan(presets, actions, end, control, self.spans, fresh, spares, self.from_elements, defined)
 
     def _abstract_at(self, register: int) -> Any:
         if register not in self.abstracts:
@@ -115,8 +126,8 @@ class Planner:
                 self.reads.append(register)
         return self.abstracts[register]
 
-    def _fold(self, target: int, value: Any) -> None:
-        self.abstracts[target] = self.folded[target] = value
+    def fold(self, target: int, value: Any, abstract: Any = None) -> None:
+        self.abstracts[target], self.folded[target] = value if abstract is None else abstract, value
 
     def step(self, step: Step, abstract: Any) -> None:
         self.steps.append(step)
@@ -126,22 +137,31 @@ class Planner:
         (call, variables, written, shares), target = instruction.detail, instruction.target
         op, count = call.op, len(call.args)
         function, abstract, kernel = specialise_call(self.host.specialised, call, variables, abstracts)
-        if shares and op.converts and abstract is abstracts[0]:
+        if op.calls == PURE_KERNEL_CALL and self.inliner.call_with_outputs(instruction, sources, abstract):
+            return
+        if op.calls == HOST_CALL and self.inliner.builtin(instruction, sources, function):
+            return
+        if target in self.code.outputs and isinstance(abstract, TensorType):
+            self.inliner.allocate(instruction, sources, abstract)
+        elif op.lifetime == "ends":
+            self.fold(target, ())
+        elif shares and op.converts and abstract is abstracts[0]:
             self.aliases[target] = sources[0]
         elif op.folding is Folding.TYPE:
-            self._fold(target, abstract)
+            self.fold(target, abstract)
         elif not written and self.wide.call(instruction, sources, kernel, abstract):
             pass
         elif shares and op.sharing is Sharing.RESHAPE and abstract is not ANY:
-            self._reshape(target, sources[0], abstract)
+            self.reshape(target, sources[0], abstract)
         elif shares and op.sharing is Sharing.TRANSPOSE:
             axes = call.attributes["axes"] or tuple(reversed(range(abstract.ndim)))
-            self._view(target, self._as_view(sources[0]).permuted(axes), abstract)
+            self.transpose(target, sources[0], axes, abstract)
         elif kernel.rowwise and not written and self._gains_by_squeezing(call, sources, abstract):
             self._call_squeezed(instruction, sources, abstract)
         else:
             if kernel.tracks_holes:
                 function = partial(_run_at, instruction.span, function)
+                self.inliner.in_doubt = True
             elif op.pure and op.sharing is not Sharing.ALIAS and not op.reads_only_type:
                 self.from_elements.add(target)
             step = Step(function, sources[:count], target, Memory.NEW)
@@ -165,9 +185,12 @@ class Planner:
         """A register as a view of the start of its chain, so that the views in between can be skipped."""
         return self.views.get(register) or View(register, self.abstracts[register].dims)
 
-    def _reshape(self, target: int, operand: int, abstract: Any) -> int:
+    def reshape(self, target: int, operand: int, abstract: Any) -> int:
         view = self._as_view(operand).reshaped(abstract.dims) or View(operand, abstract.dims)
         return self._view(target, view, abstract)
+
+    def transpose(self, target: int, operand: int, axes: tuple[int, ...], abstract: Any) -> int:
+        return self._view(target, self._as_view(operand).permuted(axes), abstract)
 
     def _view(self, target: int, view: View, abstract: Any) -> int:
         """Plan a view, and give its register. If an equal view exists, that is the earlier register."""
@@ -203,11 +226,11 @@ class Planner:
             ty = self.abstracts[source]
             if not isinstance(ty, TensorType) or ty.ndim < abstract.ndim:
                 return source
-            return self._reshape(self.spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
+            return self.reshape(self.spare(instruction), source, TensorType(shape_of(ty)[1:], ty.dtype))
 
         sources, result = tuple(map(squeezed, sources)), self.spare(instruction)
         self.call(instruction._replace(target=result), sources, tuple(map(self._abstract_at, sources)))
-        self._reshape(instruction.target, result, abstract)
+        self.reshape(instruction.target, result, abstract)
 
     def spare(self, instruction: Instruction) -> int:
         """A register beyond the code's own, for use within this plan."""
@@ -218,7 +241,7 @@ class Planner:
 
     def gather(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         if values.is_concrete(abstracts):
-            self._fold(instruction.target, abstracts)
+            self.fold(instruction.target, abstracts)
         else:
             self.tuples[instruction.target] = sources
             self.step(Step(_gather, sources, instruction.target, Memory.VIEW, optional=True), abstracts)
@@ -245,14 +268,14 @@ class Planner:
         key = getattr(expr, "values", expr)
         if key not in self.computed:
             self.computed[key] = compute(expr, dict(zip(variables, abstracts, strict=True)))
-        self._fold(instruction.target, self.computed[key])
+        self.fold(instruction.target, self.computed[key])
 
     def check(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         expectations, variables, new = instruction.detail
         known = dict(zip(variables, abstracts[len(expectations) :], strict=True))
         checks.match(expectations, abstracts[: len(expectations)], known)
         for var, register in new.items():
-            self._fold(register, known[var])
+            self.fold(register, known[var])
 
     def capture(self, instruction: Instruction, sources: tuple[int, ...], abstracts: tuple[Any, ...]) -> None:
         function = partial(self.host.capture, instruction.detail)

@@ -176,7 +176,10 @@ class _Precomputer:
                 known |= {register: sizes[var] for var, register in new.items() if var in sizes}
                 if len(given) == len(pairs) and new.keys() <= sizes.keys():
                     return True
-        checked = [self.residual.literal(_without_elements(known[r])) if r in known else r for _, r in pairs]
+        checked = [
+            self.residual.literal(values.stand_in(values.abstract_value(known[r]))) if r in known else r
+            for _, r in pairs
+        ]
         detail = [e for e, _ in pairs], variables, {var: r for var, r in new.items() if var not in sizes}
         self.residual.emit(instruction._replace(detail=detail), *checked, *map(self._operand, outer))
         return True
@@ -231,13 +234,6 @@ def _is_value(operand: Any) -> bool:
     if type(operand) is tuple:
         return all(map(_is_value, operand))
     return operand is None or isinstance(operand, np.ndarray | int | float | str | LoopNest)
-
-
-def _without_elements(value: Any) -> Any:
-    """A value with the same abstract value, which takes no memory."""
-    if type(value) is tuple:
-        return tuple(map(_without_elements, value))
-    return np.broadcast_to(np.zeros((), value.dtype), value.shape) if isinstance(value, np.ndarray) else value
 
 
 _HANDLERS: dict[Do, Callable[[_Precomputer, Instruction], bool]] = {
