@@ -1,7 +1,7 @@
 """Making terms: constants fold, and integer arithmetic on loop variables stays `Linear` where it can."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,13 @@ _LINEAR_SIZE = 64
 
 def number(value: Any, dtype: str = "int64") -> Term:
     if dtypes.is_integer(dtype):
-        return Linear({}, int(value), dtype)
+        return _integer(int(value), dtype)
     return Const(np.array(value).astype(numpy_dtype(dtype))[()], dtype)
+
+
+@lru_cache(maxsize=4096)
+def _integer(value: int, dtype: str) -> Linear:
+    return Linear({}, value, dtype)
 
 
 def variable(loop: Loop) -> Linear:
@@ -129,7 +134,7 @@ def _linear(name: str, args: tuple[Any, ...], dtype: str, span: Span | None) -> 
     exact = _arithmetic(name, a, b)
     if exact is None or not dtypes.is_integer(dtype) or exact.size > _LINEAR_SIZE or not _fits(exact, dtype):
         return None
-    return Linear(exact.factors, exact.constant, dtype)
+    return exact.in_dtype(dtype)
 
 
 def _fits(x: Linear, dtype: str) -> bool:

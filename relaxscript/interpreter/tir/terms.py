@@ -80,18 +80,20 @@ class Loop:
 
 
 class Term:
-    __slots__ = ("_hash", "_key", "dtype", "loops", "memories", "safe", "size")
+    __slots__ = ("_hash", "_key", "dtype", "loops", "memories", "parts", "safe", "size")
 
     def __init__(self, key: Any, dtype: str, parts: tuple[Term, ...] = ()) -> None:
-        self._key, self._hash, self.dtype = key, hash(key), dtype
+        self._key, self._hash, self.dtype, self.parts = key, hash(key), dtype, parts
         self.loops: frozenset[Loop] = _NONE
         self.memories: frozenset[Memory] = _NONE
         # Whether it can be computed anywhere: it reads nothing, and cannot fail.
         self.safe = True
         self.size = 1
         for part in parts:
-            self.loops |= part.loops
-            self.memories |= part.memories
+            if not part.loops <= self.loops:
+                self.loops = self.loops | part.loops if self.loops else part.loops
+            if part.memories:
+                self.memories = self.memories | part.memories if self.memories else part.memories
             self.safe &= part.safe
             self.size += part.size
 
@@ -100,10 +102,6 @@ class Term:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Term) and self._hash == other._hash and self._key == other._key
-
-    @property
-    def parts(self) -> tuple[Term, ...]:
-        return ()
 
     def walk(self) -> Iterator[Term]:
         stack = [self]
@@ -122,11 +120,25 @@ class Linear(Term, LinearForm):
     factors: dict[Loop | Quotient, int]
 
     def __init__(self, factors: Mapping[Any, int], constant: int = 0, dtype: str = "int64") -> None:
+        # Planning spends more time here than anywhere else, so this sets every field of `Term` itself.
         LinearForm.__init__(self, factors, constant)
-        Term.__init__(self, (frozenset(self.factors.items()), constant, dtype), dtype)
-        for atom in self.factors:
-            self.loops |= variables_of(atom)
-            self.size += 0 if isinstance(atom, Loop) else atom.numerator.size
+        factors = self.factors
+        self._key, self._hash = (
+            (factors, constant, dtype),
+            hash((frozenset(factors.items()), constant, dtype)),
+        )
+        self.dtype, self.parts, self.memories, self.safe, self.size = dtype, (), _NONE, True, 1
+        self.loops = frozenset(factors)  # type: ignore[arg-type]
+        if Quotient in map(type, factors):
+            self.loops = _NONE.union(*map(variables_of, factors))
+            self.size += sum(atom.numerator.size for atom in factors if type(atom) is Quotient)
+
+    def in_dtype(self, dtype: str) -> Linear:
+        if dtype == self.dtype:
+            return self
+        same = Linear(self.factors, self.constant, dtype)
+        same._bounds = self._bounds
+        return same
 
     @property
     def variables(self) -> frozenset[Loop]:
@@ -158,10 +170,6 @@ class Op(Term):
         self.name, self.args, self.span, self.may_fail = name, args, span, may_fail
         self.safe &= not may_fail
 
-    @property
-    def parts(self) -> tuple[Term, ...]:
-        return self.args
-
 
 class Lookup(Term):
     """An int64 that a Python function computes from integers, element by element."""
@@ -171,10 +179,6 @@ class Lookup(Term):
     def __init__(self, function: Callable[..., Any], args: tuple[Term, ...]) -> None:
         super().__init__((function, args), "int64", args)
         self.function, self.args, self.safe = function, args, False
-
-    @property
-    def parts(self) -> tuple[Term, ...]:
-        return self.args
 
 
 class Index(NamedTuple):
@@ -195,26 +199,29 @@ class Index(NamedTuple):
 class Load(Term):
     """An element of a memory, as `dtype`. It is also what a store writes to."""
 
-    __slots__ = ("indices", "memory", "offset", "span")
+    __slots__ = ("_offset", "indices", "memory", "span")
 
     def __init__(self, memory: Memory, indices: tuple[Index, ...], dtype: str, span: Span | None) -> None:
         self.memory, self.indices, self.span = memory, indices, span
-        super().__init__((memory, tuple(index[:3] for index in indices), dtype), dtype, self.parts)
+        parts = tuple([index.value for index in indices])
+        super().__init__((memory, tuple([index[:3] for index in indices]), dtype), dtype, parts)
         self.memories |= {memory}
         self.safe = False
-        factors: dict[Any, int] = {}
-        constant = 0
-        for value, _, stride, _, _ in indices:
-            if isinstance(value, Linear):
-                constant += value.constant * stride
-                for atom, k in value.factors.items():
-                    factors[atom] = factors.get(atom, 0) + k * stride
-        # What the linear indices add up to, in elements.
-        self.offset = Linear(factors, constant)
+        self._offset: Linear | None = None
 
     @property
-    def parts(self) -> tuple[Term, ...]:
-        return tuple(index.value for index in self.indices)
+    def offset(self) -> Linear:
+        """What the linear indices add up to, in elements."""
+        if self._offset is None:
+            factors: dict[Any, int] = {}
+            constant = 0
+            for value, _, stride, _, _ in self.indices:
+                if isinstance(value, Linear):
+                    constant += value.constant * stride
+                    for atom, k in value.factors.items():
+                        factors[atom] = factors.get(atom, 0) + k * stride
+            self._offset = Linear(factors, constant)
+        return self._offset
 
     def strides(self, axes: Iterable[Loop]) -> list[int]:
         """In elements."""
