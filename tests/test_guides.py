@@ -48,3 +48,12 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     for name, test in list(namespace.items()):
         if name.startswith("test_"):
             test()
+
+
+def test_the_architecture_page_names_every_package_and_no_missing_file():
+    text, package = (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), ROOT / "relaxscript"
+    names = {path.stem for path in package.iterdir() if path.name[0] != "_" and path.suffix in ("", ".py")}
+    assert [name for name in names if f"`{name}`" not in text and f"`{name}/`" not in text] == []
+    paths = [path.as_posix() for top in (package, ROOT / "tests") for path in top.rglob("*.py")]
+    files = re.findall(r"`([\w/]+\.py)`", text)
+    assert [file for file in files if not any(path.endswith(f"/{file}") for path in paths)] == []

@@ -225,7 +225,8 @@ class Effects:
         writers = Writer.NONE
         for function in self._function_values:
             writers |= summaries(function).writers
-        # Unless it is certain that the program asked for a change, the caller's arrays must be protected.
+        # If a kernel may be the callee, the write is not certainly an in-place one, so the caller's arrays
+        # stay protected.
         return writers & ~Writer.IN_PLACE if Writer.KERNEL in writers else writers
 
     @cached_property

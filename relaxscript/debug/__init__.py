@@ -1,8 +1,11 @@
 """Differential testing: judging a candidate program, B, by comparing its results with a reference, A.
 
 `verdicts` is the entry point. `search` chooses the inputs and `sizes` their dimensions, `trials` caches the
-reference's runs, `differences` compares two runs, and `coverage` reports what the runs left untested. When
-the results differ, `locating` finds the first wrong value. `bisection` and `reduction` build on verdicts.
+reference's runs, `differences` compares two runs, and `coverage` reports what the runs left untested.
+
+When the results differ, `locating` finds the first wrong value. `steps` and `recording` keep each run as a
+dataflow graph, `matching` finds the values that both programs have, and `suspects` guesses counterparts for
+the others. `bisection` and `reduction` build on verdicts.
 """
 
 from relaxscript.debug.bisection import Bisection, Blame, bisect

@@ -1,4 +1,9 @@
-"""What changed from one module to another, in the script's own words."""
+"""What changed from one module to another, in the script's own words.
+
+`modules` pairs the functions. `listing` prints each as lines, and `alignment` pairs those by order and by
+dataflow. `functions` turns the pairs into changes, for which `word_diff` finds the part of a line that
+differs, and `source_spans` its place. If the lines show nothing, the first difference of `compare` is given.
+"""
 
 from __future__ import annotations
 

@@ -91,7 +91,7 @@ class MadeUpConstants:
             if not dtypes.is_float(ty.dtype):
                 values: Any = generator.integers(0, 2, ty.dims)
             elif sum(dim > 1 for dim in ty.dims) < 2:
-                # A vector may be a variance or a divisor.
+                # Keep a vector positive, since it may be a variance or a divisor.
                 values = 0.5 + generator.random(ty.dims, np.float32)
             else:
                 # This keeps a layer's output about as large as its input.
@@ -137,6 +137,6 @@ def keeps_constants(before: Module, after: Module) -> bool:
 
 
 def _computes(binding: Any) -> bool:
-    """Memory planning adds and removes calls too, but none that makes one tensor from another."""
+    """Whether a binding computes a tensor. The calls that memory planning adds and removes do not."""
     operands = (arg.ty for arg in binding.value.args if arg is not None)
     return isinstance(binding.var.ty, TensorType) and any(isinstance(ty, TensorType) for ty in operands)

@@ -1,4 +1,4 @@
-"""What the judgements of a compile's stages say about its passes, as data and as diagnostics."""
+"""Turns the judgements of a compile's stages into blamed passes and diagnostics."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ class StageResult(NamedTuple):
 
 
 class Blame(NamedTuple):
-    """A stage that differs or is undefined, although the last one before it that could be judged was not."""
+    """A wrong stage whose nearest judged predecessor was right."""
 
     path: str
     # The passes that may be at fault, in order. There are several if stages between could not be judged.
@@ -65,7 +65,7 @@ def results(search: StageSearch) -> Iterator[StageResult]:
 
 
 def _rests_on_fault(search: StageSearch, stage: Stage) -> bool:
-    """Whether it agrees only with a stage that is wrong."""
+    """Whether a stage's "agree" is only agreement with a stage that is itself wrong."""
     while (found := search.judged.get(stage)) and found.outcome == "agree":
         if found.reference is None or found.reference is stage:
             return False
@@ -151,7 +151,7 @@ def _one_of(passes: Sequence[str]) -> str:
 
 
 def _changes(earlier: Sequence[Stage], stage: Stage, function: str | None) -> list[Change]:
-    """From the last stage that has another text and can be read."""
+    """The changes to a function since the last readable stage with a different text."""
     for other in reversed(earlier):
         if other.dump.repeats(stage.dump):
             continue
@@ -163,7 +163,7 @@ def _changes(earlier: Sequence[Stage], stage: Stage, function: str | None) -> li
         if names and function not in stage.dump.names("relax"):
             # After `SplitHostDevice`, the work is in the kernels that it launches.
             names += sorted(CallGraph(new).references(new[names[0]]) - {function})
-        # A kernel that is as it was has been called wrongly.
+        # If the kernel itself did not change, its call must be wrong, so show every change to the module.
         return [change for name in names for change in diff(old, new, name)] or diff(old, new)
     return []
 
@@ -175,7 +175,7 @@ def _only_on_each_side(pattern: re.Pattern[str], change: Change) -> tuple[set[st
 
 
 def _distance(change: Change, fault: Diagnostic) -> tuple[bool, ...]:
-    """A lowering pass rewrites nearly every line, but seldom a float or which functions are called."""
+    """A sort key that puts suspicious changes first: lowering seldom changes a float or a call."""
     spans = [each.new_span for each in change.occurrences if each.new_span]
     lines = {span.source.position(span.start)[0] for span in spans if span.source.path == fault.path}
     floats, calls = _only_on_each_side(_FLOAT, change), _only_on_each_side(_CALL, change)
@@ -218,7 +218,7 @@ def _range(stages: Sequence[Stage]) -> str:
 
 
 def remarks(search: StageSearch, blamed: Sequence[Blame]) -> Iterator[Diagnostic]:
-    """What lies outside the search, and notes on how it went."""
+    """Notes on the dumps that the search left out, and on the inputs that it tried."""
     compile, outcomes = search.compile, list(results(search))
     paths = [result.path for result in outcomes]
     if compile.packed and not (blamed and outcomes[-1].outcome == "not run"):
@@ -245,7 +245,9 @@ def remarks(search: StageSearch, blamed: Sequence[Blame]) -> Iterator[Diagnostic
 
 
 def start_of(compile: Compile, previous: Compile | None) -> Iterator[Diagnostic]:
-    """Nothing before a compile is compared with it. That is a gap, unless the compile before had ended."""
+    """Report that a compile is not compared with the dumps before it: a warning, unless that compile had
+    ended.
+    """
     dump = compile.first
     if previous:
         message = f"{dump.name} starts another compile, so it is not compared with the stages before it"

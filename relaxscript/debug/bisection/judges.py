@@ -26,14 +26,17 @@ _NOT_BY_CONSTANTS = (*undefined.CODES, "use-after-kill")
 
 
 class Judgement(NamedTuple):
-    """What is known of a stage. A quick test leaves it `suspect` if it fails, and may leave it `likely`."""
+    """The verdict on a stage.
+
+    `suspect` and `likely` are the provisional failure and success of a quick test.
+    """
 
     outcome: Literal["agree", "differ", "unproved", "suspect", "likely"]
     diagnostics: Sequence[Diagnostic] = ()
     verdict: Verdict | None = None
     # The stage that it was compared with.
     reference: Stage | None = None
-    # The kernel that is wrong, and those that were found right.
+    # The kernel that was found wrong. `cleared` has those that were found right.
     kernel: str | None = None
     cleared: frozenset[str] = frozenset()
 
@@ -43,14 +46,14 @@ def unproved(diagnostics: Sequence[Diagnostic]) -> Judgement:
 
 
 class Baseline:
-    """A whole program that later stages must agree with. It is run alone first, to know that it can be."""
+    """The program that later stages must agree with. It is first run alone, to find what can be compared."""
 
     def __init__(
         self, stage: Stage, module: Module, function: str | None, options: Mapping[str, Any]
     ) -> None:
         self.stage, self.function, self.options = stage, function, options
         self.reference = Reference(module, locate=False, **options)
-        # The functions that ran, what they leave unproved, and the errors if the stage is wrong by itself.
+        # The functions that ran. `gaps` is what they leave untested, and `faults` the stage's own errors.
         self.entries: list[str] = []
         self.gaps: list[Diagnostic] = []
         self.faults: list[Diagnostic] = []
@@ -68,7 +71,7 @@ class Baseline:
 
     @classmethod
     def of_later(cls, stage: Stage, module: Module, function: str | None, options: Any) -> "Baseline":
-        """A pass may have renamed or bundled the parameters, and the inputs are then made up."""
+        """A baseline for a later stage. If a pass has changed its parameters, the inputs are made up."""
         try:
             return cls(stage, module, function, options)
         except Error:
@@ -95,16 +98,16 @@ class Baseline:
             self.entries.append(name)
             self.is_cheap &= all(trials.is_cheap(trial.sizes) for trial in search.kept)
         elif not any(dtypes.is_integer(dtype) for dtype, _ in trials.inputs.free_values):
-            # No made-up index is to blame for these.
+            # No input is a random integer, so an access out of bounds is the program's own fault.
             failed = [(trial.error, trial) for trial in search.refused.values() if trial.error]
             self.faults += [on_trial(e, trial) for e, trial in failed[:1] if e.code == "out-of-bounds"]
 
     def compare(self, module: Module) -> Judgement:
-        """A gap that the baseline has itself is reported once, and not again for each stage."""
+        """Judge a module against the baseline. The baseline's own gaps are not reported again."""
         known = {found.message for found in self.gaps}
         gaps: list[Diagnostic] = []
         for name in self.entries:
-            # A lone function may have been renamed, which only the pairing of all functions allows for.
+            # If the function was renamed, judge the whole module, which pairs the two main functions.
             verdict = self.reference.judge(module, name if name in module else None)
             if verdict.outcome == "differ":
                 errors = [found for found in verdict.diagnostics if found.severity == "error"]
@@ -156,7 +159,7 @@ class WholeJudge:
         return unproved([Diagnostic("omitted-constant", message, stage.dump.span, help=SHOW_META)])
 
     def _changed_kernels(self, stage: Stage) -> Judgement | None:
-        """If a pass changes only kernels, a wrong one is found even where its caller cannot be run."""
+        """If a pass changed only kernels, test those directly, since their callers could not all be run."""
         before = self._stages[self._stages.index(stage) - 1]
         old, new = ({name: s.dump.text_of(name) for name in s.dump.names("relax")} for s in (before, stage))
         if not old or old != new:
@@ -180,20 +183,20 @@ class WholeJudge:
 class KernelJudge:
     """Judges the stages that hold only kernels, by putting those into the last whole program, the host.
 
-    Only the kernels whose text is new are run, and at first only on calls that were recorded in the host.
-    The whole program decides about one that does not repeat them, since the difference may be rounding.
+    Only kernels whose text changed are run, and at first only on calls recorded in the host. If one gives
+    other results, the whole program is run to decide, since the difference may be rounding.
     """
 
     def __init__(self, baseline: Baseline, stage: Stage, host: Module) -> None:
         self.baseline, self._host_stage, self._host = baseline, stage, host
-        # Whether to run the whole program even if all the recorded calls are repeated.
+        # Whether to run the whole program even if every recorded call gives the same results.
         self.thorough = False
         self._interpreter = baseline.reference.interpreter(host)
         reached = Program(self._interpreter, baseline.function).functions if baseline.function else None
         kernels = [f.name for f in reached or host.functions.values() if isinstance(f, tir.PrimFunc)]
         self._of_caches = cache_kernels(host) if makers(host).keys() & baseline.entries else set()
         kernels += sorted(self._of_caches - {*kernels})
-        # The kernel that last failed. A quick test runs no other.
+        # The kernel that last failed. A quick test passes as soon as this one does.
         self._suspect: str | None = None
         self._kernels = [name for name in kernels if name in stage.homes]
         self._known = {stage.fingerprint(name): Judgement("agree") for name in self._kernels}
@@ -219,7 +222,7 @@ class KernelJudge:
         gaps: list[Diagnostic] = []
         if quick and self._suspect and self._kernel(stage, self._suspect).outcome == "agree":
             return Judgement("likely")
-        # A short kernel is as likely to be wrong as a long one, and is judged sooner.
+        # Start with the short kernels, which are as likely to be wrong and quicker to judge.
         lengths = {name: len(stage.text_from(name)) for name in self._kernels if name in stage.homes}
         for name in sorted(self._kernels, key=lambda name: (name != self._suspect, lengths.get(name, 0))):
             found = self._kernel(stage, name)
@@ -256,7 +259,7 @@ class KernelJudge:
         if name not in stage.homes:
             return unproved([Diagnostic("not-compared", f"it has no kernel `{name}`", stage.dump.span)])
         key = stage.fingerprint(name)
-        # A finding points into the file that it was made in, so it is not reused for another.
+        # A finding has places in its own stage's file, so it cannot be reused for another stage.
         if key not in self._known or self._known[key].outcome == "differ":
             self._known[key] = self._run_kernel(stage.module, name)
         return self._known[key]
@@ -267,7 +270,7 @@ class KernelJudge:
             message = f"`{name}` takes other parameters than in {self._host_stage.dump.name}, which calls it"
             return unproved([Diagnostic("not-compared", message, getattr(theirs, "span", None))])
         if name not in self._recording.calls:
-            # A cache calls every kernel that it has a use for, when the function that makes it is judged.
+            # A cache's kernels are all exercised when the function that creates the cache is judged.
             return Judgement("agree") if name in self._of_caches else self._alone(module, name)
         try:
             if self._recording.is_repeated_by(module, name, self.baseline.reference.tolerance):
@@ -280,13 +283,13 @@ class KernelJudge:
         return Judgement("suspect")
 
     def _alone(self, module: Module, name: str) -> Judgement:
-        """A kernel that no run of the host reached gets inputs of its own."""
+        """Judge on random inputs a kernel that no run of the host called."""
         try:
             verdict = self._kernel_reference.judge(module, name)
         except Error as error:
             return unproved(error.diagnostics)
         errors = [found for found in verdict.diagnostics if found.severity == "error"]
-        # On made-up inputs, the host's own kernel may be the one that fails.
+        # Only a mismatch counts, since on random inputs the host's own kernel may be the one that fails.
         if verdict.mismatches:
             return Judgement("differ", errors, verdict, self._host_stage)
         return Judgement("agree") if verdict else unproved(verdict.diagnostics)
@@ -318,5 +321,5 @@ def _recorded_run(recording: Recording, host: Program, arguments: Arguments, tri
 
 
 def _parameters(kernel: Any) -> list[Any]:
-    """What a caller must know of each: its rank and its dtype."""
+    """The rank and the dtype of each parameter."""
     return [(getattr(ty, "ndim", None), getattr(ty, "dtype", None)) for ty in kernel.ty.params]

@@ -44,7 +44,7 @@ class Stage:
 
     @cached_property
     def homes(self) -> dict[str, Dump]:
-        """The dump that defines each function."""
+        """For each function, the dump that defines it."""
         own = dict.fromkeys(self.dump.names("relax", "kernel", "device"), self.dump)
         return (self.launcher.homes if self.launcher else {}) | own
 
@@ -65,9 +65,9 @@ class Stage:
         return "".join(self.homes[n].preamble + self.homes[n].text_of(n) for n in self.reached_from(name))
 
     def fingerprint(self, name: str) -> tuple[str, str, bool]:
-        """A function that has the same one in two stages does the same in both."""
+        """A key that is equal in two stages only if the function behaves the same in both."""
         text = self.text_from(name)
-        # Barriers mean nothing to a kernel without threads.
+        # The barrier mode matters only for a kernel that has threads.
         return name, text, self.explicit_barriers and "thread" in text
 
     @cached_property
@@ -89,11 +89,11 @@ class Stage:
         return self.completed(self.as_written)
 
     def completed(self, module: Module) -> Module:
-        """What was parsed of its dump, with its launcher's functions and the meaning of its barriers."""
+        """Add the launcher's functions to a parsed dump, and mark its kernels if barriers are explicit."""
         functions = dict(self.launcher.module.functions) if self.launcher else {}
         for name, function in module.functions.items():
             if self.explicit_barriers and isinstance(function, tir.PrimFunc):
-                # The kernels of several stages may run in one module, so each carries the mark itself.
+                # Kernels of several stages may run in one module, so the mark goes on each kernel.
                 function = replace(function, attrs={**function.attrs, "tirx.is_global_func": True})
             functions[name] = function
         return replace(module, functions=functions)
@@ -110,7 +110,7 @@ class Compile:
     # The dumps of other modules, which a pass made and lowered for its own use.
     nested: list[Dump] = field(default_factory=list)
     _thread_syncs: int = 0
-    # The position of the dump that the program was last seen to go on in.
+    # The position of the later dump in which this program was last found to continue.
     _resumes: int = 0
 
     @property
@@ -122,7 +122,7 @@ class Compile:
         return any(stage.dump.names("relax") for stage in self.whole)
 
     def _shares_function(self, dump: Dump) -> bool:
-        """Whether a dump has a function of the last stage, whatever has become of it."""
+        """Whether a dump has a function with the name of one in the last stage."""
         last = next((stage for stage in reversed(self.stages) if stage.homes), None)
         if last is None:
             return True
@@ -145,7 +145,7 @@ class Compile:
         if dump.is_empty_module and (index + 1 < len(dumps) or self.packed):
             self.nested.append(dump)
         elif not dump.definitions:
-            # It cannot be read. That is a gap in the compile, unless the compile has left our reach.
+            # The dump cannot be read. That leaves a gap, unless it comes after `MakePackedAPI`.
             if self.packed:
                 self.packed.append(dump)
             else:
@@ -171,7 +171,7 @@ class Compile:
         return True
 
     def _is_part(self, dump: Dump) -> bool:
-        """Whether it lacks kernels of the program. TVM's build takes them all."""
+        """Whether a dump has only some of the program's kernels. TVM's own build always has them all."""
         return not self.whole[-1].dump.names("kernel") <= dump.definitions.keys()
 
     def _add(self, stages: list[Stage], dump: Dump, explicit: bool) -> None:

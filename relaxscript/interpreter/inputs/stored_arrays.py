@@ -128,7 +128,7 @@ class DataFile:
             raise fault("unsupported-dtype", message)
         if count and self._mapping is not None:
             return np.frombuffer(self._mapping, dtype, count, tensor.offset)
-        # The system would promise the memory, and end the process when it is used.
+        # Check first, since the system would overcommit the memory and kill the process when it is used.
         if (size := count * dtype.itemsize) >= MAPPED_BYTES and size > free_memory():
             raise MemoryError
         with self.path.open("rb") as file:

@@ -158,7 +158,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "relax.run.shape_to_tensor": shapes.shape_to_tensor,
     "relax.run.unique": _unique,
 }
-# These read no element themselves, so a tensor may be undefined. Any other builtin is like a host function.
+# These builtins read no element, so their tensors may be undefined. The others count as host functions.
 READ_NO_ELEMENTS = frozenset(
     f"vm.builtin.{name}"
     for name in (
