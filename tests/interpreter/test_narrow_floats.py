@@ -68,3 +68,13 @@ def main(x: R.Tensor(("n",), "float16"), y: R.Tensor(("n",), "float16")):
     for x, y, expected in (1, 2048, 0), (3, 2048, 4), (40000, 40000, np.inf):
         x, y = np.full(size, x, "float16"), np.full(size, y, "float16")
         assert main(x, y).tolist() == main.bind(y=y)(x).tolist() == [expected] * size
+
+
+def test_a_scalar_operand_of_a_narrow_dtype():
+    module = rx.parse("""
+@R.function
+def main(x: R.Tensor((2,), "float16"), y: T.float16):
+    return R.add(R.divide(x, y), T.float16(2048))
+""")
+    main, x = rx.Interpreter(module)["main"], np.float16([2, 6])
+    assert main(x, 2.0).tolist() == main.bind(x=x)(2.0).tolist() == [2048, 2052]

@@ -23,6 +23,8 @@ _SMALL = 2**20
 _SAMPLE = 64
 # Elements that are compared at a time.
 _BLOCK = 2**18
+# A strip of a transpose has at least this many columns, and this many elements.
+_COLUMNS, _STRIP = 16, 2**14
 
 
 class Snapshots:
@@ -71,17 +73,34 @@ class Snapshots:
         return self._copy(value)
 
     def _copy(self, array: Array) -> Array:
+        # A copy that changes the order is made first, since comparing across two orders is slower.
+        copy = None if array.flags.c_contiguous else _in_order(array)
+        array = array if copy is None else copy
         sample = array.flat[np.arange(0, array.size, array.size // _SAMPLE | 1)]
         key = array.shape, array.dtype, sample.tobytes()
         held = self._held.get(key)
         if held is None or not _same_bits(held, array):
-            # The system would promise the memory, and end the process when it is used.
-            if array.nbytes >= _SMALL and array.nbytes > free_memory():
-                raise MemoryError
-            held = array.copy()
+            held = _in_order(array) if copy is None else copy
             held.flags.writeable = False
             self._held[key] = held
         return held
+
+
+def _in_order(array: Array) -> Array:
+    """A contiguous copy."""
+    if array.nbytes < _SMALL:
+        return array.copy()
+    # The system would promise the memory, and end the process when it is used.
+    if array.nbytes > free_memory():
+        raise MemoryError
+    if abs(array.strides[-1]) == array.itemsize:
+        return array.copy()
+    # NumPy transposes a whole row at a time, which reads more lines than the cache holds.
+    copy = np.empty(array.shape, array.dtype)
+    step = max(_COLUMNS, array.shape[-1] * _STRIP // array.size)
+    for start in range(0, array.shape[-1], step):
+        copy[..., start : start + step] = array[..., start : start + step]
+    return copy
 
 
 def _large_mapping(array: Array) -> PrivateMapping | None:

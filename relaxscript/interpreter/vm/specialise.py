@@ -88,14 +88,14 @@ def specialise(
     size = _byte_size(result)
     if op.sharing is Sharing.NONE:
         values.require_room(size, f"the result of {op}")
-    narrow = kernel.widen and (_widened(abstracts) != abstracts or _widened(result) is not result)
-    offered = dict(zip(op.attribute_names, attrs, strict=True), result=_widened(result) if narrow else result)
+    narrow = kernel.widen and (widened(abstracts) != abstracts or widened(result) is not result)
+    offered = dict(zip(op.attribute_names, attrs, strict=True), result=widened(result) if narrow else result)
     wanted = _keywords(kernel.function)
     keywords = {name: value for name, value in offered.items() if name in wanted}
     if "**" in wanted:
         keywords |= zip(op.attribute_names, attrs, strict=True)
     if kernel.planned:
-        function = kernel.function(*(_widened(abstracts) if narrow else abstracts), **keywords)
+        function = kernel.function(*(widened(abstracts) if narrow else abstracts), **keywords)
     else:
         function = partial(kernel.function, **keywords) if keywords else kernel.function
     if narrow:
@@ -150,11 +150,11 @@ def _name(dtype: np.dtype[Any]) -> str:
     return dtype.name
 
 
-def _widened(item: Any) -> Any:
+def widened(item: Any) -> Any:
     if isinstance(item, tuple):
-        return tuple(map(_widened, item))
+        return tuple(map(widened, item))
     if isinstance(item, TupleType):
-        return TupleType(_widened(item.fields))
+        return TupleType(widened(item.fields))
     if isinstance(item, TensorType):
         return item.with_dtype("float32") if is_narrow(item.dtype) else item
     if isinstance(item, np.ndarray) and item.itemsize < 4 and is_narrow(_name(item.dtype)):
@@ -171,7 +171,7 @@ def _rounded(value: Any, ty: Type) -> Any:
 
 
 def _run_widened(function: Callable[..., Any], result: Type, *operands: Any) -> Any:
-    return _rounded(function(*_widened(operands)), result)
+    return _rounded(function(*widened(operands)), result)
 
 
 def _run_to_array(function: Callable[..., Any], *operands: Any) -> Any:

@@ -7,17 +7,19 @@ dtype, but kept in float32: its *wide form*. The narrow array is made only if so
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from relaxscript.diagnostics import Error
 from relaxscript.interpreter.kernels.conversion import convert, round_to
 from relaxscript.interpreter.kernels.registry import Kernel
 from relaxscript.interpreter.vm.code import Instruction
 from relaxscript.interpreter.vm.liveness import Memory, Step
-from relaxscript.interpreter.vm.specialise import is_narrow
-from relaxscript.ir import Call, TensorType
+from relaxscript.interpreter.vm.specialise import is_narrow, specialise_call, widened
+from relaxscript.ir import Call, PrimType, TensorType, scalar
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ops.traits import Sharing
 
@@ -53,18 +55,19 @@ class WideForms:
         planner, (call, _, _, shares), target = self.planner, instruction.detail, instruction.target
         op, first = call.op, sources[0]
         operands = [planner.abstracts[source] for source in sources[: len(call.args)]]
-        if shares and op.sharing in _VIEWS and first in self.of:
-            self.define(target, self._call_wide(instruction, (self.of[first], *sources[1:])), result)
-        elif shares and op.converts and first in self.of and planner.abstracts[self.of[first]] is result:
+        is_view = shares and op.sharing in _VIEWS and first in self.of
+        if shares and op.converts and first in self.of and planner.abstracts[self.of[first]] is result:
             planner.aliases[target] = self.of[first]
-        elif op.converts and is_narrow(result.dtype) and operands[0] is result.with_dtype("float32"):
+        elif op.converts and is_narrow(result.dtype) and operands[0] is widened(result):
             self.define(target, self._rounded(instruction, first, result), result)
-        elif computes_wide(kernel, operands, result):
-            exact = self._call_wide(instruction, tuple(self._widened(instruction, s) for s in sources))
+        elif (is_view or computes_wide(kernel, operands, result)) and (
+            wide_call := self._in_float32(instruction, sources, result)
+        ):
+            wide = self._call_wide(instruction, wide_call, sources)
             if is_narrow(result.dtype):
-                self.define(target, self._rounded(instruction, exact, result), result)
+                self.define(target, wide if is_view else self._rounded(instruction, wide, result), result)
             else:
-                planner.aliases[target] = exact
+                planner.aliases[target] = wide
         else:
             return False
         return True
@@ -74,29 +77,48 @@ class WideForms:
         narrow = partial(convert, dtype=numpy_dtype(str(ty.dtype)))
         self._step(Step(narrow, (wide,), target, Memory.NEW, optional=True), ty)
 
-    def _call_wide(self, instruction: Instruction, sources: tuple[int, ...]) -> int:
-        planner, call = self.planner, instruction.detail.call
+    def _in_float32(
+        self, instruction: Instruction, sources: tuple[int, ...], result: TensorType
+    ) -> Call | None:
+        """The same call on wide forms, if its op has such a one."""
+        call, variables, _, _ = instruction.detail
+        args = tuple(
+            scalar.literal(0.0, "float32")
+            if arg and type(arg.ty) is PrimType and is_narrow(arg.ty.dtype)
+            else arg
+            for arg in call.args
+        )
         attrs = tuple(
             "float32" if name == "out_dtype" and is_narrow(value) else value
-            for name, value in zip(call.op.attribute_names, call.attrs, strict=True)
+            for name, value in call.attributes.items()
         )
-        detail = instruction.detail._replace(call=Call(call.op, call.args, attrs))
-        target = planner.spare(instruction)
-        abstracts = tuple(planner.abstracts[source] for source in sources)
+        wide, found = Call(call.op, args, attrs), [self.planner.abstracts[source] for source in sources]
+        abstracts = tuple(widened(each) if isinstance(each, TensorType) else each for each in found)
+        with suppress(Error):
+            if specialise_call(self.planner.host.specialised, wide, variables, abstracts).abstract is widened(
+                result
+            ):
+                return wide
+        return None
+
+    def _call_wide(self, instruction: Instruction, call: Call, sources: tuple[int, ...]) -> int:
+        planner, sources = self.planner, tuple(self._widened(instruction, source) for source in sources)
+        target, abstracts = planner.spare(instruction), tuple(planner.abstracts[source] for source in sources)
+        detail = instruction.detail._replace(call=call)
         planner.call(instruction._replace(target=target, detail=detail), sources, abstracts)
         return planner.aliases.get(target, target)
 
     def _widened(self, instruction: Instruction, source: int) -> int:
         ty = self.planner.abstracts[source]
-        if source in self.of or not isinstance(ty, TensorType):
+        if source in self.of or not isinstance(ty, TensorType) or not is_narrow(ty.dtype):
             return self.of.get(source, source)
         wide = self.planner.spare(instruction)
-        self._step(Step(_WIDEN, (source,), wide, Memory.NEW), ty.with_dtype("float32"))
+        self._step(Step(_WIDEN, (source,), wide, Memory.NEW), widened(ty))
         return wide
 
     def _rounded(self, instruction: Instruction, exact: int, ty: TensorType) -> int:
         wide, function = self.planner.spare(instruction), partial(round_to, numpy_dtype(str(ty.dtype)))
-        self._step(Step(function, (exact,), wide, Memory.NEW, outs=(exact,)), ty.with_dtype("float32"))
+        self._step(Step(function, (exact,), wide, Memory.NEW, outs=(exact,)), widened(ty))
         return wide
 
     def _step(self, step: Step, ty: TensorType) -> None:
