@@ -53,7 +53,7 @@ class Bench:
         return path
 
     def work(self, job, tool, path, repeats=None, seconds=None):
-        python = sys.executable if tool == "ours" else self.peers
+        python = sys.executable if tool in ("ours", "bound") else self.peers
         seconds = self.seconds if seconds is None else seconds
         return process([python, WORKER, job, tool, path, seconds], repeats or self.repeats)
 
@@ -120,8 +120,9 @@ class Bench:
         table("Scaling with the number of bindings", columns, map(row, self.chosen(COMMANDS)))
 
     def models(self):
-        """Whole models: from the text to the first result, and each call after it."""
-        columns = ["Model", "First result", "Per call", *["Against ONNX Runtime"] * bool(self.peers)]
+        """Whole models: from the text to the first result, and each later call, unbound and bound."""
+        columns = ["Model", "First result", "Per call", "First result, bound", "Per call, bound"]
+        columns += ["Against ONNX Runtime", "Bound, against it"] * bool(self.peers)
         table("Models", columns, map(self._model, self.chosen(programs.MODELS)))
 
     def _model(self, name):
@@ -134,16 +135,19 @@ class Bench:
         ours = self.work("model", "ours", path)
         tvm = self.peers and (self.every_model or name in TVM_MODELS) and self._peer("tvm", path)
         row = [name, _cell("first result", ours, tvm), _cell("per call", ours, tvm)]
+        bound = self._peer("bound", path, self.repeats)
+        row += [_cell("first result", bound), _cell("per call", bound)]
         if self.peers and name.endswith("_lowered"):
-            row.append("")
+            row += ["", ""]
         elif self.peers:
             path.with_suffix(".json").write_text(json.dumps(onnx_graph.describe(main, known)), "utf-8")
-            row.append(times(self._peer("onnxruntime", path, self.repeats)["per call"] / ours["per call"]))
+            theirs = self._peer("onnxruntime", path, self.repeats)
+            row += [times(theirs["per call"] / each["per call"]) for each in (ours, bound)]
         path.with_suffix(".npz").unlink()
         return row
 
     def _peer(self, tool, path, repeats=1):
-        """A peer's figures count only if it computes what we do."""
+        """A peer's figures, or a bound function's, count only if it computes what a plain call does."""
         figures = self.work("model", tool, path, repeats)
         ours, theirs = (np.load(path.with_suffix(f".{name}.npy")) for name in ("ours", tool))
         error = 5e-2 if ours.dtype == np.float16 else 2e-3

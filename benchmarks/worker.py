@@ -48,6 +48,16 @@ def _load_ours(path, inputs):
     return lambda: main(*inputs)
 
 
+def _load_bound(path, inputs):
+    """Every input but the first is bound, as ONNX Runtime has them for constants."""
+    import relaxscript as rx
+
+    module = rx.load(path)
+    weights = {param.name: value for param, value in zip(module["main"].params[1:], inputs[1:], strict=True)}
+    main = rx.Interpreter(module)["main"].bind(**weights)
+    return lambda: main(inputs[0])
+
+
 def _load_tvm(path, inputs):
     import tvm.relax
 
@@ -90,7 +100,9 @@ def model(tool, path, seconds):
     import numpy as np
 
     inputs = list(np.load(path.with_suffix(".npz")).values())
-    load = {"ours": _load_ours, "tvm": _load_tvm, "onnxruntime": _load_onnxruntime}[tool]
+    load = {"ours": _load_ours, "bound": _load_bound, "tvm": _load_tvm, "onnxruntime": _load_onnxruntime}[
+        tool
+    ]
     loading, call = timed(load, path, inputs)
     first, outputs = timed(call)
     np.save(path.with_suffix(f".{tool}.npy"), outputs[0].numpy() if tool == "tvm" else outputs[0])
