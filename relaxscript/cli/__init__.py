@@ -10,6 +10,9 @@ INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPI
 def main() -> None:
     # Nearly all that a command allocates lives until it ends, so frequent collections find nothing.
     gc.set_threshold(500_000, 20, 20)
+    # glibc returns freed memory to the system, and faults it in again page by page, until it has seen a
+    # block this large freed. The block is never touched, so it costs nothing.
+    bytes(30 * 2**20)
     _open_streams()
     try:
         # Importing takes most of a short command's time, so Ctrl-C during it must be caught too.

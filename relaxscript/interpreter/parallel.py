@@ -21,9 +21,9 @@ from typing import Any, TypeVar
 _Piece = TypeVar("_Piece")
 
 # Costs are rough nanoseconds on one core. This is the cost of handing a piece to another thread.
-_HANDOVER = 15_000
+HANDOVER = 25_000
 # The least cost for which two threads beat one.
-WORTH_SHARING = 4 * _HANDOVER
+WORTH_SHARING = 4 * HANDOVER
 # In seconds: the delay that is no sign of other processes, and how long BLAS's threads rest after a stall.
 _SLACK, _PAUSE_PER_STALL, _LONGEST_PAUSE = 0.001, 200, 2
 
@@ -43,7 +43,7 @@ def for_each(task: Callable[[_Piece], object], split: Callable[[int], Sequence[_
     try:
         try:
             # Threads are woken one after another, so each further one gains less.
-            threads = min(_pool.enter(job), max(int(math.sqrt(cost / _HANDOVER)), 1))
+            threads = min(_pool.enter(job), max(int(math.sqrt(cost / HANDOVER)), 1))
             pieces = split(threads)
             if len(pieces) == 1:
                 # The operations within a lone piece may be shared in their turn.
@@ -79,7 +79,7 @@ def slices(length: int, count: int, multiple: int = 1, cost: float = math.inf) -
     They are even, but given the cost of the whole, the first is longer: the caller starts on it while the
     workers wake, and saves waking in its turn if it ends last.
     """
-    lead = min(_HANDOVER / cost, 0.5)
+    lead = min(HANDOVER / cost, 0.5)
     shares = (lead + (1 - lead) * part / count for part in range(1, count))
     ends = {0, length, *(min(round(share * length / multiple) * multiple, length) for share in shares)}
     return [slice(*pair) for pair in pairwise(sorted(ends))]

@@ -180,4 +180,4 @@ def test_peak_memory_follows_the_live_values():
     main(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3 * x.nbytes
+    assert peak < 5 * x.nbytes

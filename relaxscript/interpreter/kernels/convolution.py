@@ -214,26 +214,33 @@ def _depthwise_last(g: _Geometry) -> _Run:
     return run
 
 
-def _forward(g: _Geometry, data_layout: str, kernel_layout: str) -> _Run:
+def _forward(g: _Geometry, data_layout: str) -> _Run:
     """Choose the way to convolve that moves the least memory.
 
     Whatever the layout, a result may have its channels last in memory, and the next ops keep them there.
     """
     depthwise = g.channels == g.filters == 1
-    reorders_weight = kernel_layout.endswith("W") and g.depth > g.channels
     if depthwise and (data_layout.endswith("C") or g.groups >= MANY_CHANNELS):
         last = _depthwise_last(g)
         moves_cheaply = len(g.taps) > 1 and (
             g.groups <= 2 * MANY_CHANNELS or math.prod(g.sizes) < SMALL_IMAGE
         )
-    elif g.groups > 1 or (reorders_weight and g.has_large_weight):
+    elif g.groups > 1:
         return _channels_first(g)
     else:
         last, moves_cheaply = _channels_last(g), False
-    if moves_cheaply or data_layout.endswith("C"):
+    if moves_cheaply:
         return last
     first = _channels_first(g)
-    return lambda data, weight: (last if _has_channels_last(data) else first)(data, weight)
+    # With the channels last, a weight that has its taps last in memory is copied into another order.
+    reorders_cheaply = depthwise or g.depth == g.channels or not g.has_large_weight
+
+    def run(data: Array, weight: Array) -> Array:
+        has_filters_last = not depthwise and weight.strides[0] == weight.itemsize and g.filters > 1
+        is_last = data_layout.endswith("C") or _has_channels_last(data)
+        return (last if has_filters_last or (is_last and reorders_cheaply) else first)(data, weight)
+
+    return run
 
 
 def _has_channels_last(data: Array) -> bool:
@@ -288,7 +295,7 @@ def convolution(
     g = _Geometry(
         batch, groups, channels // groups, filters, tuple(sizes), tuple(taps), counts, moves, multiply
     )
-    method = _forward(g, data_layout, kernel_layout) if output_padding is None else _transposed(g)
+    method = _forward(g, data_layout) if output_padding is None else _transposed(g)
 
     def run(data: Array, weight: Array) -> Array:
         # As in TVM, the operands take the result's dtype before they are multiplied.

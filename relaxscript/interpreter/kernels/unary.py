@@ -64,7 +64,7 @@ def _clip(x: Array, low: float, high: float, out: Array | None = None) -> Array:
     return np.asarray(clipped, x.dtype)
 
 
-@planner("clip", writes_out=True, widen=True)
+@planner("clip", writes_out=True, widen=True, rowwise=True)
 def clip(x: Any, low: float, high: float) -> Function:
     return in_parts(_clip, x, PASS)
 

@@ -70,6 +70,14 @@ def window_viewer(
     return view
 
 
+def band(move: Window, taps: int, size: int, rows: slice) -> tuple[slice, Window]:
+    """The part of an axis that some of its windows cover, and how they move over that part."""
+    start = rows.start * move.stride - move.before
+    stop = (rows.stop - 1) * move.stride - move.before + move.span(taps)
+    low, high = (min(max(end, 0), size) for end in (start, stop))
+    return slice(low, high), move._replace(before=low - start if high > low else 0, after=stop - high)
+
+
 def band_viewer(
     sizes: Sequence[int],
     first: int,
@@ -79,19 +87,16 @@ def band_viewer(
     rows: slice,
 ) -> Step:
     """As `window_viewer`, for some rows of windows. It pads only the part of the array that they cover."""
-    move = moves[0]
-    start = rows.start * move.stride - move.before
-    stop = (rows.stop - 1) * move.stride - move.before + move.span(taps[0])
-    low, high = (min(max(end, 0), sizes[first]) for end in (start, stop))
-    band = (*[slice(None)] * first, slice(low, high))
+    part, move = band(moves[0], taps[0], sizes[first], rows)
+    index = (*[slice(None)] * first, part)
     view = window_viewer(
-        (*sizes[:first], high - low, *sizes[first + 1 :]),
+        (*sizes[:first], part.stop - part.start, *sizes[first + 1 :]),
         first,
-        [move._replace(before=low - start if high > low else 0), *moves[1:]],
+        [move, *moves[1:]],
         taps,
         [rows.stop - rows.start, *counts[1:]],
     )
-    return lambda array: view(array[band])
+    return lambda array: view(array[index])
 
 
 def tap_slices(move: Window, tap: int, size: int, count: int) -> tuple[slice, slice]:

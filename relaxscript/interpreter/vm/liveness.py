@@ -6,7 +6,7 @@ from enum import Enum, auto
 from operator import itemgetter
 from typing import Any
 
-from relaxscript.interpreter.vm.code import NOTHING
+from relaxscript.interpreter.vm.code import NOTHING, Instruction
 
 
 class Memory(Enum):
@@ -30,6 +30,8 @@ class Step:
     optional: bool = False
     # The operands that have the result's type, if the function takes `out=`.
     outs: tuple[int, ...] = ()
+    # Its instruction, if the function is the op's kernel and nothing more.
+    origin: Instruction | None = None
 
 
 def _action(step: Step, out: int, dead: tuple[int, ...]) -> tuple[Any, ...]:
@@ -50,10 +52,10 @@ def fetcher(registers: tuple[int, ...]) -> Callable[[list[Any]], Any]:
     return itemgetter(slice(registers[0], registers[0] + 1) if registers else slice(0))
 
 
-def schedule(
-    steps: list[Step], outlives: Callable[[int], bool], literals: Container[int]
-) -> tuple[list[tuple[Any, ...]], set[int], set[int]]:
-    """Give the actions, the registers that they read, and the registers that hold only new memory."""
+def live_steps(
+    steps: list[Step], outlives: Callable[[int], bool], literals: Container[int] = ()
+) -> list[tuple[Step, int, tuple[int, ...]]]:
+    """Each step that is needed, the operand that it may overwrite, and the registers that die after it."""
     read: set[int] = set()
     kept = []
     for step in reversed(steps):
@@ -68,12 +70,21 @@ def schedule(
                     dead.append(source)
         kept.append((step, tuple(dead)))
     buffers = _Buffers()
-    actions = [_action(step, buffers.advance(step, dead), dead) for step, dead in reversed(kept)]
+    return [(step, buffers.advance(step, dead), dead) for step, dead in reversed(kept)]
+
+
+def schedule(
+    steps: list[Step], outlives: Callable[[int], bool], literals: Container[int]
+) -> tuple[list[tuple[Any, ...]], set[int], set[int]]:
+    """Give the actions, the registers that they read, and the registers that hold only new memory."""
+    live = live_steps(steps, outlives, literals)
+    read: set[int] = set()
     own: set[int] = set()
-    for step, _ in reversed(kept):
+    for step, _, _ in live:
+        read.update(step.sources)
         if step.memory is Memory.NEW or (step.memory is not Memory.KEPT and own.issuperset(step.sources)):
             own.add(step.target)
-    return actions, read, own
+    return [_action(*each) for each in live], read, own
 
 
 class _Buffers:

@@ -33,10 +33,6 @@ _PLANS_KEPT = 32
 _Variants = Mapping[tuple[int, ...], tuple[Any, Mapping[Any, Plan]]]
 _NO_VARIANTS: _Variants = {}
 
-# glibc returns freed memory to the system, and faults it in again page by page, until it has seen a
-# block this large freed. The block is never touched, so it costs nothing.
-np.empty(30 * 2**20, np.uint8)
-
 
 class Closure:
     """A Relax function as a value, with what it captured."""

@@ -4,6 +4,7 @@ Type rules, checks and shape arithmetic run once, here. A plan ends at control f
 whose abstract value only running can tell, so what follows such a value is planned on its own.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
@@ -25,6 +26,8 @@ from relaxscript.ir import ANY, Binding, Call, TensorType
 from relaxscript.ops.traits import Folding, Sharing
 
 _CONTROL = (Do.INVOKE, Do.BRANCH, Do.JUMP, Do.RETURN)
+# Elements from which a product may start a chain that threads share.
+_LARGE = 4096
 
 
 class Host(Protocol):
@@ -110,6 +113,10 @@ class Planner:
 
         moves = [(source, target) for target, source in self.aliases.items() if outlives(target)]
         self.steps += [Step(_same, (source,), target, Memory.SAME) for source, target in moves]
+        if any(map(self.is_large_call, self.steps)):
+            from relaxscript.interpreter.vm.chains import with_chains
+
+            self.steps = with_chains(self, outlives)
         actions, read, own = schedule(self.steps, outlives, self.code.literals)
         presets = [(r, value) for r, value in self.folded.items() if r in read or outlives(r)]
         presets += [(r, None) for r in self.reads if r not in read and not outlives(r)]
@@ -118,6 +125,10 @@ class Planner:
         fresh = following.do is Do.RETURN and following.sources[0] in own
         spares, defined = [None] * self.spares, self.reads if self.inliner.has_inlined else []
         return Plan(presets, actions, end, control, self.spans, fresh, spares, self.from_elements, defined)
+
+    def is_large_call(self, step: Step) -> bool:
+        ty = step.origin and self.abstracts[step.target]
+        return isinstance(ty, TensorType) and math.prod(shape_of(ty)) >= _LARGE
 
     def _abstract_at(self, register: int) -> Any:
         if register not in self.abstracts:
@@ -178,6 +189,8 @@ class Planner:
                 first = abstract[0] if type(abstract) is tuple else abstract
                 if isinstance(first, TensorType):
                     step.outs = tuple([source for source in step.sources if self.abstracts[source] is first])
+            if step.function is function and step.memory is Memory.NEW and not variables:
+                step.origin = instruction
             self.step(step, abstract)
             self.unknown = abstract is ANY
 
