@@ -5,7 +5,6 @@ import pytest
 
 import relaxscript as rx
 from relaxscript.interpreter.inputs import gather
-from relaxscript.interpreter.kernels.conversion import round_to
 
 STEPS = [
     "R.matmul({}, R.permute_dims(w))",
@@ -37,8 +36,15 @@ def test_rounding_to_float16_is_numpys_at_and_around_every_value_and_tie():
         x = np.concatenate([points, np.nextafter(points, 0), np.nextafter(points, np.inf)])
         x = np.concatenate([x, -x])
         expected = x.astype(np.float16).astype(np.float32)
-        assert np.array_equal(bits(round_to(np.dtype(np.float16), x)), bits(expected))
-        assert np.array_equal(bits(round_to(np.dtype(np.float16), x, out=x)), bits(expected))
+    module = rx.parse("""
+@R.function
+def main(x: R.Tensor(("n",), "float32")):
+    in_place = R.astype(R.negative(x), "float16")
+    return (R.astype(R.astype(x, "float16"), "float32"), R.astype(in_place, "float32"))
+""")
+    found, negated = rx.run(module, "main", x)
+    assert np.array_equal(bits(found), bits(expected))
+    assert np.array_equal(bits(negated), bits(-expected))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn"])

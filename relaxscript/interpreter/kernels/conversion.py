@@ -13,13 +13,6 @@ _BLOCK = 32768
 # Elements from which a table of every float16 is faster than NumPy's conversion.
 _LARGE = 16384
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
-# Elements from which rounding by arithmetic is faster than converting there and back.
-_WORTH_ARITHMETIC = 2048
-# The bits of a float32: its exponent, and float16's least and greatest normal powers of two.
-_EXPONENT, _LOWEST_POWER, _HIGHEST_POWER = (
-    np.array(value, np.float32).view(np.int32) for value in (np.inf, 2.0**-14, 2.0**15)
-)
-_EPSILON = np.array(2.0**-10, np.float32)
 
 
 def in_blocks(function: Callable[[Array, Any], Any], x: Array, out: Array | None, dtype: Any = None) -> Array:
@@ -44,29 +37,6 @@ def convert(x: Array, dtype: np.dtype[Any]) -> Array:
     if x.dtype.isbuiltin == dtype.isbuiltin == 2:
         x = x.astype(np.float32)
     return x.astype(dtype)
-
-
-def round_to(dtype: np.dtype[Any], x: Array, out: Array | None = None) -> Array:
-    """Round float32 elements to the values of a narrower dtype, and leave them in float32."""
-    if dtype == _HALF and x.size >= _WORTH_ARITHMETIC:
-        return in_blocks(_round_to_half, x, out)
-    return x.astype(dtype).astype(_SINGLE)
-
-
-def _round_to_half(x: Array, out: Array | None) -> Array:
-    """Divide by the spacing of float16 around each element, round to a whole number, and multiply back."""
-    powers = np.bitwise_and(x.view(np.int32), _EXPONENT)
-    may_overflow = powers.max() >= _HIGHEST_POWER
-    spacing = powers.clip(_LOWEST_POWER, _HIGHEST_POWER, powers).view(_SINGLE)
-    spacing *= _EPSILON
-    rounded: Array = np.divide(x, spacing, out)
-    np.rint(rounded, rounded)
-    rounded *= spacing
-    if may_overflow:
-        # This takes float16's largest number to float32's, so that any larger one becomes infinite.
-        rounded *= 2.0**112
-        rounded *= 2.0**-112
-    return rounded
 
 
 @cache

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from relaxscript.diagnostics import Error
-from relaxscript.interpreter.kernels.conversion import convert, round_to
+from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Kernel
-from relaxscript.interpreter.vm.code import Instruction
+from relaxscript.interpreter.kernels.rounding import ROUND_TO
+from relaxscript.interpreter.vm.code import Instruction, OpCall
 from relaxscript.interpreter.vm.liveness import Memory, Step
 from relaxscript.interpreter.vm.specialise import is_narrow, specialise_call, widened
 from relaxscript.ir import Call, PrimType, TensorType, scalar
@@ -63,7 +64,7 @@ class WideForms:
         elif (is_view or computes_wide(kernel, operands, result)) and (
             wide_call := self._in_float32(instruction, sources, result)
         ):
-            wide = self._call_wide(instruction, wide_call, sources)
+            wide = self._call_wide(instruction, instruction.detail._replace(call=wide_call), sources)
             if is_narrow(result.dtype):
                 self.define(target, wide if is_view else self._rounded(instruction, wide, result), result)
             else:
@@ -101,10 +102,9 @@ class WideForms:
                 return wide
         return None
 
-    def _call_wide(self, instruction: Instruction, call: Call, sources: tuple[int, ...]) -> int:
+    def _call_wide(self, instruction: Instruction, detail: OpCall, sources: tuple[int, ...]) -> int:
         planner, sources = self.planner, tuple(self._widened(instruction, source) for source in sources)
         target, abstracts = planner.spare(instruction), tuple(planner.abstracts[source] for source in sources)
-        detail = instruction.detail._replace(call=call)
         planner.call(instruction._replace(target=target, detail=detail), sources, abstracts)
         return planner.aliases.get(target, target)
 
@@ -117,9 +117,8 @@ class WideForms:
         return wide
 
     def _rounded(self, instruction: Instruction, exact: int, ty: TensorType) -> int:
-        wide, function = self.planner.spare(instruction), partial(round_to, numpy_dtype(str(ty.dtype)))
-        self._step(Step(function, (exact,), wide, Memory.NEW, outs=(exact,)), widened(ty))
-        return wide
+        call = Call(ROUND_TO, instruction.detail.call.args[:1], (ty.dtype,))
+        return self._call_wide(instruction, OpCall(call, (), written=False, shares=False), (exact,))
 
     def _step(self, step: Step, ty: TensorType) -> None:
         self.planner.from_elements.add(step.target)
