@@ -265,7 +265,7 @@ def _transposed(g: _Geometry) -> _Run:
     return run
 
 
-@planner(*(f"nn.conv{count}d{form}" for count in SPATIAL for form in ("", "_transpose")))
+@planner(*(f"nn.conv{count}d{form}" for count in SPATIAL for form in ("", "_transpose")), widens_itself=True)
 def convolution(
     data: TensorType,
     weight: TensorType,

@@ -56,7 +56,7 @@ def elementwise(
         narrow = working_dtype(result.dtype) != numpy_dtype(result.dtype)
         return in_parts(adapted, result, cost + _CONVERSIONS * narrow)
 
-    planner(name, writes_out=True, rowwise=True)(plan)
+    planner(name, writes_out=True, widens_itself=True, rowwise=True)(plan)
 
 
 def in_parts(function: Function, result: Any, cost: float, whole: Container[int] = ()) -> Function:

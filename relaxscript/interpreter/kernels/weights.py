@@ -38,7 +38,13 @@ def _layouts(call: Call, weight: Any) -> tuple[TensorLayout, TensorLayout] | Non
 
 def memory_order(call: Call, position: int, operand: Any) -> tuple[int, ...] | None:
     """The order of an operand's axes in memory that suits the kernel. Most, and BLAS, do best with C's."""
-    return tuple(range(operand.ndim)) if position == 1 and _layouts(call, operand) else None
+    if position != 1 or not (layouts := _layouts(call, operand)):
+        return None
+    text, plain = layouts[0].text, layouts[0].plain
+    sizes, groups = dict(zip(text, operand.shape, strict=True)), call.attributes["groups"]
+    depthwise = sizes["I"] == 1 and sizes["O"] == groups
+    # Only these have a way to convolve with the channels last, which is the faster one.
+    return tuple(map(text.index, f"{plain[2:]}IO" if depthwise or groups == 1 else plain))
 
 
 def as_affine(call: Call, parameters: Sequence[Any]) -> Affine | None:

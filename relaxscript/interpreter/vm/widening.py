@@ -33,7 +33,7 @@ _VIEWS = (Sharing.RESHAPE, Sharing.TRANSPOSE, Sharing.STRIDED)
 
 def computes_wide(kernel: Kernel, operands: Sequence[Any], result: Any) -> bool:
     """Whether a call on these types is the same call in float32, and then a rounding."""
-    if not (kernel.widen or kernel.widens_itself or kernel.rowwise) or not isinstance(result, TensorType):
+    if not (kernel.widen or kernel.widens_itself) or not isinstance(result, TensorType):
         return False
     dtypes = {ty.dtype for ty in operands if isinstance(ty, TensorType)}
     if len(dtypes) != 1 or not is_narrow(dtype := dtypes.pop()):
@@ -96,10 +96,8 @@ class WideForms:
         wide, found = Call(call.op, args, attrs), [self.planner.abstracts[source] for source in sources]
         abstracts = tuple(widened(each) if isinstance(each, TensorType) else each for each in found)
         with suppress(Error):
-            if specialise_call(self.planner.host.specialised, wide, variables, abstracts).abstract is widened(
-                result
-            ):
-                return wide
+            twin = specialise_call(self.planner.host.specialised, wide, variables, abstracts)
+            return wide if twin.abstract is widened(result) else None
         return None
 
     def _call_wide(self, instruction: Instruction, detail: OpCall, sources: tuple[int, ...]) -> int:
