@@ -15,15 +15,20 @@ PATH = click.Path(readable=False)
 
 file_argument = click.argument("path", metavar="FILE", type=PATH)
 format_option = click.option(
-    "--format", "form", type=click.Choice(report.FORMATS), default="full", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(report.FORMATS),
+    default="full",
+    show_default=True,
+    help="Show source lines, one line for each message, JSON, or annotations for GitHub Actions.",
 )
 no_types_option = click.option(
-    "--no-types", is_flag=True, help="Leave out the annotations that inference gives back."
+    "--no-types", is_flag=True, help="Leave out the type annotations that can be inferred."
 )
 explicit_barriers_option = click.option(
     "--explicit-barriers",
     is_flag=True,
-    help="GPU threads wait for each other only where the text says, as after TVM's ThreadSync.",
+    help="Assume no GPU barriers but those in the text. Use it for a dump from after TVM's ThreadSync.",
 )
 
 

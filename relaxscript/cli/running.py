@@ -91,7 +91,7 @@ def _tolerance(context: click.Context, option: Any, value: float | None) -> floa
 
 # fmt: off
 _INPUT_OPTIONS = [
-    click.option("--function", "-f", metavar="NAME", help="What to run.  [default: main, or the only one]"),
+    click.option("--function", "-f", metavar="NAME", help="Run only this function."),
     click.option("--inputs", "files", metavar="PATH", multiple=True, type=PATH,
                  help="A file or folder of inputs or weights. Repeatable; later ones win."),
     click.option("--input", "named", metavar="NAME=FILE.npy", multiple=True, callback=_pairs(str),
@@ -99,10 +99,10 @@ _INPUT_OPTIONS = [
     click.option("--random", is_flag=True, help="Make up the inputs that are not given."),
     click.option("--seed", type=int, help="The seed of --random.  [default: 0]"),
     click.option("--dim", "dims", metavar="NAME=INTEGER", multiple=True, callback=_pairs(int),
-                 help="A symbolic dimension or an integer parameter. Repeatable."),
+                 help="The value of a symbolic dimension or an integer parameter. Repeatable."),
     explicit_barriers_option,
     click.option("--externs", metavar="FILE.py", type=click.Path(exists=True, dir_okay=False),
-                 help="Run this Python file, and use its functions as the host's."),
+                 help="Run this Python file, and let R.call_packed call its functions."),
 ]
 _TOLERANCE_OPTIONS = [
     click.option("--rtol", type=float, callback=_tolerance,

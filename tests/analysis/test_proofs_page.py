@@ -1,26 +1,10 @@
-"""The output shown in docs/proofs.md is what `check` prints."""
+"""docs/proofs.md shows every finding. tests/test_manual.py checks that its output is real."""
 
 import re
-from pathlib import Path
-
-import pytest
-from support.cli import invoke, write
-
-pytest.importorskip("islpy")
-
-PAGE = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text(encoding="utf-8")
-EXAMPLES = re.findall(
-    r"```relaxscript\n(# (\S+)\n.*?)```\n\n```console\n\$ relaxscript (.*?)\n(.*?)```", PAGE, re.DOTALL
-)
 
 
-def test_every_finding_has_an_example():
-    shown = "".join(output for *_, output in EXAMPLES)
-    assert [code for code in re.findall(r"^\| \[`([\w-]+)`\]", PAGE, re.MULTILINE) if code not in shown] == []
-
-
-@pytest.mark.parametrize("script, name, command, output", EXAMPLES, ids=[example[1] for example in EXAMPLES])
-def test_the_output_is_real(script, name, command, output, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write(name, script)
-    assert invoke(*command.split()).stdout == output
+def test_every_finding_has_an_example(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/proofs.md").read_text("utf-8")
+    shown = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
+    codes = re.findall(r"^\| \[`([\w-]+)`\]", page, re.MULTILINE)
+    assert codes and [code for code in codes if code not in shown] == []

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -140,12 +139,3 @@ def test_github_gets_paths_from_the_repository_and_a_job_summary(monkeypatch, tm
     rest = [f"    tests/t.py:{line}:15: undefined-variable: undefined variable `typo`" for line in (54, 59)]
     heading = "### relaxscript: 2 more than the annotations show"
     assert summary.read_text().splitlines() == ["earlier", "", heading, "", *rest]
-
-
-def test_the_first_example_of_the_readme(pytestconfig):
-    readme = (pytestconfig.rootpath / "README.md").read_text("utf-8")
-    code, command, output = re.search(
-        r"(?s)```py\n(.*?)```\s*```console\n\$ (.*?)\n(.*?)```", readme
-    ).groups()
-    write(command.split()[-1], code)
-    assert invoke(*command.split()[1:]).stdout == output

@@ -13,18 +13,18 @@ from relaxscript.diagnostics import Error
 
 # Each is imported only when it is called, so that no command pays for another's libraries.
 COMMANDS = {
-    "check": "Find every error in scripts, and prove their round trip.",
+    "check": "Find errors in scripts and bugs in kernels, without running.",
     "fmt": "Tidy the layout and the spelling of scripts.",
     "upgrade": "Make the smallest edits that TVM 0.27 needs.",
-    "diff": "Compare two scripts by structure, or by their results.",
+    "diff": "Show what changed, or whether two scripts give equal results.",
     "bisect": "Find the pass that broke a program, from TVM's dumps.",
-    "reduce": "Shrink a fault until it fits in a bug report.",
+    "reduce": "Shrink a failing program until it fits in a bug report.",
     "run": "Run a function on NumPy.",
-    "test": "Replay recorded cases, or record one.",
+    "test": "Record a function's results, or check that they still hold.",
     "transform": "Apply passes to a script, and print the result.",
     "graph": "Draw the dataflow graph.",
     "ops": "List the ops, or explain one.",
-    "lsp": "Serve an editor: errors, types, completion and more.",
+    "lsp": "Run the language server for an editor.",
 }
 
 
@@ -74,7 +74,10 @@ def _show_version(ctx: click.Context, option: click.Parameter, wanted: bool) -> 
     "--version", "-V", is_flag=True, expose_value=False, callback=_show_version, help="Show the version."
 )
 def group() -> None:
-    """Check, format, diff and run Apache TVM's Relax script, without TVM.
+    """Check, upgrade, debug and run Apache TVM's Relax and TIR scripts, without TVM.
+
+    Scripts may be in .rx files, Python, notebooks, Markdown or logs. FILE::NAME picks one of a file's
+    scripts.
 
     Exit status: 0 clean, 1 findings, 2 misuse or a file that cannot be read or written.
     """

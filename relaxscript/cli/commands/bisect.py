@@ -34,7 +34,7 @@ _OUTCOMES = {
 
 @click.command("bisect")
 @paths_argument("DIR | FILE...")
-@click.option("--all", "every", is_flag=True, help="Judge and list every stage, and go on past a fault.")
+@click.option("--all", "every", is_flag=True, help="Run and list every stage, and go on past a fault.")
 @format_option
 @running.input_options
 @running.tolerance_options
@@ -49,8 +49,9 @@ def command(
 ) -> int:
     """Name the first pass after which a program's results differ or are undefined.
 
-    DIR is a folder that TVM's DumpIR wrote. Files are taken in the order given. The exit status is 0 only
-    when every stage before MakePackedAPI was judged, and agrees.
+    DIR is a folder that TVM's DumpIR wrote. Files are taken in the order given. Each stage is run and
+    compared with the first, so give inputs or --random. The exit status is 0 only when every stage before
+    MakePackedAPI could be compared, and agrees.
     """
     try:
         found = _search(paths, every, options, rtol, atol)

@@ -23,7 +23,10 @@ from relaxscript.testing.checking import Checked, check_file, in_passing
 @paths_argument()
 @format_option
 @click.option(
-    "--verbose", "-v", is_flag=True, help="Say what was proved of each kernel, and what was left open."
+    "--verbose",
+    "-v",
+    is_flag=True,
+    help="Say what was proved of each kernel, what was left open, and which values a script lacks.",
 )
 @click.option(
     "--ignore",
@@ -35,7 +38,10 @@ from relaxscript.testing.checking import Checked, check_file, in_passing
 @explicit_barriers_option
 @settings.set_option("paths")
 def command(paths: tuple[str, ...], form: str, **options: Any) -> int:
-    """Check each script's syntax, types and round trip, and prove its kernels without running them.
+    """Find errors in scripts, and bugs in their kernels, without running anything.
+
+    It checks syntax, names and types, and that a dump prints and reads back unchanged. In kernels it looks
+    for indices out of range, races, unwritten outputs and undefined values.
 
     A file may be a script, Python, a notebook, Markdown or a log, and FILE::NAME picks one of its scripts.
     A folder means the .rx, .py and .ipynb files under it, and - is stdin.

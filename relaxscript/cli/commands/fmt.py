@@ -26,7 +26,7 @@ class _Formatted(NamedTuple):
 @paths_argument()
 @rewriting.options
 @click.option(
-    "--canonical", is_flag=True, help="Print the program afresh, with a line and a type for each op."
+    "--canonical", is_flag=True, help="Rewrite the whole program, with a line and a type for each op."
 )
 @no_types_option
 @settings.set_option("paths")

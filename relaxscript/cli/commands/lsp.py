@@ -8,7 +8,7 @@ import click
 @click.command("lsp")
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False, help="Some editors always pass this.")
 @click.option(
-    "--embedded", is_flag=True, help="Serve Python files: offer nothing that competes with Python's tools."
+    "--embedded", is_flag=True, help="For Python files: leave formatting and navigation to Python's tools."
 )
 def command(embedded: bool) -> None:
     """Serve an editor over the Language Server Protocol, on stdin and stdout."""

@@ -35,8 +35,13 @@ _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if h
 @paths_argument("A [B]")
 @click.option("--output", "-o", metavar="DIR", help="Where to write.  [default: a new folder `reduced`]")
 @click.option("--test", metavar="COMMAND", help="A shell command that fails on A.")
-@click.option("--match", metavar="TEXT", help="What the test's output must hold.  [default: the same error]")
-@click.option("--timeout", metavar="SECONDS", type=float, help="For each test.  [default: by the first one]")
+@click.option("--match", metavar="TEXT", help="Count only the failures whose output holds this text.")
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=float,
+    help="Kill a test after this long.  [default: five times the first test, plus 10]",
+)
 @running.input_options
 @running.tolerance_options
 @settings.set_option("paths")
@@ -54,6 +59,9 @@ def command(
     \b
     relaxscript reduce A B
     relaxscript reduce A --test COMMAND
+
+    Of two programs, A is the right one. The output folder gets the small programs, their inputs, and a
+    script that shows the fault in TVM.
 
     COMMAND gets the path of each candidate in place of {}, or else as its last argument. It fails when it
     exits with a status other than 0, or is killed. Ctrl-C keeps the best so far.

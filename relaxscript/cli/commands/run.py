@@ -36,6 +36,7 @@ _VALUES_SHOWN = 4
 def command(path: str, options: running.InputOptions, output: str | None, trace: bool) -> None:
     """Run a function on NumPy, and show a table of its outputs.
 
+    It runs main, or the only public function, unless --function names another.
     A key such as layers.0.weight in a file of inputs matches the parameter layers_0_weight.
     """
     if output is not None:

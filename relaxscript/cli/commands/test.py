@@ -30,11 +30,11 @@ from relaxscript.testing import case_names, cases
     "--case",
     "name",
     metavar="NAME",
-    help="The case to record or replay.  [default: the function's name; all]",
+    help="The name to record under, in place of the function's; or the only case to replay.",
 )
 @click.option("--force", is_flag=True, help="Record over an existing case.")
 @click.option(
-    "--expected", metavar="FILE", multiple=True, help="Outputs that another framework wrote. Repeatable."
+    "--expected", metavar="FILE", multiple=True, help="The right outputs, as from PyTorch. Repeatable."
 )
 @running.input_options
 @running.tolerance_options
@@ -49,8 +49,9 @@ def command(
     rtol: float | None,
     atol: float | None,
 ) -> int:
-    """Replay the cases recorded for scripts, and report the worst element of each mismatch.
+    """Check that functions still give their recorded results, or record them with --record.
 
+    A case is a file beside the script that holds a function's inputs and outputs.
     A PATH is a script, a case or a folder. With --expected and no --record, compare once and store nothing.
     """
     if name is not None and not case_names.NAME.fullmatch(name):
