@@ -9,6 +9,8 @@ import numpy as np
 
 from relaxscript.analysis.call_graph import all_bindings, reachable, without_cast
 from relaxscript.analysis.effects import Effects
+from relaxscript.analysis.proofs.calls import overwritten_inputs
+from relaxscript.diagnostics import Diagnostic
 from relaxscript.interpreter import Interpreter, events, values
 from relaxscript.interpreter.inputs import flatten
 from relaxscript.interpreter.inputs.signature import runnable
@@ -65,7 +67,7 @@ class Program:
         self.interpreter, self.module, self.name = interpreter, interpreter.module, name
         self.function = runnable(self.module, name)
         self.is_relax = isinstance(self.function, Function)
-        self._effects = Effects(self.module)
+        self._effects = Effects(self.module, hosts=interpreter.effects.hosts)
 
     def observe(self, inputs: Mapping[str, Any], arrange: Arrange | None = None) -> Observation:
         """Run it, and leave the inputs as they are."""
@@ -114,6 +116,12 @@ class Program:
         return [
             f for name, f in self.module.functions.items() if name in found and not isinstance(f, ExternFunc)
         ]
+
+    @cached_property
+    def overwritten_inputs(self) -> list[Diagnostic]:
+        """The places at which a run may not do what the compiled program does."""
+        functions = (function for function in self.functions if isinstance(function, Function))
+        return [found for function in functions for found in overwritten_inputs(function, self._effects)]
 
     def is_always_empty(self, output: str) -> bool:
         """Whether the type of an output has a dimension of 0."""

@@ -24,6 +24,8 @@ _USUAL_TILE = 16
 # Larger numbers stand for "no limit", as in the end of a slice.
 _LARGEST_LANDMARK = 2**22
 _BOUNDS_TRIED = 6
+# The first index that each of these dtypes cannot hold.
+_NARROW_LIMITS = {"int8": 2**7, "uint8": 2**8, "int16": 2**15, "uint16": 2**16}
 ORDERINGS = (*scalar.COMPARISONS, "min", "max")
 
 
@@ -75,7 +77,10 @@ class Landmarks:
         if not isinstance(expr, PrimOp):
             return 0
         if expr not in self._values:
-            self._values[expr] = self._apply(expr.op, [self._largest(arg) for arg in expr.args])
+            args = [self._largest(arg) for arg in expr.args]
+            if expr.op == "Cast" and expr.dtype in _NARROW_LIMITS:
+                self._compared(args[-1], _NARROW_LIMITS[expr.dtype])
+            self._values[expr] = self._apply(expr.op, args)
         return self._values[expr]
 
     def _apply(self, op: str, args: list[int | _Growing]) -> int | _Growing:
@@ -85,7 +90,7 @@ class Landmarks:
             if op in scalar.DIVISIONS:
                 return numbers[0] // (numbers[1] or 1) if op in ("/", "//") else numbers[1] - 1
             return int(scalar.BINARY[op](*numbers)) if op in scalar.BINARY else max(numbers, default=0)
-        if op in ORDERINGS:
+        if op in (*ORDERINGS, "bitwise_and"):
             self._compared(*args)
         elif op == "*":
             factor = abs(numbers[0]) if numbers else slopes[1]

@@ -216,7 +216,10 @@ class _FunctionTest:
         for output, largest in self._largest.items():
             message = f"`{program.name}`: {output}: agrees; the largest difference is {largest:.3g}"
             notes.append(Diagnostic("same-result", message, self._candidate.function.span, severity="note"))
-        return [*self._drowned[:1], *self._search.diagnostics(), *notes]
+        # A write that both sides make is no news, as when they are stages of one compile.
+        writes = self._candidate.overwritten_inputs
+        writes = writes[:1] if writes and len(writes) > len(program.overwritten_inputs) else []
+        return [*writes, *self._drowned[:1], *self._search.diagnostics(), *notes]
 
     def _check_refusals(self) -> None:
         """Raise if the reference has a fault on inputs that the candidate accepts.

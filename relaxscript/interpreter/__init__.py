@@ -21,6 +21,7 @@ from relaxscript.interpreter.vm.snapshots import Snapshots
 from relaxscript.ir import ANY, Function, Module, TensorType, Type, dtypes
 
 if TYPE_CHECKING:
+    from relaxscript.analysis.effects import Effects
     from relaxscript.interpreter.inputs.states import StateInputs
 
 __all__ = ["Interpreter", "run"]
@@ -68,6 +69,11 @@ class Interpreter:
         if isinstance(function, Closure):
             return _Entry(self._machine, function, self._protected(function.code.function))
         return _Entry(self._machine, function, set()) if isinstance(function, LoopNest) else function
+
+    @property
+    def effects(self) -> "Effects":
+        """What the module's functions write and alias, given this interpreter's builtins and externs."""
+        return self._machine.effects
 
     def watched(self, callback: Callback, on_entry: OnEntry) -> "Interpreter":
         """A copy with one more callback. `on_entry` gets each Relax function that starts, and its inputs."""

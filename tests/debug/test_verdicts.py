@@ -322,3 +322,25 @@ def test_large_values_do_not_overflow_a_float16_sum():
     a = "return R.mean(x * x, axis=1)"
     b = 'return R.sum(x * x, axis=1) / R.const(2048, "float16")'
     assert verdict(tensors(x="float16 4,2048"), a, b)
+
+
+def copying(body, result="y"):
+    buffers = 'A: T.Buffer(("n",), "float32"), B: T.Buffer(("n",), "float32")'
+    call = 'y = R.call_tir(Module.k, (x,), out_ty=R.Tensor((n,), "float32"))'
+    main = function(f"{SIZED}{call}; return {result}", N)
+    return module(kernel(buffers, f"n = T.int64()\nfor i in range(n):\n    {body}"), main)
+
+
+@pytest.mark.parametrize("index", ["T.bitwise_and(i, T.int64(255))", 'T.Cast("uint8", i)'])
+def test_sizes_go_past_an_index_that_wraps(index):
+    assert judge(copying("B[i] = A[i]"), copying(f"B[i] = A[{index}]")).outcome == "differ"
+
+
+def test_an_input_that_is_overwritten_and_used_again_rules_out_agreement():
+    right, wrong = "B[i] = A[i]", "B[i] = A[i]\n    A[i] = T.float32(0)"
+    assert judge(copying(right), copying(wrong)) and not rx.check(copying(wrong))
+    broken = copying(wrong, "R.add(x, y)")
+    found = judge(copying(right, "R.add(x, y)"), broken)
+    assert found.outcome == "unproved" and found.diagnostics[:1] == rx.check(broken)
+    assert found.diagnostics[0].message == "the kernel `k` writes to its input `x`, which is used again"
+    assert found.diagnostics[0].line == 12 and judge(broken, broken)

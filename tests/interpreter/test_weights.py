@@ -258,9 +258,11 @@ def test_an_output_never_overwrites_a_shard(tmp_path):
     assert refused.exit_code == 2 and "would overwrite the input" in refused.stderr
 
 
-def test_a_comparison_copies_no_weight_that_is_only_read():
+@pytest.mark.parametrize("first", ["v = w", 'R.call_packed("vm.builtin.check_tensor_info", w, 1, R.str(""))'])
+def test_a_comparison_copies_no_weight_that_is_only_read(first):
     weight = np.zeros(2**22, "f")
-    module = rx.parse(f'@R.function\ndef main(w: R.Tensor({weight.shape}, "float32")):\n    return R.sum(w)')
+    head = f'@R.function(pure=False)\ndef main(w: R.Tensor({weight.shape}, "float32")):'
+    module = rx.parse(f"{head}\n    {first}\n    return R.sum(w)")
     program = Program(rx.Interpreter(module), "main")
     tracemalloc.start()
     try:

@@ -8,8 +8,9 @@ suffice and otherwise with the `solver`. An error needs a witness: sizes and loo
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 
-from relaxscript.analysis.proofs.calls import check_calls
+from relaxscript.analysis.proofs.calls import check_calls, overwritten_inputs
 from relaxscript.analysis.proofs.ignore_comments import ignored_at
 from relaxscript.diagnostics import Diagnostic
 from relaxscript.ir import ExternFunc, Function, Module
@@ -17,7 +18,7 @@ from relaxscript.ir import ExternFunc, Function, Module
 # The codes that can be ignored. Notes have other codes, and are given only with `verbose`.
 CODES = (
     *("out-of-bounds", "index-overflow", "undeclared-access", "unwritten-output", "race", "undefined-value"),
-    *("use-after-kill", "no-solver"),
+    *("use-after-kill", "overwritten-input", "no-solver"),
 )
 
 
@@ -43,13 +44,18 @@ def check_each_function(
     module: Module, *, explicit_barriers: bool = False, ignore: Collection[str] = (), verbose: bool = False
 ) -> Iterator[list[Diagnostic]]:
     """`check`, a function at a time, for a caller that may want to stop in between."""
-    kernels = None
+    kernels = effects = None
+    if not all(isinstance(function, Function | ExternFunc) for function in module.functions.values()):
+        from relaxscript.analysis.effects import Effects
+
+        effects = Effects(module)
     for function in module.functions.values():
         ignored = {*ignore, *ignored_at(getattr(function, "span", None))}
         if isinstance(function, ExternFunc):
             continue
         if isinstance(function, Function):
-            found = check_calls(function)
+            found: Iterator[Diagnostic] = check_calls(function)
+            found = chain(found, overwritten_inputs(function, effects)) if effects else found
         else:
             # A module without kernels pays neither for this import nor for that of TIR's nodes.
             from relaxscript.analysis.proofs.kernels import KernelChecker

@@ -3,17 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relaxscript.analysis.call_graph import leaves, without_cast
 from relaxscript.diagnostics import Diagnostic, Label, Span
-from relaxscript.ir import Body, Call, Constant, Function, GetItem, If, IntImm, PrimOp, TensorType, Var
+from relaxscript.ir import Body, Call, Constant, Function, GetItem, If, IntImm, PrimOp, TensorType, Tuple, Var
+from relaxscript.ops.calling import call_site
 from relaxscript.ops.indexing import Positions
 from relaxscript.ops.record import op_of
+
+if TYPE_CHECKING:
+    from relaxscript.analysis.effects import Effects
 
 
 def check_calls(function: Function) -> Iterator[Diagnostic]:
     return _check_body(function.body, {}, {})
+
+
+def overwritten_inputs(function: Function, effects: Effects) -> Iterator[Diagnostic]:
+    """A warning for each tensor that is read after a kernel may have written to it in a pure call.
+
+    Relax says that the tensor stays as it was, as does the interpreter. Compiled code sees the write.
+    """
+    lent: dict[Any, tuple[Any, Any]] = {}
+    values = [without_cast(binding.value) for binding in function.body.bindings]
+    for value in (*values, function.body.result):
+        site = call_site(value)
+        kernel = effects.calls.target(site.callee) if site and site.outputs else None
+        written = {}
+        if site and kernel and isinstance(site.args, Tuple):
+            positions = effects.summary(kernel).writes.keys() - site.in_place
+            written = {arg: (value, kernel) for at, arg in enumerate(site.args.fields) if at in positions}
+        # A workspace is written by every kernel that gets it.
+        for var in [var for var in operands(value) if var not in written] if lent else ():
+            if isinstance(var, Var) and var in lent:
+                call, writer = lent.pop(var)
+                message = f"the kernel `{writer.name}` writes to its input `{var.name}`, which is used again"
+                hint = "compiled code sees the write: use a buffer of the kernel's own, or R.call_tir_inplace"
+                labels = (Label(value.span, "it is used here"),) if type(value) is Call and value.span else ()
+                yield Diagnostic("overwritten-input", message, call.span, labels, hint, "warning")
+        lent |= written
 
 
 def operands(value: Any) -> list[Any]:
