@@ -12,6 +12,7 @@ from relaxscript.interpreter import copying, undefined
 from relaxscript.interpreter.tir import arguments, schedule
 from relaxscript.interpreter.tir.arguments import Place
 from relaxscript.interpreter.tir.formulas import Formula, formula_of
+from relaxscript.interpreter.tir.forwarding import plan_without_tiles
 from relaxscript.interpreter.tir.lowering import Lowering
 from relaxscript.interpreter.tir.sanitizer import CLEAN, Invocation, Sanitizer
 from relaxscript.interpreter.tir.simplify import simplify
@@ -215,7 +216,7 @@ class Kernel:
         try:
             with np.errstate(all="ignore"):
                 statements, memories, explicit_barriers = self._lower(key, args, places)
-                step = schedule.plan(statements)
+                step = plan_without_tiles(statements)
                 sizes = {
                     memory: places[position].size if position in places else args[position].nbytes
                     for position, memory in enumerate(memories)
