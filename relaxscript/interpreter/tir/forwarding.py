@@ -66,9 +66,9 @@ def _tiles(statements: dict[int, Statement]) -> list[tuple[Memory, list[int]]]:
     """Each tile, and the positions of the statements that use it. One that fills another comes first."""
     users: dict[Memory, list[int]] = {}
     for position, statement in statements.items():
-        if isinstance(action := statement.action, Allocate):
-            if action.memory.name is not None and action.memory.scope != "global":
-                users[action.memory] = []
+        action = statement.action
+        if isinstance(action, Allocate) and action.memory.name and action.memory.scope != "global":
+            users[action.memory] = []
         for memory in statement.memories & users.keys():
             users[memory].append(position)
     return sorted((tile for tile in users.items() if len(tile[1]) > 2), key=lambda tile: tile[1][1])
