@@ -1,6 +1,6 @@
 """The call graph of a module, and the walks over Relax bindings that analyses share."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -24,10 +24,15 @@ _T = TypeVar("_T", bound=Hashable)
 
 
 def reachable(roots: Iterable[_T], edges: Mapping[_T, Iterable[_T]]) -> set[_T]:
+    return closure(roots, lambda node: edges.get(node, ()))
+
+
+def closure(roots: Iterable[_T], successors: Callable[[_T], Iterable[_T]]) -> set[_T]:
+    """The roots, and all that can be reached from them."""
     found = set(roots)
     pending = list(found)
     while pending:
-        for other in edges.get(pending.pop(), ()):
+        for other in successors(pending.pop()):
             if other not in found:
                 found.add(other)
                 pending.append(other)
@@ -108,7 +113,7 @@ class CallGraph:
 
     def reachable_from(self, roots: Iterable[str]) -> set[str]:
         """These functions, and all that they mention, directly or not."""
-        return reachable(roots, {name: self.references(f) for name, f in self.module.functions.items()})
+        return closure(roots, lambda name: self.references(self.module.functions.get(name)))
 
     def reachable_part(self, roots: Iterable[str]) -> Module:
         """The module without the functions that these do not reach."""

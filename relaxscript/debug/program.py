@@ -107,12 +107,7 @@ class Program:
     @cached_property
     def functions(self) -> list[Function | tir.PrimFunc]:
         """This function, and all that it may call."""
-        calls, found = self._effects.calls, {self.name}
-        pending = [self.name]
-        while pending:
-            called = calls.references(self.module[pending.pop()]) - found
-            found |= called
-            pending += called
+        found = self._effects.calls.reachable_from([self.name])
         return [
             f for name, f in self.module.functions.items() if name in found and not isinstance(f, ExternFunc)
         ]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.analysis.call_graph import closure
 from relaxscript.debug.layouts import SAME_ORDER, Layout, paddings, sample
 from relaxscript.debug.matching import ROUNDING, Catalogue, content, is_float
 from relaxscript.debug.recording import Recording
@@ -41,12 +42,7 @@ class Guess(NamedTuple):
 
 def behind(root: Value, passes: Callable[[Value], bool]) -> set[Value]:
     """A value and its transitive inputs, stopping at those for which `passes` is false."""
-    found, pending = {root}, [root]
-    while pending:
-        new = {value for value in pending.pop().inputs if value not in found and passes(value)}
-        found |= new
-        pending += new
-    return found
+    return closure([root], lambda value: filter(passes, value.inputs))
 
 
 def in_order(values: Iterable[Value]) -> list[Value]:

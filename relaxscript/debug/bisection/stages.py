@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from relaxscript.analysis.call_graph import closure
 from relaxscript.debug.bisection.dumps import Dump
 from relaxscript.diagnostics import Error
 from relaxscript.ir import Module, tir
@@ -54,12 +55,7 @@ class Stage:
         def callees(caller: str) -> set[str]:
             return set(_CALLEE.findall(self.homes[caller].text_of(caller))) & self.homes.keys()
 
-        found, pending = {name}, [name]
-        while pending:
-            new = callees(pending.pop()) - found
-            found |= new
-            pending += new
-        return sorted(found)
+        return sorted(closure([name], callees))
 
     def text_from(self, name: str) -> str:
         return "".join(self.homes[n].preamble + self.homes[n].text_of(n) for n in self.reached_from(name))
