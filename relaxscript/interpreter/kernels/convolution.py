@@ -10,6 +10,7 @@ import numpy as np
 from relaxscript.interpreter import parallel
 from relaxscript.interpreter.kernels import products
 from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.cuts import Cut, Shape
 from relaxscript.interpreter.kernels.elementwise import stored, working_dtype
 from relaxscript.interpreter.kernels.layouts import from_plain, to_plain
 from relaxscript.interpreter.kernels.linear_algebra import product
@@ -17,6 +18,7 @@ from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import (
     Step,
     add_windows,
+    band,
     band_viewer,
     plain_shape,
     tiles,
@@ -265,7 +267,32 @@ def _transposed(g: _Geometry) -> _Run:
     return run
 
 
-@planner(*(f"nn.conv{count}d{form}" for count in SPATIAL for form in ("", "_transpose")), widens_itself=True)
+def _cut(attributes: Any, shapes: list[Shape], result: Shape, axis: int, rows: slice) -> Cut | None:
+    moves = windows(attributes["strides"], attributes["dilation"], attributes["padding"])
+    names = (attributes[name] for name in ("data_layout", "kernel_layout", "out_layout"))
+    source, kernel, target = layouts = convolution_layouts(len(moves), *names)
+    if any(layout.packed for layout in layouts) or (letter := target.text[axis]) not in (
+        "N",
+        target.plain[2],
+    ):
+        return None
+    (data, weight), place, changed = shapes, source.text.index(letter), {}
+    if letter != "N":
+        taps = weight[kernel.text.index(letter)]
+        # Otherwise some rows would need no data at all.
+        if not all(0 <= pad < moves[0].span(taps) for pad in (moves[0].before, moves[0].after)):
+            return None
+        rows, move = band(moves[0], taps, data[place], rows)
+        moves[0] = move
+        changed["padding"] = (*(move.before for move in moves), *(move.after for move in moves))
+    filters, size = weight[kernel.text.index("O")], math.prod(result)
+    terms = size * math.prod(weight) // max(filters, 1)
+    cost = products.cost(terms, size + math.prod(weight) + terms * attributes["groups"] // max(filters, 1))
+    return Cut([(place, rows), None], changed, cost, products.cost(0, math.prod(weight)))
+
+
+@planner(*(f"nn.conv{count}d" for count in SPATIAL), widens_itself=True, cut=_cut)
+@planner(*(f"nn.conv{count}d_transpose" for count in SPATIAL), widens_itself=True)
 def convolution(
     data: TensorType,
     weight: TensorType,

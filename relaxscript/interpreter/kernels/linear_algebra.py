@@ -11,6 +11,7 @@ from relaxscript import limits
 from relaxscript.interpreter import parallel
 from relaxscript.interpreter.kernels import products
 from relaxscript.interpreter.kernels.conversion import convert
+from relaxscript.interpreter.kernels.cuts import Cut, Shape, broadcast
 from relaxscript.interpreter.kernels.elementwise import stored, working_dtype
 from relaxscript.interpreter.kernels.registry import Array, kernel, planner
 from relaxscript.ir.constants import numpy_dtype
@@ -85,7 +86,19 @@ def _integer_product(a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
     return np.asarray(sum(parts))
 
 
-@planner("matmul", widens_itself=True)
+def _cut_matmul(attributes: Any, shapes: list[Shape], result: Shape, axis: int, rows: slice) -> Cut | None:
+    a, b = shapes
+    if min(len(a), len(b)) < 2 or axis == len(result) - 1:
+        return None
+    needs = [broadcast(a, result, axis, rows), broadcast(b, result, axis, rows)]
+    if axis == len(result) - 2:
+        needs[1] = None
+    cost = products.cost(math.prod(result) * a[-1], sum(map(math.prod, (a, b, result))))
+    repeated = sum(math.prod(shape) for shape, need in zip(shapes, needs, strict=True) if need is None)
+    return Cut(needs, {}, cost, products.cost(0, repeated))
+
+
+@planner("matmul", cut=_cut_matmul, widens_itself=True)
 def matmul(x1: Any, x2: Any, *, result: Any) -> Callable[[Array, Array], Array]:
     if x1.dtype == x2.dtype == result.dtype and result.dtype in ("float32", "float64") and result.ndim:
         if math.prod(result.shape) * x1.shape[-1] > products.SMALL_PRODUCT or x1.ndim > x2.ndim == 2:

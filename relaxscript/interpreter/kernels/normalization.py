@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.interpreter.kernels.elementwise import repeats
+from relaxscript.interpreter.kernels.cuts import Cut, Shape
+from relaxscript.interpreter.kernels.elementwise import PASS, repeats
 from relaxscript.interpreter.kernels.registry import Array, planner
 from relaxscript.interpreter.kernels.windows import Step, shape_of
 from relaxscript.ir import TensorType
@@ -142,7 +143,15 @@ def group_norm(
     return lambda data, gamma, beta: run(data, gamma, beta).astype(data.dtype, copy=False)
 
 
-@planner("nn.batch_norm", widen=True, writes_out=True)
+def _cut_batch_norm(
+    attributes: Any, shapes: list[Shape], result: Shape, axis: int, rows: slice
+) -> Cut | None:
+    if attributes["training"] or attributes["axis"] % len(result) == axis:
+        return None
+    return Cut([(axis, rows), *[None] * 4], {}, 2 * PASS * math.prod(result))
+
+
+@planner("nn.batch_norm", widen=True, writes_out=True, cut=_cut_batch_norm)
 def batch_norm(
     data: TensorType,
     gamma: TensorType,

@@ -42,6 +42,8 @@ class Kernel(NamedTuple):
     widens_itself: bool = False
     # The axes before its `axis` or `axes` are batch axes, so one of size 1 can be dropped and put back.
     rowwise: bool = False
+    # Which parts of the operands give some rows of the result: see `cuts`. A `rowwise` kernel needs none.
+    cut: Callable[..., Any] | None = None
     # It allocates or calls, and so deals with undefined elements itself. `undefined.running` has its place.
     tracks_holes: bool = False
 
@@ -49,7 +51,7 @@ class Kernel(NamedTuple):
 KERNELS: dict[str, Kernel] = {}
 
 
-def kernel(*names: str, **options: bool) -> Callable[[_F], _F]:
+def kernel(*names: str, **options: Any) -> Callable[[_F], _F]:
     """Declare the kernel of these ops. The options are `Kernel`'s."""
 
     def declare(function: _F) -> _F:
@@ -59,5 +61,5 @@ def kernel(*names: str, **options: bool) -> Callable[[_F], _F]:
     return declare
 
 
-def planner(*names: str, **options: bool) -> Callable[[_F], _F]:
+def planner(*names: str, **options: Any) -> Callable[[_F], _F]:
     return kernel(*names, planned=True, **options)

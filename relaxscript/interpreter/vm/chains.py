@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from relaxscript.interpreter import parallel
-from relaxscript.interpreter.kernels import cuts
+from relaxscript.interpreter.kernels import cuts, find
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm.code import Instruction
 from relaxscript.interpreter.vm.liveness import Memory, Step, live_steps
 from relaxscript.interpreter.vm.specialise import Specialised, specialise_call
 from relaxscript.ir import Call, TensorType
+from relaxscript.ops import op_of
 
 if TYPE_CHECKING:
     from relaxscript.interpreter.vm.planning import Planner
@@ -58,7 +59,7 @@ class _Chainer:
         while position < len(self.given):
             step = self.given[position]
             starts = (
-                step.origin and self.planner.is_large_call(step) and cuts.is_product(step.origin.detail.call)
+                step.origin and self.planner.is_large_call(step) and _has_own_cut(step.origin.detail.call)
             )
             found, position = self._chain_at(position) if starts else ([step], position + 1)
             steps += found
@@ -98,7 +99,7 @@ class _Chainer:
         step, abstracts = self.given[position], self.planner.abstracts
         call, result = step.origin and step.origin.detail.call, abstracts[step.target]
         inside = [links.get(source) for source in step.sources]
-        if call is None or not (any(inside) or cuts.is_product(call)):
+        if call is None or not (any(inside) or _has_own_cut(call)):
             return None
         if type(result) is tuple and result and self.last_read.get(step.target) == position + 1:
             item, result = self.given[position + 1], result[0]
@@ -112,7 +113,7 @@ class _Chainer:
         axes = [axis for axis, size in enumerate(shape) if size in lengths]
         operands = [abstracts[source] for source in step.sources]
         for axis in sorted(axes, key=lambda axis: -min(shape[axis], _LONG_AXIS)):
-            cut = cuts.cut(call, operands, shape, axis, _SOME_ROWS)
+            cut = _cut(call, operands, shape, axis, _SOME_ROWS)
             if cut and all(
                 link is None or need == (link.axis, _SOME_ROWS)
                 for link, need in zip(inside, cut.needs, strict=True)
@@ -183,7 +184,7 @@ class _Chain:
         step, call = link.step, link.call
         if rows == slice(0, self.length):
             return step.function, [(source, None) for source in step.sources], step.target
-        cut = cuts.cut(call, link.operands, link.result.dims, link.axis, rows)
+        cut = _cut(call, link.operands, link.result.dims, link.axis, rows)
         assert cut
         operands = tuple(map(_part_type, link.operands, cut.needs))
         changed = Call(call.op, call.args, tuple({**call.attributes, **cut.attributes}.values()))
@@ -193,6 +194,20 @@ class _Chain:
             for source, need in zip(step.sources, cut.needs, strict=True)
         ]
         return partial(_first, function) if type(result) is tuple else function, sources, step.target
+
+
+def _has_own_cut(call: Call) -> bool:
+    """Products do. Unlike an elementwise op, they know which axis is best cut."""
+    return bool((kernel := find(op_of(call))) and kernel.cut)
+
+
+def _cut(call: Call, operands: list[Any], result: cuts.Shape, axis: int, rows: slice) -> cuts.Cut | None:
+    """Integer ops are not cut, since they may fail, and an error needs the place of its own op."""
+    kernel = find(op_of(call))
+    rule = kernel and (kernel.cut or (cuts.rowwise if kernel.rowwise else None))
+    if not rule or any(getattr(ty, "dtype", "float32") not in ("float32", "float64") for ty in operands):
+        return None
+    return rule(call.attributes, [getattr(ty, "dims", ()) for ty in operands], result, axis, rows)
 
 
 def _index(axis: int, rows: slice) -> tuple[slice, ...]:
