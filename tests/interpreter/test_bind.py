@@ -114,7 +114,13 @@ def failure(call, *args, **keywords):
     return found.code, found.message, found.span.source.position(found.span.start)[0]
 
 
+STORAGE = 's = R.vm.alloc_storage(R.shape([{}]), 0, R.dtype("uint8"), R.str("global"))'
+IN_STORAGE = 'R.vm.alloc_tensor(s, 0, R.shape([2, 2]), R.dtype("float32"), 0)'
+ALLOCATED = 'R.builtin.alloc_tensor(R.shape([2, 2]), "float32", 0)'
 ONCE = [
+    f"a = {ALLOCATED}; Module.double(w, a); b = {ALLOCATED}; Module.double(a, b); return R.add(x, b)",
+    f"{STORAGE.format(16)}; a = {IN_STORAGE}; Module.double(w, a); y = R.add(x, a); R.vm.kill_object(a); "
+    f"b = {IN_STORAGE}; Module.double(v, b); return R.add(y, b)",
     f"return R.matmul(x, R.permute_dims({DOUBLED}))",
     f"d = {DOUBLED}; return (w, d, d, R.permute_dims(d), R.reshape(w, (4,)), x)",
     "t = (x, w); return Module.layer(t[0], t[1])",
@@ -127,6 +133,7 @@ ONCE = [
     f"d = {DOUBLED}; @R.function; def inner(a: {T}) -> {T}:;     return R.add(a, d); return inner(x)",
 ]
 EACH_CALL = [
+    f"a = {ALLOCATED}; Module.double(w, a); y = R.add(x, a); Module.increment(a); return R.add(y, a)",
     f"y = R.call_tir_inplace(Module.increment, (w,), [0], {T}); return (y, R.exp(w), v)",
     f"d = {DOUBLED}; return R.call_tir_inplace(Module.increment, (d,), [0], {T})",
     "a = R.exp(w); Module.increment(w); return (a, R.exp(w))",
@@ -192,10 +199,23 @@ def test_a_fault_is_reported_by_the_calls_that_reach_it():
     assert failure(bound, x) == failure(main, x, w, v)
 
 
-def test_an_undefined_value_is_reported_by_each_call():
-    main = function(f"return R.add(x, R.call_tir(Module.first_row, (w,), {T}))")
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (f"a = R.call_tir(Module.first_row, (w,), {T})", "undefined-value"),
+        (f"a = {ALLOCATED}; Module.first_row(w, a)", "undefined-value"),
+        (
+            f"{STORAGE.format(16)}; a = {IN_STORAGE}; Module.double(w, a); "
+            f"b = {IN_STORAGE}; Module.double(v, b)",
+            "undefined-value",
+        ),
+        (f"{STORAGE.format(12)}; a = {IN_STORAGE}; Module.double(w, a)", "out-of-bounds"),
+    ],
+)
+def test_an_undefined_value_or_a_wrong_memory_plan_is_reported_by_each_call(body, code):
+    main = function(f"{body}; return R.add(x, a)")
     bound, expected = main.bind(**inputs()), failure(main, **inputs())
-    assert expected[0] == "undefined-value"
+    assert expected[0] == code
     assert failure(bound) == failure(bound) == expected
 
 

@@ -118,19 +118,25 @@ class _Precomputer:
         return True
 
     def _evaluate(self, instruction: Instruction) -> bool:
-        operands, (call, variables, _, _) = self._values(instruction.sources), instruction.detail
-        if operands is None or call.op.folding is Folding.NEVER or not all(map(_is_value, operands)):
+        operands, op = self._values(instruction.sources), instruction.detail.call.op
+        if operands is None or not all(map(_is_value, operands)):
             return False
         with suppress(Error, MemoryError):
-            abstracts = tuple(map(values.abstract_value, operands))
-            function, abstract, _ = specialise_call(self.machine.specialised, call, variables, abstracts)
-            if call.op.sharing is Sharing.NONE and not self.snapshots.have_room(_byte_size(abstract)):
-                return False
-            undefined.running.set(instruction.span)
-            result = function(*operands[: len(call.args)])
-            if not any(map(undefined.holes_in, undefined.arrays_in(result))):
-                return self._define(instruction.target, result)
+            # A kill changes no value, and would keep its operand alive.
+            if op.folding is not Folding.NEVER or op.lifetime == "ends":
+                result = self._run(instruction, operands)
+                return _is_defined(result) and self._define(instruction.target, result)
         return False
+
+    def _run(self, instruction: Instruction, operands: list[Any]) -> Any:
+        call, variables, _, _ = instruction.detail
+        abstracts = tuple(map(values.abstract_value, operands))
+        function, abstract, _ = specialise_call(self.machine.specialised, call, variables, abstracts)
+        takes_memory = call.op.sharing is Sharing.NONE or call.op.lifetime == "begins"
+        if takes_memory and not self.snapshots.have_room(_byte_size(abstract)):
+            raise MemoryError
+        undefined.running.set(instruction.span)
+        return function(*operands[: len(call.args)])
 
     def _fold(self, instruction: Instruction) -> bool:
         parameters = self._values(instruction.sources[1:])
@@ -185,10 +191,52 @@ class _Precomputer:
         return True
 
     def invoke(self, instruction: Instruction) -> bool:
-        """A call of a global function goes to a copy of it, in which the known arguments are built in."""
-        callee, arguments = self.known.get(instruction.sources[0]), instruction.sources[1]
-        if not isinstance(callee, Closure) or callee.machine is not self.machine:
+        callee = self.known.get(instruction.sources[0])
+        if isinstance(callee, LoopNest):
+            return self._fill(instruction, callee)
+        return (
+            isinstance(callee, Closure)
+            and callee.machine is self.machine
+            and self._enter(instruction, callee)
+        )
+
+    def _fill(self, instruction: Instruction, kernel: LoopNest) -> bool:
+        """After memory planning, a kernel fills tensors allocated for it, which are then only read."""
+        arguments = instruction.sources[1]
+        gathering, items = self.residual.producer(arguments), self._known_items(arguments)
+        # A callback sees those tensors before they are filled.
+        if not gathering or not self.source.kernel_calls.get(instruction.target) or self.machine.callback:
             return False
+        outputs = {i: register for i, register in enumerate(gathering.sources) if i not in items}
+        if list(outputs) != kernel.written or not self.source.outputs.issuperset(outputs.values()):
+            return False
+        with suppress(Error, MemoryError):
+            tensors = {register: self._allocated(register) for register in outputs.values()}
+            if all(tensor is not None for tensor in tensors.values()):
+                kernel(*(items[i] if i in items else tensors[r] for i, r in enumerate(gathering.sources)))
+                if _is_defined(filled := tuple(tensors.values())):
+                    undefined.forget(filled)
+                    self.known |= {**tensors, instruction.target: ()}
+                    self.residual.cancel(gathering.target, *tensors)
+                    return True
+        return False
+
+    def _allocated(self, register: int) -> Any:
+        """A new tensor or storage such as this register gets in each call. None if its size is not known."""
+        code, producer = self.residual.code, self.residual.producer(register)
+        if not producer or producer.do is not Do.CALL or producer.detail.call.op.calls:
+            return None
+        op, operands = producer.detail.call.op, [code.initial[source] for source in producer.sources]
+        in_storage = op.lifetime == "begins" and op.sharing is Sharing.ALIAS
+        if not code.literals.issuperset(producer.sources[in_storage:]):
+            return None
+        if in_storage:
+            operands[0] = self._allocated(producer.sources[0])
+        return None if in_storage and operands[0] is None else self._run(producer, operands)
+
+    def _enter(self, instruction: Instruction, callee: Closure) -> bool:
+        """A call of a global function goes to a copy of it, in which the known arguments are built in."""
+        arguments = instruction.sources[1]
         function, items = callee.code.function, self._known_items(arguments)
         if function in self.callers or self.machine.module.functions.get(function.name) is not function:
             return False
@@ -227,6 +275,10 @@ def _byte_size(abstract: Any) -> int:
     if type(abstract) is tuple:
         return sum(map(_byte_size, abstract))
     return values.byte_size(abstract.dims, abstract.dtype) if isinstance(abstract, TensorType) else 0
+
+
+def _is_defined(value: Any) -> bool:
+    return not any(map(undefined.holes_in, undefined.arrays_in(value)))
 
 
 def _is_value(operand: Any) -> bool:

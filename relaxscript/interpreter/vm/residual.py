@@ -52,6 +52,13 @@ class Residual:
     def change(self, instruction: Instruction, *sources: int) -> None:
         self.instructions[self.positions[instruction.target]] = instruction._replace(sources=sources)
 
+    def cancel(self, *targets: int) -> None:
+        """Take back the instructions that write these registers. An empty tuple keeps each one's position."""
+        for target in targets:
+            self.instructions[self.positions.pop(target)] = Instruction(
+                Do.TUPLE, self._new_register(), (), None, None
+            )
+
     def producer(self, register: int) -> Instruction | None:
         return self.instructions[self.positions[register]] if register in self.positions else None
 
