@@ -1,8 +1,19 @@
-"""Runs a T.prim_func on NumPy, as whole-array operations. docs/running-kernels.md describes how.
+"""Runs a T.prim_func on NumPy, as whole-array operations. docs/running-kernels.md gives the rules.
 
-For each set of sizes, `lowering` turns the body into flat `statements` over `terms`, `schedule` decides
-which loops become array axes, and `tiling`, `stores` and `evaluation` make the closures that call NumPy.
-`sanitizer` looks for undefined values and races.
+No source text is generated. For each set of sizes, a kernel is planned in these steps:
+
+1. `kernel` and `arguments` find the concrete extents, and which arguments share memory.
+2. `lowering` turns the body into flat `statements` over `terms`, each with its loops and guards. It is helped
+   by `expressions`, `calls`, `declarations`, `buffers` and `threads`, and for hardware intrinsics by
+   `matrices`, `warps` and `dot_products`.
+3. `algebra` and `simplify` make the indices linear, `rerolling` restores unrolled loops, `fusion` inlines
+   `let`s and scratch buffers, and `private_memory` gives each thread its own memory.
+4. `schedule` makes each loop an array axis or a serial loop, with `forwarding`, `dependence`, `argmax` and
+   `scans`.
+5. `tiling`, `stores`, `evaluation`, `operations`, `arrays` and `half_products` make the closures that call
+   NumPy.
+6. `sanitizer` proves that there is no undefined value or race, or else plans passes over shadow memory with
+   the same scheduler. Between calls, `interpreter/undefined.py` keeps each tensor's undefined elements.
 """
 
 from relaxscript.interpreter.tir.kernel import Kernel
