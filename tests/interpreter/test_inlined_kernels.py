@@ -17,7 +17,7 @@ from relaxscript.interpreter.tir import Kernel
 
 BATCH = 100
 COUNT = int(os.environ.get("RELAXSCRIPT_NESTS", 300))
-EXTENTS = {"i": 3, "j": 4, "k": 3, "m": 2}
+EXTENTS = {"i": 3, "j": 4, "k": 3, "m": 2, "n": 1}
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ class NearlySimple:
 
     def __init__(self, seed):
         self.random = r = random.Random(seed)
-        self.dtype = r.choice(["float32", "float32", "float64", "int32"])
+        self.dtype = r.choice(["float32", "float32", "float64", "int32", "int8", "float16"])
         self.buffers = {name: self.some_axes() for name in "abc"}
         self.inputs, self.lines, self.open = dict(self.buffers), [], []
         stages = [f"t{number}" for number in range(r.randint(1, 3))]
