@@ -14,7 +14,7 @@ import numpy as np
 import onnx_graph
 import programs
 import stages
-from timing import duration, fastest, process, table, times
+from timing import busy_cores, duration, fastest, process, table, times
 
 import relaxscript as rx
 from relaxscript.interpreter.inputs import gather
@@ -23,6 +23,7 @@ WORKER = Path(__file__).with_name("worker.py")
 COMMAND = (sys.executable, "-m", "relaxscript")
 # TVM takes up to a minute to compile and run a model, so by default it gets only these.
 TVM_MODELS = ("resnet18", "resnet18_lowered", "encoder", "encoder_lowered", "narrow", "narrow_lowered")
+BUSY_MODELS = ("encoder", "resnet18", "mobilenet", "transformer_one_token", "dense_int8")
 # In order, since `test` replays what the line before it records.
 COMMANDS = (
     "check FILE",
@@ -125,13 +126,20 @@ class Bench:
         columns += ["Against ONNX Runtime", "Bound, against it"] * bool(self.peers)
         table("Models", columns, map(self._model, self.chosen(programs.MODELS)))
 
-    def _model(self, name):
+    def _model_files(self, name):
+        """Writes a model and its inputs, and its graph for ONNX Runtime if there is to be one."""
         path = self.file(name, programs.MODELS[name])
         module = rx.load(path)
         main = module["main"]
         known = dict.fromkeys(main.params[0].ty.variables, programs.SYMBOLIC_LENGTH)
         inputs = gather(module, dims={var.name: size for var, size in known.items()}, random=True)
         np.savez(path.with_suffix(".npz"), *inputs.values())
+        if self.peers and not name.endswith("_lowered"):
+            path.with_suffix(".json").write_text(json.dumps(onnx_graph.describe(main, known)), "utf-8")
+        return path
+
+    def _model(self, name):
+        path = self._model_files(name)
         ours = self.work("model", "ours", path)
         tvm = self.peers and (self.every_model or name in TVM_MODELS) and self._peer("tvm", path)
         row = [name, _cell("first result", ours, tvm), _cell("per call", ours, tvm)]
@@ -140,15 +148,28 @@ class Bench:
         if self.peers and name.endswith("_lowered"):
             row += ["", ""]
         elif self.peers:
-            path.with_suffix(".json").write_text(json.dumps(onnx_graph.describe(main, known)), "utf-8")
             theirs = self._peer("onnxruntime", path, self.repeats)
             row += [times(theirs["per call"] / each["per call"]) for each in (ours, bound)]
         path.with_suffix(".npz").unlink()
         return row
 
-    def _peer(self, tool, path, repeats=1):
+    def busy(self):
+        """The mean call of a model while other processes keep every core busy."""
+
+        def row(name):
+            path, seconds = self._model_files(name), 3 * self.seconds
+            with busy_cores():
+                ours = self.work("model", "ours", path, seconds=seconds)
+                bound = self._peer("bound", path, self.repeats, seconds)
+                theirs = self.peers and self._peer("onnxruntime", path, self.repeats, seconds)
+            path.with_suffix(".npz").unlink()
+            return [name, _cell("mean call", ours, theirs), _cell("mean call", bound, theirs)]
+
+        table("Busy cores", ["Model", "Mean call", "Mean call, bound"], map(row, self.chosen(BUSY_MODELS)))
+
+    def _peer(self, tool, path, repeats=1, seconds=None):
         """A peer's figures, or a bound function's, count only if it computes what a plain call does."""
-        figures = self.work("model", tool, path, repeats)
+        figures = self.work("model", tool, path, repeats, seconds)
         ours, theirs = (np.load(path.with_suffix(f".{name}.npy")) for name in ("ours", tool))
         error = 5e-2 if ours.dtype == np.float16 else 2e-3
         np.testing.assert_allclose(
@@ -205,7 +226,7 @@ def _calls(path, build):
     }
 
 
-SECTIONS = ("text", "start", "commands", "functions", "scaling", "models", "stages", "ops")
+SECTIONS = ("text", "start", "commands", "functions", "scaling", "models", "busy", "stages", "ops")
 
 
 def main():

@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 from time import perf_counter
 
@@ -18,12 +19,29 @@ def timed(function, *args):
     return perf_counter() - start, result
 
 
-def fastest(function, seconds):
-    """The time of the fastest call, of as many as fit in `seconds`."""
-    deadline, best = perf_counter() + seconds, timed(function)[0]
+def call_times(function, seconds):
+    """The time of each call, of as many as fit in `seconds`."""
+    deadline, found = perf_counter() + seconds, [timed(function)[0]]
     while perf_counter() < deadline:
-        best = min(best, timed(function)[0])
-    return best
+        found.append(timed(function)[0])
+    return found
+
+
+def fastest(function, seconds):
+    return min(call_times(function, seconds))
+
+
+@contextmanager
+def busy_cores():
+    """Keeps a process spinning for each core. They end when this one does, however that comes."""
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(10**5))"
+    others = [subprocess.Popen([sys.executable, "-S", "-c", spin]) for _ in range(os.cpu_count())]
+    try:
+        yield
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
 
 
 def process(command, repeats=1):

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from timing import fastest, timed
+from timing import call_times, timed
 
 WARM_UP = '@R.function\ndef main(x: R.Tensor((2,), "float32")):\n    return R.add(x, x)\n'
 
@@ -106,7 +106,8 @@ def model(tool, path, seconds):
     loading, call = timed(load, path, inputs)
     first, outputs = timed(call)
     np.save(path.with_suffix(f".{tool}.npy"), outputs[0].numpy() if tool == "tvm" else outputs[0])
-    return {"first result": loading + first, "per call": fastest(call, seconds)}
+    calls = call_times(call, seconds)
+    return {"first result": loading + first, "per call": min(calls), "mean call": sum(calls) / len(calls)}
 
 
 def dump(tool, path, seconds):

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 RUN = Path(__file__).parent.parent / "benchmarks" / "run.py"
-ROWS = ["small", "`check FILE`", "`check FILE`", "`parse`", "`check FILE`", "dense_int8", "unary: exp"]
+ROWS = ["small", "`check FILE`", "`check FILE`", "`parse`", "`check FILE`", *["dense_int8"] * 2, "unary: exp"]
 
 
 def test_every_section_gives_a_table():

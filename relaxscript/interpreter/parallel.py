@@ -3,7 +3,8 @@
 OpenBLAS's own threads wait for each other by spinning, which is tens of times slower when other processes
 want the cores. So it is held to one thread for the length of each large operation. Our workers sleep, and
 the caller takes any piece that none of them has started. The pieces depend only on the operation and on the
-host's limit on threads, so a result never depends on timing.
+host's limit on threads, so a result never depends on timing. `for_each_or_blas` is the one use of BLAS's
+threads.
 """
 
 import math
@@ -60,6 +61,11 @@ def for_each(task: Callable[[_Piece], object], split: Callable[[int], Sequence[_
         raise
     if job.errors:
         raise job.errors[min(job.errors)]
+
+
+def in_piece() -> bool:
+    """Whether this is one of several pieces: BLAS is held already, and the other threads have their work."""
+    return _in_piece.get()
 
 
 def if_worthwhile(
@@ -186,13 +192,15 @@ class _Pool:
 
     def leave(self, job: _Job) -> None:
         """End a job. It is safe to call again."""
-        job.finish()
-        with self.lock:
-            self.jobs.discard(job)
-            if job.shifts:
-                self.shared_at = perf_counter()
-            if not self.jobs:
-                self.restore()
+        try:
+            job.finish()
+        finally:
+            with self.lock:
+                self.jobs.discard(job)
+                if job.shifts:
+                    self.shared_at = perf_counter()
+                if not self.jobs:
+                    self.restore()
 
     def restore(self) -> None:
         for library, limit in self.limits.items():

@@ -33,6 +33,8 @@ SCRATCH = 2**21
 # With few filters to a group the copy is most of the work, so it had better stay in the core's own cache.
 SMALL_SCRATCH = 2**17
 FEW_FILTERS = 4
+# Positions from which BLAS spends little on its copy of the weight, so that less scratch memory is better.
+_LONG_PRODUCT = 512
 # From this many, a depthwise convolution is faster with its channels last.
 MANY_CHANNELS = 16
 # Moving many channels last costs more than it gains, unless each has fewer elements than this.
@@ -100,7 +102,9 @@ class _Geometry(NamedTuple):
 
     def room(self, unit: int) -> int:
         """How many times `unit` elements fit in the scratch memory."""
-        return (SMALL_SCRATCH if self.filters <= FEW_FILTERS and self.groups > 1 else SCRATCH) // unit
+        if self.filters <= FEW_FILTERS and self.groups > 1:
+            return SMALL_SCRATCH // unit
+        return min(max(SCRATCH // 4, _LONG_PRODUCT * self.depth), SCRATCH) // unit
 
     def sharing_cost(self) -> float:
         """Where the weight is the larger operand, threads share each product and not the windows."""
@@ -170,7 +174,15 @@ def _channels_first(g: _Geometry) -> _Run:
 def _channels_last(g: _Geometry) -> _Run:
     rank = len(g.taps)
     order = (0, *range(1 + rank, 1 + 2 * rank), *range(1, 1 + rank), 1 + 2 * rank)
-    last, first, cost = g.to_last, g.to_first, 0 if g.is_pointwise else g.sharing_cost()
+    last, first, cost = g.to_last, g.to_first, g.sharing_cost()
+    if g.is_pointwise:
+        shape = g.batch, *g.counts, g.filters
+
+        def pointwise(data: Array, weight: Array) -> Array:
+            rows, matrix = data.transpose(last).reshape(-1, g.channels), weight.reshape(g.filters, -1).T
+            return g.multiply(rows, matrix).reshape(shape).transpose(first)
+
+        return pointwise
     pieces = g.bands_last(g.room(g.depth * math.prod(g.counts[1:])))
 
     def run(data: Array, weight: Array) -> Array:
@@ -323,6 +335,10 @@ def convolution(
         batch, groups, channels // groups, filters, tuple(sizes), tuple(taps), counts, moves, multiply
     )
     method = _forward(g, data_layout) if output_padding is None else _transposed(g)
+
+    plain = all(layout.text == layout.plain for layout in (source, kernel, target))
+    if plain and data.dtype == weight.dtype == result.dtype and dtype == working:
+        return method
 
     def run(data: Array, weight: Array) -> Array:
         # As in TVM, the operands take the result's dtype before they are multiplied.

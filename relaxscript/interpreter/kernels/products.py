@@ -28,7 +28,7 @@ def cost(multiplications: int, elements: int) -> float:
 
 def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     """The result is an array, also at rank 0."""
-    if a.size * b.size <= SMALL_PRODUCT * a.shape[-1]:
+    if a.size * b.size <= SMALL_PRODUCT * a.shape[-1] or parallel.in_piece():
         return np.asarray(np.matmul(a, b, out))
     if out is not None and (np.may_share_memory(a, out) or np.may_share_memory(b, out)):
         out[...] = matmul(a, b)
