@@ -33,6 +33,18 @@ def test_an_unrolled_product_is_one_matrix_product(monkeypatch):
     assert (c == expected).all() and len(products) == 1
 
 
+def test_copies_whose_quotients_carry_are_one_statement(monkeypatch):
+    planned, plan = [], stores.plan_assignment
+    monkeypatch.setattr(stores, "plan_assignment", lambda *args: planned.append(args) or plan(*args))
+    lines = (f"    B[t, {i}] = A[(t * 4 + {i}) // 3 + (t * 4 + {i}) % 3]" for i in range(7))
+    module = kernel(
+        "for t in range(5):", *lines, params='A: T.Buffer((16,), "int32"), B: T.Buffer((5, 7), "int32")'
+    )
+    b, places = np.zeros((5, 7), "int32"), np.arange(5)[:, None] * 4 + np.arange(7)
+    rx.run(module, "main", np.arange(16, dtype="int32"), b)
+    assert (b == places // 3 + places % 3).all() and len(planned) == 1
+
+
 def test_a_copy_that_is_out_of_step_keeps_its_own_index():
     order = [0, 1, 2, 3, 7, 5, 6, 7]
     b = np.zeros(8, "float32")

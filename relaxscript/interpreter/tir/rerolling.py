@@ -4,7 +4,7 @@ TVM's `UnrollLoop` turns one matrix product into hundreds of statements, each to
 """
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import sub
 from typing import Any, NamedTuple
 
@@ -20,13 +20,31 @@ SHORTEST = 6
 _PERIOD = 24
 
 
+class _Carry(NamedTuple):
+    """A sum's term `factor * (x // divisor)`, by the positions of the constants of `x` and of the sum."""
+
+    inner: int
+    outer: int
+    divisor: int
+    factor: int
+
+
 class _Part(NamedTuple):
     """A statement of a body, or all those of one inner loop."""
 
     statements: list[Statement]
     # Parts of one form are the same but for their `constants`.
     form: int
-    constants: tuple[int, ...]
+    constants: list[int]
+    carries: list[_Carry]
+
+    def moved(self, steps: list[int], count: int) -> list[int]:
+        """Its constants after some steps, as terms hold them: `(x + 3) // 3` is `x // 3 + 1`."""
+        constants = [constant + step * count for constant, step in zip(self.constants, steps, strict=True)]
+        for inner, outer, divisor, factor in self.carries:
+            whole, constants[inner] = divmod(constants[inner], divisor)
+            constants[outer] += whole * factor
+        return constants
 
 
 def reroll(statements: list[Statement], depth: int = 0) -> list[Statement]:
@@ -59,24 +77,26 @@ class _Body:
         form = _Form()
         for statement in statements:
             form.add_statement(statement, self._depth)
-        return _Part(
-            statements, self._forms.setdefault(tuple(form.key), len(self._forms)), (*form.constants,)
-        )
+        number = self._forms.setdefault(tuple(form.key), len(self._forms))
+        return _Part(statements, number, form.constants, form.carries)
 
     def _with_period(self, parts: list[_Part], period: int) -> Iterator[_Part]:
         forms, start = [part.form for part in parts], 0
         while start < len(parts):
-            rounds, steps = [parts[start : start + period]], None
             end = start + period
+            rounds, steps = [first := parts[start:end]], list[list[int]]()
             while end < len(parts) and forms[end : end + period] == forms[start : start + period]:
-                following = parts[end : end + period]
-                moved = list(map(sub, _constants(following), _constants(rounds[-1])))
-                if steps is not None and moved != steps:
+                pairs = list(zip(first, following := parts[end : end + period], strict=True))
+                if not steps:
+                    steps = [list(map(sub, b.constants, a.constants)) for a, b in pairs]
+                elif any(
+                    a.moved(by, len(rounds)) != b.constants for (a, b), by in zip(pairs, steps, strict=True)
+                ):
                     break
                 rounds.append(following)
-                steps, end = moved, end + period
-            yield parts[start] if steps is None else self._part(self._loop(rounds, iter(steps)))
-            start = start + 1 if steps is None else end
+                end += period
+            yield self._part(self._loop(rounds, chain(*steps))) if steps else parts[start]
+            start = end if steps else start + 1
 
     def _loop(self, rounds: list[list[_Part]], steps: Iterator[int]) -> list[Statement]:
         """One loop for these rounds. `steps` has what each round adds to each of their constants."""
@@ -97,16 +117,13 @@ class _Body:
         return rolled
 
 
-def _constants(parts: list[_Part]) -> list[int]:
-    return [constant for part in parts for constant in part.constants]
-
-
 class _Form:
     """Takes statements apart into their integer constants, and a key for all else."""
 
     def __init__(self) -> None:
         self.key: list[Any] = []
         self.constants: list[int] = []
+        self.carries: list[_Carry] = []
         # The part's own loops are known by their order, since each copy has others.
         self._own: dict[Loop, int] = {}
         self._span: Span | None = None
@@ -127,11 +144,13 @@ class _Form:
 
     def _add(self, term: Term) -> None:
         if isinstance(term, Linear):
+            outer, quotients = len(self.constants), _quotients(term)
             self.constants.append(term.constant)
-            quotients = _quotients(term)
             self.key.append((term.dtype, self._loops_in(term), *((q.divisor, k) for q, k in quotients)))
-            for quotient, _ in quotients:
-                self._add(quotient.numerator)
+            for (numerator, divisor), k in quotients:
+                inner = len(self.constants)
+                self._add(numerator)
+                self.carries.append(_Carry(inner, outer, divisor, k))
             return
         if isinstance(term, Load):
             # A load from another place in the text is that of a `let`, and its errors point there.
@@ -147,7 +166,8 @@ class _Form:
 
 
 def _quotients(x: Linear) -> list[tuple[Quotient, int]]:
-    return [(atom, k) for atom, k in x.factors.items() if isinstance(atom, Quotient)]
+    found = [(atom, k) for atom, k in x.factors.items() if isinstance(atom, Quotient)]
+    return sorted(found, key=lambda pair: (pair[0].divisor, pair[1])) if len(found) > 1 else found
 
 
 def _stepped(term: Term, loop: Loop, steps: Iterator[int]) -> Any:
