@@ -176,6 +176,20 @@ def test_what_depends_only_on_bound_inputs_is_not_computed_again(body):
     assert kernels_run(lambda: bound(given["x"])) == []
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_branch_that_bound_inputs_rule_out_is_not_computed(sign):
+    inner = f"if {POSITIVE.format('x')}:;         y = {DOUBLED};     else:;         y = x"
+    after = f"if {POSITIVE.format('y')}:;     z = y; else:;     z = w; return z"
+    main = function(f"if {POSITIVE.format('v')}:;     {inner}; else:;     y = R.negative(x); {after}")
+    x, w, v = inputs().values()
+    assert kernels_run(lambda: main.bind(w=w, v=sign * v)) == ["double"] * (sign > 0)
+    with events.recording() as expected:
+        result = main(x, w, sign * v)
+    with events.recording() as found:
+        assert np.array_equal(main.bind(v=sign * v).bind(w=w)(x), result)
+    assert found.branches == expected.branches
+
+
 def test_a_read_only_view_of_an_array_that_changes_is_copied_too():
     w, b = ones(4, 3), ones(4)
     bound = linear().bind(w=np.broadcast_to(w, w.shape), b=np.broadcast_to(b[:1], 4))
@@ -289,11 +303,13 @@ class Module:
     assert out.tolist() == [[3] * 4]
 
 
-def convolution(dtype="float32", layouts=("NCHW", "OIHW"), groups=1, bias=False, axis=None, also="", norm=""):
+def convolution(dtype="float32", layouts=("NCHW", "OIHW"), groups=1, bias="", axis=None, also="", norm=""):
     sizes = {"N": 2, "C": 4, "O": 4, "I": 4 // groups, "H": 4, "W": 4}
     data, kernel = layouts
     shapes = {"x": [sizes[a] + 3 * (a in "HW") for a in data], "w": [sizes[a] for a in kernel]}
-    shapes |= {"b": [4 if a == "C" else 1 for a in data]} | {name: [4] for name in ("g", "h", "mean", "var")}
+    shapes |= {"b": [sizes[a] if a in bias else 1 for a in data]} | {
+        name: [4] for name in ("g", "h", "mean", "var")
+    }
     module = rx.parse(f"""
 @R.function
 def main({", ".join(f'{name}: R.Tensor({shape}, "{dtype}")' for name, shape in shapes.items())}):
@@ -309,15 +325,17 @@ def main({", ".join(f'{name}: R.Tensor({shape}, "{dtype}")' for name, shape in s
     ("options", "folds"),
     [
         ({}, True),
-        ({"bias": True}, True),
-        ({"layouts": ("NHWC", "HWIO"), "bias": True, "axis": -1}, True),
+        ({"bias": "C"}, True),
+        ({"layouts": ("NHWC", "HWIO"), "bias": "C", "axis": -1}, True),
         ({"layouts": ("NHWC", "OHWI"), "groups": 2}, True),
+        ({"bias": "NC"}, True),
+        ({"layouts": ("NHWC", "HWIO"), "bias": "HWC"}, True),
         ({"groups": 4, "dtype": "float64"}, True),
         ({"norm": "training=False, center=False, scale=False"}, True),
         ({"norm": "training=True"}, False),
         ({"axis": 2}, False),
         ({"also": "c"}, False),
-        ({"also": "c", "bias": True}, False),
+        ({"also": "c", "bias": "C"}, False),
         ({"dtype": "float16"}, False),
     ],
 )

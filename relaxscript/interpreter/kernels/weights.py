@@ -41,10 +41,25 @@ def memory_order(call: Call, position: int, operand: Any) -> tuple[int, ...] | N
     if position != 1 or not (layouts := _layouts(call, operand)):
         return None
     text, plain = layouts[0].text, layouts[0].plain
-    sizes, groups = dict(zip(text, operand.shape, strict=True)), call.attributes["groups"]
-    depthwise = sizes["I"] == 1 and sizes["O"] == groups
-    # Only these have a way to convolve with the channels last, which is the faster one.
-    return tuple(map(text.index, f"{plain[2:]}IO" if depthwise or groups == 1 else plain))
+    return tuple(map(text.index, f"{plain[2:]}IO" if _puts_channels_last(call, text, operand) else plain))
+
+
+def _puts_channels_last(call: Call, layout: str, weight: Array) -> bool:
+    """That is the faster way to convolve, which exists for one group and for a group to each channel."""
+    sizes, groups = dict(zip(layout, weight.shape, strict=True)), call.attributes["groups"]
+    return bool(groups == 1 or (sizes["I"] == 1 and sizes["O"] == groups))
+
+
+def bias_in_rows(call: Call, weight: Array, bias: Array) -> tuple[Array, tuple[int, ...] | None]:
+    """A convolution's bias and its order in memory. NumPy adds it faster if it is repeated along a row."""
+    layouts, shape = _layouts(call, weight), getattr(call.ty, "dims", None)
+    if not layouts or not shape or not _puts_channels_last(call, layouts[0].text, weight):
+        return bias, None
+    text, plain = layouts[1].text, layouts[1].plain
+    row = tuple(size if axis in ("C", plain[-1]) else 1 for axis, size in zip(text, shape, strict=True))
+    if len(text) < 4 or bias.size != shape[text.index("C")] or not all(type(size) is int for size in row):
+        return bias, None
+    return np.broadcast_to(bias, row).copy(), tuple(map(text.index, f"N{plain[2:]}C"))
 
 
 def as_affine(call: Call, parameters: Sequence[Any]) -> Affine | None:

@@ -61,6 +61,8 @@ class _Precomputer:
         self.literals: dict[int, int] = {}
         overwritten = self.machine.declared_overwritten
         self.written = {register for var, register in self.source.registers.items() if var in overwritten}
+        # The positions of the instructions in branches that a known condition rules out.
+        self.unreachable: set[int] = set()
         # What the function returns, if nothing is left for it to do.
         self.returned: Any = _UNKNOWN
 
@@ -68,14 +70,31 @@ class _Precomputer:
         moved = []
         for position, instruction in enumerate(self.source.instructions):
             moved.append(len(self.residual.instructions))
+            if instruction.do is Do.BRANCH:
+                self.unreachable.update(self._not_taken(position))
             handler = _HANDLERS.get(instruction.do)
-            if not (handler and handler(self, instruction)):
+            if position not in self.unreachable and not (handler and handler(self, instruction)):
                 self.residual.emit(instruction, *map(self._operand, instruction.sources))
             # Intermediate values may be large, so each goes as soon as it can.
             for register in (*instruction.sources, instruction.target):
                 if register != NOTHING and self.source.last_read[register] <= position:
                     self.known.pop(register, None)
         return Closure(self.machine, self.residual.finish(moved))
+
+    def _not_taken(self, position: int) -> range:
+        """The first side of a branch ends with a jump over the second."""
+        instructions = self.source.instructions
+        condition, otherwise = (
+            self.known.get(instructions[position].sources[0]),
+            instructions[position].detail,
+        )
+        if not isinstance(condition, int | np.ndarray) or np.size(condition) != 1:
+            return range(0)
+        return (
+            range(otherwise, instructions[otherwise - 1].detail)
+            if condition
+            else range(position + 1, otherwise)
+        )
 
     def _operand(self, register: int) -> int:
         """The register from which the new code reads a value."""

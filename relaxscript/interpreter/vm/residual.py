@@ -101,12 +101,13 @@ class Residual:
         # A convolution's weight has a register of its own, so the old one can go at once.
         literals[weight] = None
         self.change(producer, data, self.snapshot(found[0], weights.memory_order(call, 1, found[0])))
+        sources = producer.target, self.snapshot(*weights.bias_in_rows(call, *found))
         if addition:
-            self.change(addition, producer.target, self.snapshot(found[1]))
+            self.change(addition, *sources)
         else:
             detail = OpCall(weights.ADD(*instruction.detail.call.args[:2]), (), written=False, shares=False)
             addition = Instruction(Do.CALL, self._new_register(), (), detail, instruction.span)
-            self.emit(addition, producer.target, self.snapshot(found[1]))
+            self.emit(addition, *sources)
         gathering = instruction._replace(do=Do.TUPLE, detail=None)
         self.emit(gathering, addition.target, *map(self.snapshot, affine.rest))
         return True
