@@ -3,7 +3,7 @@ import random
 import pytest
 
 import relaxscript as rx
-from relaxscript.differ import sequences
+from relaxscript.differ import lcs
 
 X = 'R.Tensor((4, 8), "float32")'
 
@@ -203,11 +203,11 @@ def longest(a, b):
 
 @pytest.mark.parametrize("window", [5, 1000])
 def test_common_subsequences(window, monkeypatch):
-    monkeypatch.setattr(sequences, "_WINDOW", window)
+    monkeypatch.setattr(lcs, "_WINDOW", window)
     rng = random.Random(0)
     for _ in range(200):
         a, b = (rng.choices("abcd", k=rng.randrange(30)) for _ in range(2))
-        pairs = sequences.common(a, b)
+        pairs = lcs.common(a, b)
         assert all(a[i] == b[j] for i, j in pairs)
         assert all(p[0] < q[0] and p[1] < q[1] for p, q in zip(pairs, pairs[1:], strict=False))
         assert window == 5 or len(pairs) == longest(a, b)
