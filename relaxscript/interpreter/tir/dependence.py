@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import gcd
 from typing import Any
 
+from relaxscript.analysis.call_graph import reachable
 from relaxscript.interpreter.tir.statements import Allocate, Call, Return, Statement, Store, common_loops
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Role, never_overlap
 from relaxscript.ir.arith.linear import variables_of
@@ -14,6 +15,25 @@ _PAIRS = 4096
 
 def private_memories(group: Sequence[Statement]) -> dict[Memory, int]:
     return {s.action.memory: s.action.size for s in group if isinstance(s.action, Allocate)}
+
+
+def varying_memories(group: Sequence[Statement], loop: Loop) -> dict[Memory, int]:
+    """The private memories that need a copy for each iteration. The others hold the same in all."""
+    private = private_memories(group)
+    if not private:
+        return private
+    writers = [statement for statement in group if not isinstance(statement.action, Allocate)]
+    varying = {memory for statement in writers for memory in statement.written} - private.keys()
+    # For each memory, those whose contents depend on it.
+    followers: dict[Memory, set[Memory]] = {}
+    for statement in writers:
+        controls = filter(None, (inner.count or inner.repeat for inner in statement.loops))
+        for memory in statement.memories.union(controls):
+            followers.setdefault(memory, set()).update(statement.written)
+        once = isinstance(statement.action, Store) and not statement.reads_what_it_writes
+        if not once or any(loop in term.loops for term in statement.operands):
+            varying |= statement.written
+    return {memory: private[memory] for memory in private.keys() & reachable(varying, followers)}
 
 
 def has_call_or_return(group: Sequence[Statement]) -> bool:

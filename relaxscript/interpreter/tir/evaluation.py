@@ -19,6 +19,7 @@ from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, operations
 from relaxscript.interpreter.tir.buffers import compact_strides
+from relaxscript.interpreter.tir.gathers import Blocks, blocks_of
 from relaxscript.interpreter.tir.statements import Frame, Origins, Step, is_inside
 from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Lookup, Loop, Op, Term
 from relaxscript.ir import dtypes
@@ -267,11 +268,15 @@ def _first_active(values: Any, wrong: Any, conditions: tuple[Step, ...], frame: 
     return np.broadcast_to(values, wrong.shape).flat[wrong.argmax()] if wrong.any() else None
 
 
-def is_strided(load: Load, axes: Iterable[Loop]) -> bool:
-    """Whether a step along each axis moves the address by a fixed amount."""
+def _irregular_loops(load: Load) -> frozenset[Loop]:
     irregular = [variables_of(atom) for atom in load.offset.factors if not isinstance(atom, Loop)]
     irregular += [part.loops for part in load.parts if not isinstance(part, Linear)]
-    return frozenset().union(*irregular).isdisjoint(axes)
+    return frozenset().union(*irregular)
+
+
+def is_strided(load: Load, axes: Iterable[Loop]) -> bool:
+    """Whether a step along each axis moves the address by a fixed amount."""
+    return _irregular_loops(load).isdisjoint(axes)
 
 
 def is_view(term: Term, axes: tuple[Loop, ...]) -> bool:
@@ -366,11 +371,24 @@ class Address:
         offsets = np.asarray(self._offset(frame) + moved)
         return offsets if offsets.shape == self._shape else np.broadcast_to(offsets, self._shape)
 
+    @cached_property
+    def blocks(self) -> Blocks | None:
+        """The access as a gather of blocks, along which no index needs a check."""
+        checked = (index.value.loops for _, index, _ in self._checks)
+        irregular, axes = _irregular_loops(self._load).union(*checked), self._evaluator.axes
+        return blocks_of(self._load, axes, [axis for axis in axes if axis not in irregular])
+
+    @cached_property
+    def _block_offset(self) -> Step:
+        assert self.blocks
+        return self._evaluator.integer(self.blocks.start)
+
     def reader(self) -> Step:
         if not self._evaluator.varies(self._load):
             return self._scalar_reader()
         if self.is_view:
             return self.viewer()
+        blocks = self.blocks
 
         def read(frame: Frame) -> Array:
             moved, inside = self.check(frame)
@@ -380,6 +398,8 @@ class Address:
             elements = self.elements(frame)
             if not elements.size:
                 return np.zeros(self._shape, self._dtype)
+            if blocks:
+                return blocks.read(elements, self._block_offset(frame) + moved, inside)
             return elements.take(self.offsets(frame, moved), mode="clip")
 
         return read

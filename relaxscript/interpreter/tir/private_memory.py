@@ -34,11 +34,11 @@ def split_by_launch(statements: list[Statement]) -> list[Statement]:
         for old, new in own.items():
             action: Any = allocations[old].action
             result.append(Statement(Allocate(new, action.size), grid[:-1], (), old.span))
-        result += [_renamed(statement, own) for statement in group]
+        result += [renamed(statement, own) for statement in group]
     return result
 
 
-def _renamed(statement: Statement, memories: dict[Memory, Memory]) -> Statement:
+def renamed(statement: Statement, memories: dict[Memory, Memory]) -> Statement:
     def concerns(item: Term | Statement) -> bool:
         return not item.memories.isdisjoint(memories)
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
-from itertools import count, groupby, takewhile
+from functools import cache, lru_cache
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
 
 from relaxscript.diagnostics import Error, Span, fault
-from relaxscript.interpreter.tir import algebra, argmax, dependence, stores
+from relaxscript.interpreter.tir import algebra, argmax, dependence, guarded_loops, recurrences, stores
 from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_strided
+from relaxscript.interpreter.tir.lifetimes import split_lifetimes
 from relaxscript.interpreter.tir.scans import plan_scan
 from relaxscript.interpreter.tir.statements import (
     Allocate,
@@ -36,6 +37,8 @@ from relaxscript.ir.constants import numpy_dtype
 
 # Elements that the iterations which run at once may allocate between them.
 PRIVATE = 2**20
+# With room for fewer iterations than this, each is large enough to run alone.
+_SHORTEST_TILE = 8
 
 
 class _Returned(Exception):
@@ -52,7 +55,17 @@ def run(step: Step, frame: Frame) -> Any:
     return None
 
 
-def plan(statements: list[Statement], depth: int = 0, fixed: frozenset[Loop] = frozenset()) -> Step:
+def plan(statements: list[Statement]) -> Step:
+    """The step that runs a whole kernel."""
+    return plan_as_written(split_lifetimes(statements))
+
+
+def plan_as_written(statements: list[Statement]) -> Step:
+    """Without moving its scratch. Threads that repeat each other's sums then round them alike."""
+    return _plan(statements, 0, frozenset())
+
+
+def _plan(statements: list[Statement], depth: int, fixed: frozenset[Loop]) -> Step:
     """The step that runs these statements, which share their first `depth` loops.
 
     Those loops are planned already: the ones in `fixed` run in order, and the others are array axes.
@@ -110,43 +123,55 @@ def _plan_loop(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> St
         if independent or first.reduction:
             return Tiler().plan(first, fixed)
     axes = tuple(outer for outer in first.loops[:depth] if outer not in fixed)
-    if common := _common_guards(group, depth, axes):
+    if common := guarded_loops.common_guards(group, set(first.loops[:depth]) & fixed):
         evaluator = Evaluator((), common)
         tests = [evaluator.value(guard) for guard in common]
         rest = [replace(statement, guards=statement.guards[len(common) :]) for statement in group]
-        return stores.only_if(tests, plan(rest, depth, fixed))
+        return stores.only_if(tests, _plan(rest, depth, fixed))
+    if masked := guarded_loops.with_one_mask(group, depth, axes):
+        return _plan(masked, depth, fixed)
     if loop.count:
         return _plan_counted(group, depth, fixed)
     if loop.repeat:
-        return _repeated(loop, loop.repeat, plan(group, depth + 1, fixed | {loop}))
+        return _repeated(loop, loop.repeat, _plan(group, depth + 1, fixed | {loop}))
     if loop.role is Role.THREAD:
         # Each thread has its own memory already.
-        return plan(group, depth + 1, fixed)
+        return _plan(group, depth + 1, fixed)
     if reductions := argmax.as_reductions(group, depth):
-        return plan(reductions, depth, fixed)
+        return _plan(reductions, depth, fixed)
     if len(group) == 1 and loop is first.loops[-1] and (scan := plan_scan(first, fixed)):
         return scan
-    private = dependence.private_memories(group)
+    private = dependence.varying_memories(group, loop)
     room = PRIVATE // (sum(private.values()) or 1) if private else loop.extent
-    if loop.serial or room < 2 or not (_runs_at_once(group, depth) or dependence.is_parallel(group, depth)):
-        return serially(loop, plan(group, depth + 1, fixed | {loop}))
+    if loop.serial or room < 2:
+        return _in_order(group, depth, fixed)
+    if not (_runs_at_once(group, depth) or dependence.is_parallel(group, depth)):
+        return _plan_recurrence(group, depth, fixed)
     if room < loop.extent:
-        return sequence([plan(tile, depth, fixed) for tile in tiles(group, loop, room)])
+        return _in_tiles(group, depth, fixed, room)
     copies = [statement.with_copies(private, algebra.variable(loop), loop.extent) for statement in group]
-    return plan(copies, depth + 1, fixed)
+    return _plan(copies, depth + 1, fixed)
 
 
-def _common_guards(group: list[Statement], depth: int, axes: tuple[Loop, ...]) -> list[Term]:
-    """The leading guards that all the statements share and that can be tested once, before the loop."""
-    written = frozenset().union(*(statement.written for statement in group))
-    outer = set(group[0].loops[:depth]).difference(axes)
+def _in_order(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> Step:
+    loop = group[0].loops[depth]
+    return serially(loop, _plan(group, depth + 1, fixed | {loop}))
 
-    def is_invariant(guards: tuple[Term, ...]) -> bool:
-        guard = guards[0]
-        return len(set(guards)) == 1 and guard.loops <= outer and written.isdisjoint(guard.memories)
 
-    columns = zip(*(statement.guards for statement in group), strict=False)
-    return [guards[0] for guards in takewhile(is_invariant, columns)]
+def _in_tiles(group: list[Statement], depth: int, fixed: frozenset[Loop], size: int) -> Step:
+    return sequence([_plan(tile, depth, fixed) for tile in tiles(group, group[0].loops[depth], size)])
+
+
+def _plan_recurrence(group: list[Statement], depth: int, fixed: frozenset[Loop]) -> Step:
+    """A loop whose iterations depend on each other."""
+    unfolded, extent = recurrences.unfold(group, depth, fixed), group[0].loops[depth].extent
+    room = PRIVATE // (unfolded.scratch or 1) if unfolded else 0
+    if not unfolded or room < min(extent, _SHORTEST_TILE):
+        return _in_order(group, depth, fixed)
+    if room < extent:
+        return _in_tiles(group, depth, fixed, room)
+    steps = (_plan_statement(part, fixed) if isinstance(part, Statement) else part for part in unfolded.work)
+    return recurrences.with_fallback(unfolded, sequence(steps), cache(lambda: _in_order(group, depth, fixed)))
 
 
 def _repeated(loop: Loop, flags: Memory, body: Step) -> Step:
@@ -171,7 +196,7 @@ def _plan_counted(group: list[Statement], depth: int, fixed: frozenset[Loop]) ->
     @lru_cache(maxsize=256)
     def plan_for(extent: int) -> Step:
         known = loop.part(extent)
-        return plan([s.with_loop(loop, (known,), algebra.variable(known)) for s in group], depth, fixed)
+        return _plan([s.with_loop(loop, (known,), algebra.variable(known)) for s in group], depth, fixed)
 
     def run(frame: Frame) -> None:
         if (extent := int(frame[counts].max())) > 0:

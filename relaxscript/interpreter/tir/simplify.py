@@ -6,6 +6,8 @@ from math import gcd
 
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.fusion import fuse
+from relaxscript.interpreter.tir.guarded_loops import with_counts
+from relaxscript.interpreter.tir.lifetimes import split_thread_lifetimes
 from relaxscript.interpreter.tir.rerolling import reroll
 from relaxscript.interpreter.tir.statements import INLINE_SIZE, Barrier, Statement, Store
 from relaxscript.interpreter.tir.terms import Linear, Load, Loop, Memory, Term
@@ -15,8 +17,8 @@ from relaxscript.ir.arith.linear import Quotient
 
 def simplify(statements: list[Statement], explicit_barriers: bool) -> list[Statement]:
     statements = reroll(_drop_unused(list(_inline_temporaries(statements))))
-    statements = fuse(in_lockstep(statements, explicit_barriers))
-    nests = groupby(statements, lambda statement: statement.loops[:1])
+    statements = fuse(in_lockstep(split_thread_lifetimes(statements), explicit_barriers))
+    nests = groupby(with_counts(statements), lambda statement: statement.loops[:1])
     return [statement for _, nest in nests for statement in split_fused_loops(list(nest))]
 
 

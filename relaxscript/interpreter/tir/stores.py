@@ -65,6 +65,13 @@ def matrix_operands(reduction: Reduction, target: Load, axes: Axes) -> tuple[Ter
     return min(candidates, key=lambda pair: sum(volume(x.loops & set(axes)) for x in pair), default=None)
 
 
+def masks_terms(statement: Statement, axes: Axes) -> bool:
+    """Whether the guards of a reduction choose among the terms of one sum, and not only among whole sums."""
+    assert isinstance(statement.action, Store)
+    summed = set(axes) - statement.action.target.loops
+    return any(not guard.loops.isdisjoint(summed) for guard in statement.guards)
+
+
 def guarded(statement: Statement, axes: Axes, make: Callable[[Evaluator, Step | None], Step]) -> Step:
     """Run the step that `make` gives, unless the guards hold in no iteration.
 
@@ -188,10 +195,10 @@ def plan_reduction(statement: Statement, axes: Axes, start: Term | None) -> Step
     kept = tuple(axis.extent if axis in target.loops else 1 for axis in axes)
     summed = tuple(i for i, axis in enumerate(axes) if axis not in target.loops)
     distinct = is_injective(target, target.loops.intersection(axes))
-    native = working == target.dtype
+    native, nothing_added = working == target.dtype, _identity(reduction.name, working)
 
     def make(evaluator: Evaluator, mask: Step | None) -> Step:
-        operands = None if mask else matrix_operands(reduction, target, axes)
+        operands = None if masks_terms(statement, axes) else matrix_operands(reduction, target, axes)
         if operands:
             like = target.strides(axes)
             total = _matrix_product(evaluator.value(operands[0]), evaluator.value(operands[1]), summed, like)
@@ -213,7 +220,10 @@ def plan_reduction(statement: Statement, axes: Axes, start: Term | None) -> Step
                 chosen = True if mask is None else mask(frame).any(summed, keepdims=True)
                 offsets, totals = _listed(kept, chosen, address.offsets(frame, moved), totals)
                 _accumulate_at(function, address.elements(frame), offsets, totals)
-            elif native:
+                return
+            if operands and mask:
+                totals = np.where(mask(frame), totals, nothing_added)
+            if native:
                 function(view, totals, out=view)
             else:
                 view[...] = convert(function(convert(view, totals.dtype), totals), stored)

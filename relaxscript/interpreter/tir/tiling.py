@@ -166,7 +166,7 @@ def _chunk(statement: Statement, axes: Axes, reduces: bool, ordered: bool) -> tu
         return _part_of(spatial + summed if is_injective(target, spatial) else axes, CHUNK)
     axes = _by_stride(statement, axes)
     spatial_first = tuple(sorted(axes, key=lambda axis: axis not in target.loops))
-    masked = any(not guard.loops.isdisjoint(axes) for guard in statement.guards)
+    masked = stores.masks_terms(statement, axes)
     if operands := None if masked else stores.matrix_operands(reduction, target, axes):
         made = (
             tuple(axis for axis in spatial_first if axis in x.loops) for x in _copied(target, operands, axes)

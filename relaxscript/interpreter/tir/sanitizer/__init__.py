@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
 
 
 CLEAN = Outcome({}, [])
+_TABLE_BYTES = 2**16
 
 
 class Invocation(NamedTuple):
@@ -50,6 +51,19 @@ class Invocation(NamedTuple):
     holes: dict[int, Holes]
     # How many of the last arguments are the new outputs of a call in destination-passing style.
     outputs: int
+
+
+class _Last(NamedTuple):
+    """The last outcome that depended on a few small arguments. All layers of a model share a page table."""
+
+    blank: frozenset[int]
+    reads: tuple[Memory, ...]
+    contents: list[bytes]
+    outcome: Outcome
+
+
+def _contents(memories: Iterable[Memory], call: Invocation) -> list[bytes]:
+    return [call.frame[memory].tobytes() for memory in memories]
 
 
 class Sanitizer:
@@ -74,6 +88,7 @@ class Sanitizer:
         self.runs_kernel = any(isinstance(s.action, Call) and any(s.action.views) for s in statements)
         # The outcomes that depend on no data, by the positions of the arguments that are wholly undefined.
         self.outcomes: dict[frozenset[int], Outcome] = {}
+        self._last: _Last | None = None
         self._flagged: dict[frozenset[Memory], tuple[Pass, Shadows]] = {}
         self._traced: dict[frozenset[Memory], tuple[Pass, Tracer]] = {}
         self._logged: dict[bool, Pass] = {}
@@ -87,21 +102,27 @@ class Sanitizer:
         blank = frozenset(call.holes) if all(holes.mask is None for holes in call.holes.values()) else None
         if blank in self.outcomes:
             return self.outcomes[blank], None
+        if (last := self._last) and last.blank == blank and last.contents == _contents(last.reads, call):
+            return last.outcome, None
         incoming = {self._memories[position] for position in call.holes}
         unproved = {m for m in self._proof.unproved if m in incoming or m not in self._arrays}
         doubtful = frozenset(unproved | (self._written & incoming) - self._proof.filled)
         found = self._find_races(call.frame) if self._suspects else races.Races((), False)
-        reads_data = bool(self._suspects) and self._static_races is None
+        reads = set[Memory]().union(*(logged.reads for logged in self._logged.values()))
+        reads = set() if self._static_races else reads
         outcome, result, clean = CLEAN, None, not (found.of or self.runs_kernel)
         if clean and doubtful:
             checked, flags = self._flagged.get(doubtful) or self._flag(doubtful)
-            clean, reads_data = self._is_initialised(checked, flags, call), reads_data or checked.reads_data
+            clean, reads = self._is_initialised(checked, flags, call), reads | checked.reads
         if not clean:
             checked, tracer = self._trace(doubtful, found)
             outcome, result = self._run_traced(checked, tracer, call)
-            reads_data = reads_data or checked.reads_data or self.runs_kernel
-        if not reads_data and blank is not None:
-            self.outcomes[blank] = outcome if outcome.codes else CLEAN
+            reads |= checked.reads
+        if blank is not None and not self.runs_kernel:
+            if not reads:
+                self.outcomes[blank] = outcome if outcome.codes else CLEAN
+            elif sum(call.frame[memory].nbytes for memory in reads) <= _TABLE_BYTES:
+                self._last = _Last(blank, tuple(reads), _contents(reads, call), outcome)
         return outcome, result
 
     def _find_races(self, frame: Frame) -> races.Races:
@@ -122,7 +143,7 @@ class Sanitizer:
             if not found.needs_values:
                 break
         found = found if found.of else races.Races((), False)
-        if not self._logged[with_values].reads_data:
+        if not self._logged[with_values].reads:
             self._static_races = found
         return found
 

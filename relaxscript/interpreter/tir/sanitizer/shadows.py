@@ -115,9 +115,10 @@ class Pass:
                 needed.add(memory)
                 pending += [writer for writer in writers.get(memory, ()) if writer not in kept]
                 kept.update(writers.get(memory, ()))
-        self.reads_data = not needed.isdisjoint(arguments)
-        self._copied = needed & arguments & writers.keys()
-        self._step = schedule.plan([statement for statement in statements if statement in kept])
+        # The arguments on which its outcome depends.
+        self.reads = needed & arguments
+        self._copied = self.reads & writers.keys()
+        self._step = schedule.plan_as_written([statement for statement in statements if statement in kept])
 
     def run(self, frame: Frame) -> Any:
         """Run it, on copies of the arguments that it would change. It gives what the kernel returns."""
