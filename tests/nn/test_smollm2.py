@@ -1,6 +1,7 @@
 import json
 import runpy
-from dataclasses import asdict
+import tracemalloc
+from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -109,3 +110,16 @@ def test_the_exported_script_has_a_symbolic_length(tmp_path):
     result = CliRunner().invoke(smollm2.main, ["export", str(tmp_path / "smollm2.rx")])
     assert result.exit_code == 0
     assert str(rx.load(tmp_path / "smollm2.rx")["embed"].ret) == 'R.Tensor((n, 576), "float32")'
+
+
+def test_a_step_copies_no_weight_that_is_not_bound():
+    config = replace(TINY, vocab_size=50_000)
+    model = smollm2.SmolLM2(config)
+    weights = tuple(np.ones(param.shape, "f") for param in model.parameters())
+    machine, x = rx.Interpreter(model.module()), np.ones((1, 1, 16), "f")
+    machine["decode"](x, np.array([[3, 1]]), weights)
+    tracemalloc.start()
+    machine["decode"](x, np.array([[3, 1]]), weights)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < weights[-1].nbytes / 2

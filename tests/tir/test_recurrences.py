@@ -157,10 +157,10 @@ def test_a_loop_whose_body_is_guarded_by_a_length_stops_there(unfolded):
 
 @pytest.mark.parametrize(
     ("start", "factor", "term"),
-    [("0", "T.float64(1e200)", "K[r, 0] * 0"), ("1e999", "T.float64(1e-200)", "K[r, 0]")],
+    [("0", "T.float64(1e200)", "T.min(K[r, 0] * K[r, 0], 0)"), ("1e999", "T.float64(1e-200)", "K[r, 0]")],
 )
 def test_a_scaled_sum_runs_in_order_where_its_weights_leave_the_range(start, factor, term, unfolded):
-    update = f"out[0, 0] = out[0, 0] * ({factor} + Q[0, 0] * 0) + {term}"
+    update = f"out[0, 0] = out[0, 0] * {factor} + {term}"
     check(kernel([(0, f"out[0, 0] = T.float64({start})"), (0, "for r in range(12):"), (1, update)]))
     assert unfolded == [12]
 
