@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from relaxscript.interpreter.copying import transposition_blocks as transposition_blocks
 from relaxscript.interpreter.kernels.elementwise import stored
 from relaxscript.interpreter.kernels.linear_algebra import product
 from relaxscript.interpreter.kernels.products import matmul

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from relaxscript.interpreter import copying
 from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array
@@ -140,7 +141,7 @@ def _plain_assignment(evaluator: Evaluator, target: Load, term: Term, view: Step
     blocks = None
     if isinstance(term, Load) and is_view(term, evaluator.axes):
         axes, shape = evaluator.axes, evaluator.shape(target)
-        blocks = arrays.transposition_blocks(
+        blocks = copying.transposition_blocks(
             shape, term.strides(axes), target.strides(axes), itemsize(term.dtype)
         )
 
