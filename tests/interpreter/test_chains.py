@@ -29,6 +29,7 @@ PROGRAMS = {
     "its own transpose": (SQUARES, "y = R.matmul(x, w) + b; y + R.permute_dims(y)", [2]),
     "a new batch axis": ({**SQUARES, "s": (70, 1, 1)}, "R.clip(R.matmul(x, w) * s, -1.0, 1.0)", [3]),
     "batches": ({"x": (9, 30, 30), "w": (1, 30, 30)}, "R.matmul(w, R.nn.softmax(R.matmul(x, x)))", [3]),
+    "a result under another name": (MATRICES, 'R.astype(R.matmul(x, w) + b, "float32")', [2]),
     "a mask": (MATRICES, "y = R.matmul(x, w); (y > b, R.exp(y))", [3]),
     "inverted residual": (
         IMAGES,

@@ -97,10 +97,11 @@ class _Chainer:
 
     def _link(self, position: int, links: dict[int, _Link]) -> _Link | None:
         step, abstracts = self.given[position], self.planner.abstracts
-        call, result = step.origin and step.origin.detail.call, abstracts[step.target]
+        call = step.origin and step.origin.detail.call
         inside = [links.get(source) for source in step.sources]
         if call is None or not (any(inside) or _has_own_cut(call)):
             return None
+        result = abstracts[step.target]
         if type(result) is tuple and result and self.last_read.get(step.target) == position + 1:
             item, result = self.given[position + 1], result[0]
             if not item.optional or abstracts[item.target] is not result or self.outlives(step.target):
