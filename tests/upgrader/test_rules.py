@@ -5,6 +5,7 @@ from textwrap import indent
 
 import numpy as np
 import pytest
+from support.cli import invoke
 
 import relaxscript as rx
 from relaxscript.formatter import canonical_text, tidied
@@ -227,3 +228,12 @@ def test_a_phrase_that_is_outdated_only_where_it_repeats_is_found():
 
 def test_a_type_that_is_assigned_to_keeps_its_brackets():
     assert not rx.upgrade(kernel("T.handle[0] = 1")).changes
+
+
+def test_check_names_the_op_that_now_calls_a_host_function(tmp_path):
+    head = '@R.function\ndef f(x: R.Tensor((2,), "float32")):\n'
+    (tmp_path / "a.rx").write_text(
+        head + '    return R.call_tir("g", (x,), out_ty=R.Tensor((2,), "float32"))\n'
+    )
+    said = invoke("check", str(tmp_path), "--format", "concise").stdout
+    assert "a.rx:3:23: bad-argument" in said and "now called with `R.call_dps_packed`" in said

@@ -95,7 +95,9 @@ def _kernel_calls(survey: Survey) -> None:
     for call in survey.calls("R.call_tir"):
         given = positional(call)
         if given and string(given[0]) is not None:
-            survey.respell(call.callee, "R.call_dps_packed", OBSOLETE)
+            # The reader's error is at the name, so the advice must be there too.
+            message = "a host function is now called with `R.call_dps_packed`"
+            survey.report(given[0], message, survey.replace(call.callee, "R.call_dps_packed"), code=OBSOLETE)
         shape, dtype = argument(call, 2, "shape", "output_shape"), keyword(call, "dtype")
         if dtype is None and len(given) > 3 and string(given[3]):
             dtype = given[3]
