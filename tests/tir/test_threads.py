@@ -189,3 +189,34 @@ def test_float16_threads_add_up_as_a_tree_would():
     buffers = allocate("S", 1, "shared", "float16"), allocate("L", 1, "local", "float16")
     lines = [*buffers, bind(4096), " L[0] = A[b, t]", *block_sum("S[0]", "float16"), " C[b, t] = S[0]"]
     assert set(run(lines, [1] * 4096, "float16")) == {4096}
+
+
+EXCHANGE = """
+@T.prim_func(s_tir=True)
+def main(X: T.Buffer((3, 4), "int32"), Y: T.Buffer((3, 4), "int32")):
+    S = T.alloc_buffer((4,), "int32", scope="shared")
+    for b in T.thread_binding(3, thread="blockIdx.x"):
+        for t in T.thread_binding(4, thread="threadIdx.x"):
+            S[{stored}] = X[b, t]
+            if {waits}:
+                T.tvm_storage_sync("shared")
+            Y[b, t] = S[{read}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("stored", "waits", "read"),
+    [
+        ("t", "b < 2", "3 - t"),
+        ("t", "X[b, 0] == 0", "3 - t"),
+        ("t", "False", "(t + b // 2) % 4"),
+        # Only the values of the last block differ.
+        ("0", "True", "0"),
+    ],
+)
+def test_a_race_in_the_last_block_alone_is_found(stored, waits, read):
+    module = rx.parse(EXCHANGE.format(stored=stored, waits=waits, read=read))
+    x = np.array([[0] * 4, [0] * 4, [1, 2, 3, 4]], "int32")
+    with pytest.raises(rx.Error, match=r"element \[2, 0\]") as caught:
+        rx.Interpreter(module, explicit_barriers=True)["main"](x, np.zeros_like(x))
+    assert caught.value.diagnostics[0].code == "race"
