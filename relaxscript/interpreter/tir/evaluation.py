@@ -7,7 +7,7 @@ scalar. Any other gives an array with a dimension for each axis, of size one whe
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
 from operator import itemgetter
@@ -17,11 +17,11 @@ import numpy as np
 
 from relaxscript.diagnostics import Span, fault
 from relaxscript.interpreter.kernels.registry import Array
-from relaxscript.interpreter.tir import algebra, arrays, operations
+from relaxscript.interpreter.tir import algebra, arrays, operations, tables
 from relaxscript.interpreter.tir.buffers import compact_strides
 from relaxscript.interpreter.tir.gathers import Blocks, blocks_of
 from relaxscript.interpreter.tir.statements import Frame, Origins, Step, is_inside
-from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Lookup, Loop, Op, Term
+from relaxscript.interpreter.tir.terms import Const, Index, Linear, Load, Lookup, Loop, Memory, Op, Term
 from relaxscript.ir import dtypes
 from relaxscript.ir.arith.linear import variables_of
 from relaxscript.ir.constants import numpy_dtype
@@ -36,6 +36,10 @@ def constant(value: Any) -> Step:
     return lambda frame: value
 
 
+def _copying(step: Step) -> Step:
+    return lambda frame: step(frame).copy()
+
+
 class Evaluator:
     """Makes the closures of one statement. They share results, so they must run in the order made."""
 
@@ -45,6 +49,8 @@ class Evaluator:
         self.axes, self._axes, self._rerolled = axes, frozenset(axes), rerolled
         # The masks of the active iterations. An inactive one may be out of bounds without being an error.
         self.conditions: tuple[Step, ...] = ()
+        self._condition_terms: tuple[Term, ...] = ()
+        self._is_remembering = False
         self._known: dict[Term, Step] = {}
         self._shared: set[Term] = set()
         seen: set[Term] = set()
@@ -70,7 +76,11 @@ class Evaluator:
     def value(self, term: Term) -> Step:
         if term in self._known:
             return self._known[term]
-        compute = self._compute(term)
+        if self._is_from_tables(term):
+            # The copy is no view of a table, which may change.
+            compute = self.remembered([term], lambda: _copying(self._compute(term)))
+        else:
+            compute = self._compute(term)
         if self.is_fixed(term):
             return constant(compute({}))
         if term not in self._shared:
@@ -83,6 +93,26 @@ class Evaluator:
             return value
 
         return keep
+
+    def _tables(self, terms: Sequence[Term]) -> list[Memory] | None:
+        if self._is_remembering or tables.tables_of(terms, self._axes) is None:
+            return None
+        # The masks count too, since they decide whether a bad index is an error.
+        return tables.tables_of([*terms, *self._condition_terms], self._axes)
+
+    def _is_from_tables(self, term: Term) -> bool:
+        is_large = isinstance(term, Op) and term.size > 3 and self.varies(term) and not term.safe
+        return is_large and bool(self._tables([term])) and tables.spreads_tables(term)
+
+    def remembered(self, terms: Sequence[Term], make: Callable[[], Step]) -> Step:
+        """The closure that `make` gives. If tables decide the terms, it runs only when those change."""
+        if (memories := self._tables(terms)) is None:
+            return make()
+        # What it shares would be missing when it is skipped.
+        known, self._known, self._is_remembering = self._known, dict(self._known), True
+        step = make()
+        self._known, self._is_remembering = known, False
+        return tables.remembered(memories, step)
 
     def integer(self, term: Term) -> Step:
         """As `value`, but a Python int or an int64 array."""
@@ -144,14 +174,16 @@ class Evaluator:
         self._shared.add(term)
         first = self.value(term)
         self.conditions += (self.value(term),)
+        self._condition_terms += (term,)
         return first
 
     @contextmanager
-    def _branch(self, condition: Step) -> Iterator[None]:
-        known, conditions = self._known, self.conditions
+    def _branch(self, test: Term, condition: Step) -> Iterator[None]:
+        known, conditions, terms = self._known, self.conditions, self._condition_terms
         self._known, self.conditions = dict(known), (*conditions, condition)
+        self._condition_terms = (*terms, test)
         yield
-        self._known, self.conditions = known, conditions
+        self._known, self.conditions, self._condition_terms = known, conditions, terms
 
     def place(self, span: Span | None, wrong: Any, conditions: tuple[Step, ...], frame: Frame) -> Span | None:
         """Where an error is. In a rerolled statement, that is the copy with the first wrong iteration."""
@@ -169,9 +201,9 @@ class Evaluator:
             args = (*args, algebra.FALSE) if term.name == "and" else (args[0], algebra.TRUE, args[1])
         self._shared.add(args[0])
         test, again = self.value(args[0]), self.value(args[0])
-        with self._branch(again):
+        with self._branch(args[0], again):
             then = self.value(args[1])
-        with self._branch(lambda frame: ~again(frame)):
+        with self._branch(args[0], lambda frame: ~again(frame)):
             otherwise = self.value(args[2])
         if not self.varies(term):
             return lambda frame: then(frame) if test(frame) else otherwise(frame)
@@ -188,7 +220,8 @@ class Evaluator:
         """Whether its value is a new array that only one operation sees."""
         if not isinstance(term, Op) or term in self._shared or self.is_fixed(term):
             return False
-        return term.name not in (*_GUARDING, "reinterpret", "Cast") and self.varies(term)
+        is_new = term.name not in (*_GUARDING, "reinterpret", "Cast") and self.varies(term)
+        return is_new and not self._is_from_tables(term)
 
     def _operands(self, term: Op) -> tuple[Callable[..., Any], list[Step]]:
         on = operations.on_arrays if self.varies(term) else operations.on_scalars
@@ -295,7 +328,20 @@ class Address:
         self._evaluator, self._load, self._conditions = evaluator, load, evaluator.conditions
         self._dtype, self._shape = numpy_dtype(load.dtype), evaluator.shape(load)
         self._checks: list[tuple[Step, Index, int]] = []
-        for index in load.indices:
+        inside = all(map(is_inside, load.indices))
+        # Checks the indices. It gives the offset that the non-linear ones add, and whether all are in bounds.
+        self.check = self._check if inside else evaluator.remembered(load.parts, self._checker)
+        steps = load.strides(evaluator.axes)
+        self._strides = tuple(step * self._dtype.itemsize for step in steps)
+        self._is_strided = is_strided(load, evaluator.axes)
+        if self._is_strided:
+            along = Linear(dict(zip(evaluator.axes, steps, strict=True)))
+            self._start = load.offset.plus(along, -1)
+            self._first = evaluator.integer(self._start)
+
+    def _checker(self) -> Step:
+        evaluator = self._evaluator
+        for index in self._load.indices:
             if is_inside(index):
                 continue
             compute, stride = evaluator.integer(index.value), index.stride
@@ -304,13 +350,7 @@ class Address:
                     continue
                 stride = 0
             self._checks.append((compute, index, stride))
-        steps = load.strides(evaluator.axes)
-        self._strides = tuple(step * self._dtype.itemsize for step in steps)
-        self._is_strided = is_strided(load, evaluator.axes)
-        if self._is_strided:
-            along = Linear(dict(zip(evaluator.axes, steps, strict=True)))
-            self._start = load.offset.plus(along, -1)
-            self._first = evaluator.integer(self._start)
+        return self._check
 
     @property
     def is_view(self) -> bool:
@@ -337,11 +377,8 @@ class Address:
                 return itemgetter(memory) if shape == memory.shape else lambda f: f[memory].reshape(shape)
         return lambda frame: view(shape, dtype, frame[memory], offset, strides)
 
-    def check(self, frame: Frame) -> tuple[Any, bool]:
-        """Check the indices. It gives the offset that the non-linear ones add, and whether all are in bounds.
-
-        An index out of bounds is an error in an active iteration, and is ignored in the others.
-        """
+    def _check(self, frame: Frame) -> tuple[Any, bool]:
+        """An index out of bounds is an error in an active iteration, and is ignored in the others."""
         moved, inside = 0, True
         for compute, index, stride in self._checks:
             value = compute(frame)

@@ -226,8 +226,8 @@ class Statement:
 
     def with_copies(self, sizes: Mapping[Memory, int], copy: Linear, count: int) -> Statement:
         """With `count` copies of each of these memories, of which it uses the one numbered `copy`."""
-        # A multiple of eight elements leaves each copy aligned for a view in any dtype.
-        padded = {memory: size if size == 1 else -(-size // 8) * 8 for memory, size in sizes.items()}
+        # A multiple of eight bytes leaves each copy aligned for a view in any dtype.
+        padded = {m: size + (size > 1) * (-size % (8 // itemsize(m.dtype))) for m, size in sizes.items()}
 
         def own(part: Term) -> Term:
             if not isinstance(part, Load) or part.memory not in sizes:

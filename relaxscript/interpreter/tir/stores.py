@@ -121,7 +121,7 @@ def plan_assignment(statement: Statement, axes: Axes) -> Step:
 
         def assign(frame: Frame) -> None:
             values, (moved, inside) = value(frame), address.check(frame)
-            chosen = True if mask is None else mask(frame)
+            chosen = True if mask is None or mask(frame).all() else mask(frame)
             if distinct and (view := address.view(frame, moved, inside)) is not None:
                 np.copyto(view, values, where=chosen)
             else:

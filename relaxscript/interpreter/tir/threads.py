@@ -198,7 +198,7 @@ def _reading_first(statement: Statement, copies: Copies, explicit_barriers: bool
 def _with_own_memory(statement: Statement, copies: Copies, sizes: dict[Memory, int]) -> Statement:
     visitors = _reduced_threads(statement)
     for memory in statement.memories & copies.keys():
-        threads = [loop for loop in statement.loops if loop in copies[memory]]
+        threads = threads_x_last(loop for loop in statement.loops if loop in copies[memory])
         if threads:
             copy = linear_index(threads)
             count = copy.bounds[1] + 1
