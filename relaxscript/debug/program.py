@@ -76,7 +76,7 @@ class Program:
         with events.recording() as recorded:
             result = self.interpreter[self.name](*(arrange(copies) if arrange else copies.values()))
         before = input_arrays(inputs)
-        changed = {k: array for k, array in input_arrays(copies).items() if not _same_bits(array, before[k])}
+        changed = {k: now for k, now in input_arrays(copies).items() if not _is_unchanged(now, before[k])}
         outputs = named_outputs(self.function, copies, result)
         if isinstance(result, State) and not result.sequences:
             # A new cache has no elements to compare, so compare what its kernels give on made-up data.
@@ -188,6 +188,5 @@ class Program:
         return any(isinstance(node, tir.Load) for node in walk(self.functions))
 
 
-def _same_bits(a: Array, b: Array) -> bool:
-    bits = f"u{a.itemsize}"
-    return a is b or a.dtype.kind in "OSU" or np.array_equal(a.view(bits), b.view(bits))
+def _is_unchanged(a: Array, b: Array) -> bool:
+    return a.dtype.kind in "OSU" or values.same_bits(a, b)

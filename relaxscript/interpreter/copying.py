@@ -31,7 +31,7 @@ def transposition_blocks(
 
 
 def copy(array: Array) -> Array:
-    """A copy with its elements in order."""
+    """A copy in C order."""
     if array.nbytes <= _CACHED or array.flags.c_contiguous:
         return array.copy()
     whole = np.empty(array.shape, array.dtype)

@@ -169,6 +169,15 @@ def owners(values: Iterable[Any]) -> set[int]:
     return found
 
 
+def same_bits(a: Any, b: Any) -> bool:
+    """Whether two arrays of one dtype are identical, NaNs included. It needs no large temporary."""
+    if a is b or a.shape != b.shape or a.__array_interface__ == b.__array_interface__:
+        return bool(a.shape == b.shape)
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    blocks = np.nditer([x.view(f"u{x.itemsize}") for x in (a, b)], flags, buffersize=2**18)
+    return all(np.array_equal(left, right) for left, right in blocks)
+
+
 def copied(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(copied, value))

@@ -15,7 +15,7 @@ Need = tuple[int, slice] | None
 
 
 class Cut(NamedTuple):
-    """On the parts in `needs`, and with `attributes` changed, the op gives just those rows."""
+    """Run on the parts of its operands in `needs`, with these `attributes`, the op gives just those rows."""
 
     needs: list[Need]
     attributes: dict[str, Any]

@@ -3,9 +3,9 @@
 from relaxscript.analysis.aliases import NO_EFFECTS, Summary, Writer
 
 RESHAPE = "vm.builtin.reshape"
-# It keeps sizes in a heap, its second argument. Without one it only checks them.
+# It stores sizes in a heap, which is its second argument. Without a heap, it only checks them.
 MATCH_SHAPE = "vm.builtin.match_shape"
-# The abstract values of their arguments decide what these do.
+# Builtins whose results depend only on the abstract values of their arguments.
 READ_ONLY_TYPES = frozenset(
     f"vm.builtin.{name}" for name in ("check_shape_info", "check_tensor_info", "check_tuple_info", "shape_of")
 )

@@ -1,4 +1,4 @@
-"""Dependence analysis: which iterations of a loop must keep their order. In doubt, they all must."""
+"""Dependence analysis: which iterations of a loop must keep their order. If it cannot tell, all must."""
 
 from collections.abc import Iterator, Sequence
 from math import gcd

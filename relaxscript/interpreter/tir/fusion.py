@@ -87,7 +87,10 @@ def _always_read(term: Term) -> Iterator[Memory]:
 
 
 def _iteration(target: Load, load: Load) -> dict[Loop, Linear]:
-    """The producer's iteration that wrote the loaded element. Empty unless each axis has its own loop."""
+    """The iteration of the producer that wrote the loaded element.
+
+    Empty unless each axis has its own loop.
+    """
     if load.dtype != target.dtype or [i[1:3] for i in load.indices] != [i[1:3] for i in target.indices]:
         return {}
     found: dict[Loop, Linear] = {}

@@ -13,6 +13,7 @@ from typing import Any
 
 from relaxscript.interpreter.tir import algebra
 from relaxscript.interpreter.tir.buffers import compact_strides
+from relaxscript.interpreter.tir.dependence import private_memories
 from relaxscript.interpreter.tir.statements import Allocate, Call, Statement, Store, common_loops
 from relaxscript.interpreter.tir.terms import Index, Linear, Load, Loop, Memory, Role, Term, never_overlap
 from relaxscript.ir.arith.linear import variables_of
@@ -103,7 +104,7 @@ def compact(statements: list[Statement], private: dict[Memory, frozenset[Loop]])
         for load in statement.accesses:
             if load.memory in private and load.memory not in passed:
                 loads.setdefault(load.memory, {})[load] = None
-    sizes = {s.action.memory: s.action.size for s in statements if isinstance(s.action, Allocate)}
+    sizes = private_memories(statements)
     moved: dict[Load, Sequence[Index]] = {}
     shrunk: dict[Memory, int] = {}
     for memory, accesses in loads.items():

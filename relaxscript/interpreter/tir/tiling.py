@@ -109,9 +109,9 @@ def _failure(action: Fail) -> Step:
 
 
 def _by_operand(statement: Statement, axes: Axes) -> list[Statement]:
-    """The least of `min(a[i, k], b[k, j])` as that of `a` and then that of `b`, which is far less work.
+    """Split a minimum over `min(a[i, k], b[k, j])` into one over `a` and one over `b`, which is far cheaper.
 
-    The search for undefined values makes such a reduction of each matrix product.
+    The sanitizer turns each matrix product into such a reduction.
     """
     assert isinstance(statement.action, Store) and statement.reduction
     target, (name, term) = statement.action.target, statement.reduction

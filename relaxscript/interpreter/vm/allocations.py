@@ -34,7 +34,7 @@ class Allocations:
         self._changed: set[Var] = set()
         # The tensors of each storage, in order. One that has no storage stands for its own.
         self._tensors: dict[Var, list[Var]] = defaultdict(list)
-        # The results of ops that only allocations use, which is so for a storage that no one else can see.
+        # The variables that only allocations use. Such a storage cannot be seen by anything else.
         self._private: set[Var] = set()
         if any(type(b.value) is Call and op_of(b.value).lifetime == "begins" for b in body.bindings):
             self._follow(body)

@@ -110,7 +110,7 @@ class _Precomputer:
         return [self.known[r] for r in registers] if all(r in self.known for r in registers) else None
 
     def _known_items(self, register: int) -> dict[int, Any]:
-        """Those of a tuple, by their indices."""
+        """The known items of a tuple, by index."""
         if type(whole := self.known.get(register)) is tuple:
             return dict(enumerate(whole))
         code, producer = self.residual.code, self.residual.producer(register)
@@ -163,7 +163,7 @@ class _Precomputer:
         return affine is not None and self.residual.fold(instruction, affine)
 
     def narrow(self, instruction: Instruction) -> bool:
-        """This is from an earlier `bind`."""
+        """Handle an instruction that an earlier `bind` added."""
         wide = self.known[instruction.sources[0]]
         return self._define(instruction.target, convert(wide, numpy_dtype(instruction.detail)))
 
@@ -301,7 +301,7 @@ def _is_defined(value: Any) -> bool:
 
 
 def _is_value(operand: Any) -> bool:
-    """Whether it stays as it is, and calling it has no effect. A cache or a host function does not."""
+    """Whether it is immutable data, as opposed to a cache or a host function."""
     if type(operand) is tuple:
         return all(map(_is_value, operand))
     return operand is None or isinstance(operand, np.ndarray | int | float | str | LoopNest)

@@ -6,11 +6,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from relaxscript.interpreter import undefined
+from relaxscript.interpreter import copying, undefined
 from relaxscript.interpreter.free_memory import free_memory
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.mappings import PrivateMapping, StoredFile, mapping_of
-from relaxscript.interpreter.values import abstract_value, copied
+from relaxscript.interpreter.values import abstract_value, copied, same_bits
 from relaxscript.ir import ANY
 
 # The arrays of a mapped file of this many bytes stay in the file, unless they were written to.
@@ -21,10 +21,6 @@ _SPARE_MEMORY = 0.25
 _SMALL = 2**20
 # Elements that choose the one candidate with which an array is compared.
 _SAMPLE = 64
-# Elements that are compared at a time.
-_BLOCK = 2**18
-# A strip of a transpose has at least this many columns, and this many elements.
-_COLUMNS, _STRIP = 16, 2**14
 
 
 class Snapshots:
@@ -41,7 +37,10 @@ class Snapshots:
         self.files: set[StoredFile] = set()
 
     def have_room(self, size: int) -> bool:
-        """Whether so many bytes can be spent on saving time. They are needed twice, until they are copied."""
+        """Whether there is memory to spend on a faster form of a weight.
+
+        Until copied, it takes twice its size.
+        """
         if size < _SMALL:
             return True
         free = free_memory()
@@ -67,7 +66,7 @@ class Snapshots:
         if mapping and (value.flags.c_contiguous or not self.have_room(value.nbytes)):
             # The file may be gone, or another may have its name.
             with suppress(OSError, ValueError):
-                if _same_bits(stored := mapping.as_stored(value), value):
+                if same_bits(stored := mapping.as_stored(value), value):
                     self.files.add(mapping.stored)
                     return stored
         return self._copy(value)
@@ -79,7 +78,7 @@ class Snapshots:
         sample = array.flat[np.arange(0, array.size, array.size // _SAMPLE | 1)]
         key = array.shape, array.dtype, sample.tobytes()
         held = self._held.get(key)
-        if held is None or not _same_bits(held, array):
+        if held is None or not same_bits(held, array):
             held = _in_order(array) if copy is None else copy
             held.flags.writeable = False
             self._held[key] = held
@@ -88,30 +87,12 @@ class Snapshots:
 
 def _in_order(array: Array) -> Array:
     """A contiguous copy."""
-    if array.nbytes < _SMALL:
-        return array.copy()
-    # The system would promise the memory, and end the process when it is used.
-    if array.nbytes > free_memory():
+    # Check first, since the system would overcommit the memory and kill the process when it is used.
+    if array.nbytes >= _SMALL and array.nbytes > free_memory():
         raise MemoryError
-    if abs(array.strides[-1]) == array.itemsize:
-        return array.copy()
-    # NumPy transposes a whole row at a time, which reads more lines than the cache holds.
-    copy = np.empty(array.shape, array.dtype)
-    step = max(_COLUMNS, array.shape[-1] * _STRIP // array.size)
-    for start in range(0, array.shape[-1], step):
-        copy[..., start : start + step] = array[..., start : start + step]
-    return copy
+    return copying.copy(array)
 
 
 def _large_mapping(array: Array) -> PrivateMapping | None:
     mapping = mapping_of(array)
     return mapping if mapping is not None and len(mapping) >= LARGE_FILE else None
-
-
-def _same_bits(a: Array, b: Array) -> bool:
-    """For arrays of one shape and dtype."""
-    if a.__array_interface__ == b.__array_interface__:
-        return True
-    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    blocks = np.nditer([x.view(f"u{x.itemsize}") for x in (a, b)], flags, buffersize=_BLOCK)
-    return all(np.array_equal(left, right) for left, right in blocks)

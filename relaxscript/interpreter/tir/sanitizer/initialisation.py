@@ -80,7 +80,7 @@ class Proof:
             earlier.pop()
             self._add(merged)
             return
-        # An unrolled loop may store to an element hundreds of times, and the first time says it all.
+        # An unrolled loop may store to one element hundreds of times, and only the first store matters.
         if not earlier or earlier[-1][1:] != write[1:] or not all(guard.safe for guard in write.guards):
             earlier.append(write)
             whole = volume(target.loops) * itemsize(target.dtype) == self._sizes[target.memory]

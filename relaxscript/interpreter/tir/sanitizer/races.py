@@ -34,7 +34,7 @@ class Probe:
     """What the log records of an access. Accesses race only if they have the same place."""
 
     access: Access
-    # The address, and what tells apart the stretches of time that something orders.
+    # The address, and the counters that separate accesses which a barrier or a loop orders.
     place: tuple[Term, ...]
     # Outer loops that also tell places apart, but whose iterations all make the same accesses.
     uniform: tuple[Loop, ...]
@@ -164,7 +164,10 @@ class Probes:
 
 
 def _ends(agent: Linear, access: Access) -> list[Term]:
-    """The agent's number. Where all iterations of a loop read the same, the first and last stand for all."""
+    """The number of the thread or iteration (the agent) that makes an access.
+
+    If all iterations of a loop read one element, only the first and last are logged.
+    """
     if access.stored:
         return [agent]
     terms = (*access.load.parts, *access.guards)

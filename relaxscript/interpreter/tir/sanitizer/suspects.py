@@ -90,7 +90,7 @@ class _Search:
                 yield from self._among(stores, uses)
 
     def _among(self, stores: list[Access], uses: list[Access]) -> Iterator[Access]:
-        # Whether a race is harmless depends on what else an agent stores, so all stores are logged.
+        # Two threads that store the same value do not race, so every store of the memory is logged.
         reads = [use for use in uses if use.stored is None and any(self._may_race(s, use) for s in stores)]
         if reads or any(self._may_race(a, b) for i, a in enumerate(stores) for b in stores[i:]):
             yield from (*stores, *reads)
