@@ -237,3 +237,10 @@ def test_check_names_the_op_that_now_calls_a_host_function(tmp_path):
     )
     said = invoke("check", str(tmp_path), "--format", "concise").stdout
     assert "a.rx:3:23: bad-argument" in said and "now called with `R.call_dps_packed`" in said
+
+
+def test_check_explains_an_old_form_that_spans_lines(tmp_path):
+    call = 'R.call_tir(\n"g", x, (2,), dtype="float32")'
+    (tmp_path / "a.rx").write_text(f"@R.function\ndef f(x: R.Tensor((2,))):\n    return {call}\n")
+    said = invoke("check", str(tmp_path), "--format", "concise").stdout
+    assert "a.rx:4:15: unknown-attribute" in said and "the shape and the dtype are now" in said

@@ -84,8 +84,8 @@ def with_todays_spelling(errors: list[Diagnostic], source: Source, around: Surro
     obsolete: dict[int, list[Diagnostic]] = defaultdict(list)
     for survey in surveyed([(source, around)]):
         for found in survey.found:
-            if found.code == OBSOLETE:
-                obsolete[found.line].append(found)
+            for line in range(found.line, found.end_line + 1) if found.code == OBSOLETE else ():
+                obsolete[line].append(found)
 
     def explained(error: Diagnostic) -> Diagnostic:
         lines = range(error.line, error.end_line + 1)
