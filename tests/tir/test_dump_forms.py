@@ -190,3 +190,15 @@ def test_a_whole_slice_under_the_buffers_own_name_is_that_buffer(size):
     assert_same(kernel(f"{start}C_1 = C[0:{size}]\nC_1[1] = 2"), kernel(f"{start}C[1] = 2"))
     assert "float32x4" in canonical(kernel(f"{start}v = C[0:{size}]\nC[0:4] = v"))
     assert "float32x2" in canonical(kernel(f"{start}C_1 = C[0:2]\nC[2:4] = C_1"))
+
+
+@pytest.mark.parametrize(
+    ("plain", "wrapped"),
+    [
+        ('T.sblock("a")', '(\n    T.sblock("a")\n)'),
+        ('T.attr(0, "a", 1), T.sblock("a")', '(T.attr(0, "a", 1), T.sblock("a"),)'),
+        ('T.launch_thread("threadIdx.x", 1) as t', '(T.launch_thread("threadIdx.x", 1)) as t'),
+    ],
+)
+def test_the_header_of_a_with_may_stand_in_parentheses(plain, wrapped):
+    assert_same(*(kernel(f"with {header}:\n    B[0] = A[0]") for header in (plain, wrapped)))

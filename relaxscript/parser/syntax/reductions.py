@@ -123,7 +123,18 @@ def class_(parts: Parts) -> s.Class:
 
 def with_(parts: Parts) -> s.With:
     body, end = parts[-1]
-    return s.With(parts[1], body, parts[0].start, end)
+    items = [item for written in parts[1] for item in _with_items(written)]
+    return s.With(items, body, parts[0].start, end)
+
+
+def _with_items(item: s.Alias) -> list[s.Alias]:
+    """Python's formatters put a long header in parentheses, which make no tuple there."""
+    value = item.value
+    if type(value) is s.Grouped:
+        return _with_items(item._replace(value=value.inner))
+    if type(value) is s.Display and value.kind == "tuple" and value.items and not item.name:
+        return [s.Alias(each, None) for each in value.items]
+    return [item]
 
 
 def for_(parts: Parts) -> s.Loop:
