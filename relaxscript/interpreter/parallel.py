@@ -99,8 +99,7 @@ def for_each_or_blas(task: Callable[[slice], object], length: int, multiple: int
     """
     shared_at = _pool.shared_at
     calm = perf_counter() > max(_pool.stalled_until, shared_at + 2 * _SLACK) and not _pool.jobs
-    with _pool.lock:
-        limits = [library.get_num_threads() for library in _libraries()] if calm else [0]
+    limits = [library.get_num_threads() for library in _libraries()] if calm else [0]
     if all(1 < limit <= len(_cores()) and length % (limit * multiple) == 0 for limit in limits):
         start = perf_counter()
         task(slice(None))
@@ -147,8 +146,8 @@ class _Pool:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.jobs: set[_Job] = set()
-        # The host's limit for each library that is held to one thread.
-        self.limits: dict[Any, int] = {}
+        # The host's limit for each library, by its path, that is held to one thread.
+        self.limits: dict[str, int] = {}
         self.offers: SimpleQueue[Any] = SimpleQueue()
         self.workers: list[threading.Thread] = []
         self.cores: set[int] = set()
@@ -162,12 +161,12 @@ class _Pool:
             allowed = []
             for library in _libraries():
                 if (limit := library.get_num_threads()) > 1:
-                    self.limits[library] = limit
+                    self.limits[library.filepath] = limit
                     _set_threads(library, 1)
                     # Inside `with threadpool_limits(...)`, other threads cannot change the limit.
                     if library.get_num_threads() > 1:
-                        del self.limits[library]
-                allowed.append(self.limits.get(library, 1))
+                        del self.limits[library.filepath]
+                allowed.append(self.limits.get(library.filepath, 1))
             return min(allowed, default=1)
 
     def offer(self, job: _Job, helpers: int) -> None:
@@ -203,10 +202,10 @@ class _Pool:
                     self.restore()
 
     def restore(self) -> None:
-        for library, limit in self.limits.items():
+        for library in _libraries() if self.limits else ():
             # Any other value is a newer choice of the host's.
-            if library.get_num_threads() == 1:
-                _set_threads(library, limit)
+            if library.filepath in self.limits and library.get_num_threads() == 1:
+                _set_threads(library, self.limits[library.filepath])
         self.limits.clear()
 
     def dismiss(self) -> None:
@@ -255,6 +254,11 @@ def _libraries() -> list[Any]:
     found: list[Any] = ThreadpoolController().select(user_api="blas").lib_controllers
     ours = all(each.internal_api == "openblas" and each.threading_layer == "pthreads" for each in found)
     return found if ours else []
+
+
+def has_unpacked_products() -> bool:
+    """Whether BLAS has kernels for small products that read their operands where they are."""
+    return any(each.architecture in ("SkylakeX", "Cooperlake", "SapphireRapids") for each in _libraries())
 
 
 def _set_threads(library: Any, count: int) -> None:

@@ -46,6 +46,11 @@ PROGRAMS = {
         "R.nn.relu(R.nn.conv2d(x, w, strides=[3, 2], dilation=[2, 1], padding=[4, 1, 3, 0]))",
         [2],
     ),
+    "parts in different orders": (
+        {"x": (1, 48, 91, 32), "d": (48, 1, 3, 3)},
+        "R.nn.relu(R.nn.conv2d(x, d, padding=[1, 1], groups=48))",
+        [2],
+    ),
     "rows of padding": (IMAGES, "R.nn.relu(R.nn.conv2d(x, w, padding=[30, 1]))", []),
     "another layout": (
         {"x": (1, 23, 19, 16), "w": (3, 3, 16, 16)},

@@ -228,6 +228,17 @@ def test_products_of_every_form(left, right):
     np.testing.assert_allclose(found, a @ b, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "shape", [(16, 700, 384), (50, 1536, 131), (64, 300, 1000), (128, 384, 384), (256, 200, 198)]
+)
+def test_a_few_rows_by_a_transposed_weight(shape, monkeypatch):
+    monkeypatch.setattr(parallel, "has_unpacked_products", lambda: True)
+    monkeypatch.setattr(products, "_block_width", products._block_width.__wrapped__)
+    a, weight = normal(*shape[:2]), normal(shape[2], shape[1])
+    for found in products.matmul(a, weight.T), *on_every_thread(lambda: products.matmul(a, weight.T)):
+        np.testing.assert_allclose(found, a @ weight.T, atol=1e-3)
+
+
 def test_a_product_may_overwrite_its_operand():
     a = normal(300, 300)
     expected = a @ a

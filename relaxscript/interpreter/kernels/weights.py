@@ -1,10 +1,12 @@
 """What `bind` does ahead of time with the fixed operands of an op whose data is not fixed."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from relaxscript.interpreter.kernels.products import prefers_transposed
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.ir import Call, TensorType
 from relaxscript.ops import get
@@ -15,6 +17,7 @@ from relaxscript.ops.layouts import TensorLayout
 # The op that adds a bias.
 ADD = get("add")
 _CONVOLUTIONS = {get(f"nn.conv{count}d"): count for count in SPATIAL}
+_MATMUL = get("matmul")
 _BATCH_NORM = get("nn.batch_norm")
 
 
@@ -38,6 +41,10 @@ def _layouts(call: Call, weight: Any) -> tuple[TensorLayout, TensorLayout] | Non
 
 def memory_order(call: Call, position: int, operand: Any) -> tuple[int, ...] | None:
     """The order of an operand's axes in memory that suits the kernel. Most, and BLAS, do best with C's."""
+    if position == 1 and call.op is _MATMUL and np.ndim(operand) == 2 and operand.dtype == np.float32:
+        *batch, _ = getattr(call.ty, "dims", None) or [None]
+        rows = math.prod(batch) if all(type(size) is int for size in batch) else 1
+        return (1, 0) if prefers_transposed(rows, *operand.shape) else None
     if position != 1 or not (layouts := _layouts(call, operand)):
         return None
     text, plain = layouts[0].text, layouts[0].plain

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from relaxscript.interpreter import parallel
-from relaxscript.interpreter.kernels import cuts, find
+from relaxscript.interpreter.kernels import cuts, find, products
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm.code import Instruction
 from relaxscript.interpreter.vm.liveness import Memory, Step, live_steps
@@ -129,7 +129,9 @@ class _Chain:
     def __init__(self, links: list[_Link], outputs: list[int], specialised: dict[Any, Specialised]) -> None:
         self.links = {link.step.target: link for link in links}
         self.outputs, self.specialised = outputs, specialised
-        read = (source for link in links for source in link.step.sources)
+        read = [source for link in links for source in link.step.sources]
+        # The outputs that the chain itself does not read.
+        self.ends = set(outputs).difference(read)
         self.inputs = tuple(dict.fromkeys(source for source in read if source not in self.links))
         self.liveness = [rest for _, *rest in live_steps([link.step for link in links], outputs.__contains__)]
         self.length = links[0].result.dims[links[0].axis]
@@ -137,34 +139,44 @@ class _Chain:
         self.parts = cache(self._parts)
 
     def __call__(self, *inputs: Any) -> tuple[Array, ...]:
-        wholes: dict[int, Array] = {}
-        layouts: dict[int, Array] = {}
+        results: dict[int, Array] = {}
+        # The order in memory decides how sums round, so parts that differ in it get an array each.
+        by_order: dict[Any, Array] = {}
+        placed: list[tuple[int, Any, Array]] = []
+
+        def place(output: int, rows: slice, like: Array) -> Array:
+            """Where some rows of an output go. The first part to get here allocates it."""
+            link = self.links[output]
+            empty, index = np.empty_like(like, shape=link.result.dims), _index(link.axis, rows)
+            whole = by_order.setdefault((output, empty.strides), empty)
+            placed.append((output, index, whole))
+            if not rows.start:
+                results[output] = whole
+            return whole[index]
 
         def run(part: tuple[slice, list[Any]]) -> None:
             rows, actions = part
+            is_whole = rows.stop - rows.start == self.length
             values = dict(zip(self.inputs, inputs, strict=True))
             for function, sources, target, out, dead in actions:
                 operands = [values[source][index] if index else values[source] for source, index in sources]
-                values[target] = function(*operands, out=values[out]) if out else function(*operands)
+                if out and target in self.ends and not is_whole:
+                    function(*operands, out=place(target, rows, values[out]))
+                else:
+                    values[target] = function(*operands, out=values[out]) if out else function(*operands)
                 for register in dead:
                     del values[register]
-            for output in self.outputs:
-                link, value = self.links[output], values[output]
-                if value.shape == link.result.dims:
-                    wholes[output] = layouts[output] = value
-                    continue
-                empty = np.empty_like(value, shape=link.result.dims)
-                wholes.setdefault(output, empty)[_index(link.axis, rows)] = value
-                if not rows.start:
-                    layouts[output] = empty
+            for output in values.keys() & self.outputs:
+                if is_whole:
+                    results[output] = values[output]
+                else:
+                    place(output, rows, values[output])[...] = values[output]
 
         parallel.for_each(run, self.parts, self.cost)
-        # The order in memory decides how later sums round, so it is the first part's, whichever ended first.
-        for output, layout in layouts.items():
-            if layout.strides != wholes[output].strides:
-                layout[...] = wholes[output]
-                wholes[output] = layout
-        return tuple([wholes[output] for output in self.outputs])
+        for output, index, whole in placed:
+            if whole is not results[output]:
+                results[output][index] = whole[index]
+        return tuple([results[output] for output in self.outputs])
 
     def _parts(self, threads: int) -> list[tuple[slice, list[Any]]]:
         """A lone part shares each op on its own, which is better where the weights outweigh the rows."""
@@ -172,12 +184,13 @@ class _Chain:
         threads = min(threads, self.length // 2, max(int(self.cost / parallel.HANDOVER / len(links)), 2))
         repeated = sum(link.cut.repeated for link in links) * (1 - 1 / threads)
         saved = sum(parallel.WORTH_SHARING if link.cut.repeated else link.cut.cost for link in links)
+        multiple = 1 if self.length % (products.ALIGNMENT * threads) else products.ALIGNMENT
         return [
             (
                 rows,
                 [(*self._action(link, rows), *more) for link, more in zip(links, self.liveness, strict=True)],
             )
-            for rows in parallel.slices(self.length, threads if repeated < saved else 1, 1, self.cost)
+            for rows in parallel.slices(self.length, threads if repeated < saved else 1, multiple, self.cost)
         ]
 
     def _action(self, link: _Link, rows: slice) -> tuple[Any, ...]:
