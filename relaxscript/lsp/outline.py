@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from lsprotocol import types
 
 from relaxscript.lsp.blocks import Block
 from relaxscript.lsp.snapshot import Snapshot
 from relaxscript.parser.syntax import tree as s
+from relaxscript.parser.syntax.scanner import lex
 
 
 def outline(snapshot: Snapshot) -> list[types.DocumentSymbol]:
@@ -29,5 +31,14 @@ def _entries(snapshot: Snapshot, parent: Block) -> Iterator[types.DocumentSymbol
             kind=types.SymbolKind.Class if block.keyword == "class" else types.SymbolKind.Function,
             range=between(block.start, block.start + len(text)),
             selection_range=between(block.name.start, block.name.end),
-            children=list(_entries(snapshot, block)),
+            children=list((_unread if isinstance(node, s.Broken) else _entries)(snapshot, block)),
         )
+
+
+def _unread(snapshot: Snapshot, parent: Block) -> Iterator[types.DocumentSymbol]:
+    """The names of the functions under a header that does not parse, where the parser skipped them."""
+    assert parent.name and isinstance(parent.node, s.Broken)
+    for keyword, name in pairwise(lex(snapshot.source.text, parent.name.end, parent.node.end)):
+        if (keyword.type, name.type) == ("_DEF", "NAME"):
+            place = snapshot.positions.between(name.start, name.end)
+            yield types.DocumentSymbol(name.text, types.SymbolKind.Function, place, place)

@@ -216,6 +216,13 @@ def test_an_unfinished_header_is_a_syntax_error(editor, text):
     assert not editor.ask("documentSymbol")
 
 
+@pytest.mark.parametrize("header", ["class M", "class M(:"])
+def test_the_outline_outlives_a_broken_class_header(editor, header):
+    text = f"@I.ir_module\n{header}\n    @R.function\n    def main(x: R.Tensor):\n        return x\n"
+    [module] = editor.open(text).ask("documentSymbol")
+    assert [editor.under(f.selection_range) for f in module.children] == ["main"]
+
+
 def test_each_severity_is_published():
     snapshot = Document("untitled:a.rx", "", None, PositionCodec())
     found = [Diagnostic("code", "message", severity=severity) for severity in ("error", "warning", "note")]
