@@ -64,6 +64,11 @@ class InputOptions(NamedTuple):
     def used(self) -> bool:
         return any((self.function, self.files, self.named, self.random, self.dims, self.seed is not None))
 
+    @property
+    def needs_a_run(self) -> bool:
+        """Whether any option was given, including those that say how to run and not on what."""
+        return self.used or self.explicit_barriers or self.externs is not None
+
 
 def _pairs(convert: Callable[[str], Any]) -> Callable[[click.Context, Any, Iterable[str]], dict[str, Any]]:
     def parse(context: click.Context, option: Any, given: Iterable[str]) -> dict[str, Any]:

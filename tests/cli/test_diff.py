@@ -75,6 +75,8 @@ def test_errors_in_both_files_are_reported():
     [
         (["a.rx", "gone.rx"], "cannot be read"),
         (["a.rx", "a.rx", "--random"], "need --run"),
+        (["a.rx", "a.rx", "--explicit-barriers"], "need --run"),
+        (["a.rx", "a.rx", "--externs", "a.rx"], "need --run"),
         (["-", "-"], "only one"),
         (["a.rx", "a.rx", "--run", "--atol=nan"], "expected a finite number"),
     ],

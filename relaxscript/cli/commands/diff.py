@@ -45,7 +45,7 @@ def command(
     Names of variables, the order of functions, comments and spelling do not count. With --run, every public
     function of both gets the same inputs, and the exit status is 0 only when their results agree.
     """
-    if not run and (options.used or rtol is not None or atol is not None):
+    if not run and (options.needs_a_run or rtol is not None or atol is not None):
         raise click.UsageError("the options for inputs and tolerances need --run")
     if a == b == files.STDIN:
         raise click.UsageError("only one of A and B can be stdin")

@@ -70,7 +70,7 @@ def command(
         raise click.UsageError("give either two files, or one file and --test")
     if test is None and (match is not None or timeout is not None):
         raise click.UsageError("--match and --timeout need --test")
-    if test is not None and (options.used or options.explicit_barriers or set(tolerance.values()) != {None}):
+    if test is not None and (options.needs_a_run or set(tolerance.values()) != {None}):
         raise click.UsageError("the options for inputs and tolerances need two files")
     if test is not None and not test.strip():
         raise click.UsageError("--test needs a command")
