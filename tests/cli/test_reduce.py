@@ -60,7 +60,7 @@ def test_nothing_is_overwritten():
         (["a.rx", "b.rx", "--test", "false"], "either two files"),
         (["a.rx", "b.rx", "--match", "x"], "need --test"),
         (["a.rx", "--test", "false", "--random"], "need two files"),
-        (["a.rx", "--test", "false", "--externs", "a.rx"], "need two files"),
+        (["a.rx", "--test", "false", "--externs", __file__], "need two files"),
         (["a.rx", "--test", " "], "needs a command"),
         (["a.rx", "--test", "false", "--timeout", "nan"], "a number of seconds"),
     ],
