@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from relaxscript.interpreter.tir import algebra, operations
-from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
+from relaxscript.interpreter.tir.addresses import Address, is_view
+from relaxscript.interpreter.tir.evaluation import Evaluator
 from relaxscript.interpreter.tir.statements import (
     REDUCERS,
     Frame,

@@ -10,7 +10,8 @@ import numpy as np
 
 from relaxscript.diagnostics import Error, Span, fault
 from relaxscript.interpreter.tir import algebra, argmax, dependence, guarded_loops, recurrences, stores
-from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_strided
+from relaxscript.interpreter.tir.addresses import Address, is_strided
+from relaxscript.interpreter.tir.evaluation import Evaluator
 from relaxscript.interpreter.tir.lifetimes import split_lifetimes
 from relaxscript.interpreter.tir.scans import plan_scan
 from relaxscript.interpreter.tir.statements import (

@@ -13,7 +13,8 @@ from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.elementwise import working_dtype
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.tir import algebra, arrays, half_products, operations
-from relaxscript.interpreter.tir.evaluation import Address, Evaluator, is_view
+from relaxscript.interpreter.tir.addresses import Address, is_view
+from relaxscript.interpreter.tir.evaluation import Evaluator
 from relaxscript.interpreter.tir.statements import (
     Frame,
     Observe,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from relaxscript.diagnostics import Error
 from relaxscript.interpreter.tir import algebra, half_products, stores
-from relaxscript.interpreter.tir.evaluation import is_view
+from relaxscript.interpreter.tir.addresses import is_view
 from relaxscript.interpreter.tir.statements import (
     Fail,
     Frame,
