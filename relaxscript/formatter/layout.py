@@ -106,7 +106,8 @@ class _Layout:
                 continue
             # A comment that is indented like the previous block stays at the end of that block.
             inner = block if line.code else inner.enclosing(self._written_indent(line), block)
-            if lacks_blank and inner is block:
+            # No blank line goes below a comment, which may silence a finding on the next line.
+            if lacks_blank and inner is block and not (line.code and statement.above):
                 blanks, lacks_blank = 1, False
             yield from [""] * min(blanks, 1 if inner.parent else 2)
             blanks, at_start = 0, False

@@ -60,6 +60,11 @@ def test_definitions_are_set_off_with_their_comments():
     assert_laid_out(text.replace("|", ""), text.replace("|", "\n"))
 
 
+def test_no_blank_line_parts_a_comment_from_the_line_that_it_silences():
+    text = "def f():\n    a\n    # relaxscript: ignore[race]\n@g\ndef g(): b\n"
+    assert_laid_out(text, text)
+
+
 def test_line_breaks_in_brackets_stay():
     assert_laid_out(
         "if a:\n  y=f(  # why\nx, # first\n\n\n      # second\n [[1,0],\n[0,1]],{\n'a':\n-1\n-2},\n   )\n",
