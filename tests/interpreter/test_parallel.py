@@ -1,6 +1,7 @@
 """Work that is shared among threads: its results, and what it leaves of the host's process."""
 
 import contextvars
+import gc
 import os
 import signal
 import subprocess
@@ -134,6 +135,8 @@ def test_callers_at_once_get_the_bits_of_a_lone_one():
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
 def test_ctrl_c_at_any_moment_leaves_blas_as_it_was():
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    # Python drops an interrupt that comes while the collector runs another test's callbacks.
+    gc.disable()
     try:
         for delay in RANDOM.uniform(1e-5, 3e-4, 300):
             with pytest.raises(KeyboardInterrupt):
@@ -142,6 +145,7 @@ def test_ctrl_c_at_any_moment_leaves_blas_as_it_was():
                     parallel.for_each(int, range, LARGE)
             assert blas_threads() == {3}
     finally:
+        gc.enable()
         signal.signal(signal.SIGALRM, previous)
 
 
