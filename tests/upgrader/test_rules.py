@@ -36,6 +36,8 @@ def module(*functions):
 
 OUTDATED = [
     relax('return R.call_dps_packed("f", (x,), «out_sinfo¦out_ty»=x.«struct_info¦ty»)'),
+    relax('t = (x,)\nreturn R.call_dps_packed("f", «t¦(x,)», out_ty=x.ty)'),
+    relax('y = R.exp(x)\nt = x, y\nreturn R.call_dps_packed("f", args=«t¦(x, y)», out_ty=x.ty)'),
     relax('return R.astype(R.add(x, x), «"e4m3_float8"¦"float8_e4m3fn"»)'),
     relax('return R.matmul(x, x, out_dtype=«"void"¦None»)'),
     relax("return «relax¦R».add(x, relax.op.exp(x))"),

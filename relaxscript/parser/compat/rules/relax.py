@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from relaxscript import ops
 from relaxscript.diagnostics import Edit
 from relaxscript.ops.spellings import FORMER_OPERANDS, INSPECTIONS
 from relaxscript.parser.compat import spellings
@@ -29,6 +30,7 @@ def check(survey: Survey) -> None:
     _former_operands(survey)
     _inspections(survey)
     _misprinted(survey)
+    _named_arguments(survey)
 
 
 def _scalar_parameter(survey: Survey, call: s.Call) -> list[Edit]:
@@ -77,6 +79,28 @@ def _misprinted(survey: Survey) -> None:
         if len(values := positional(call)[1:]) > 1 and keyword(call, "format"):
             edits = survey.insert(values[0].start, "["), survey.insert(values[-1].end, "]")
             survey.report(call, "the values of a format are one list", *edits)
+
+
+def _named_arguments(survey: Survey) -> None:
+    """A call that allocates its outputs needs the tuple of its arguments written out, and not a variable."""
+    tuples = {
+        s.dotted_name(node.target): node.value
+        for node in survey.all(s.Assign)
+        if type(node.value) is s.Display and s.dotted_name(node.target)
+    }
+    for builtin, call in survey.builtin_calls() if tuples else ():
+        given = argument(call, 1, "args")
+        if (name := s.dotted_name(given)) not in tuples:
+            continue
+        op = ops.find(builtin.removeprefix("R."))
+        if isinstance(op, ops.Op) and op.calls and op.calls.outputs:
+            value, edits = tuples[name], []
+            # Only a name that is bound once means the same at the call as in the tuple.
+            words = [name, *map(s.dotted_name, value.items)]
+            if all(len(survey.bindings.get(word or "", ())) == 1 for word in words):
+                items = ", ".join(map(survey.text, value.items))
+                edits = [survey.replace(given, f"({items}{',' * (len(value.items) == 1)})")]
+            survey.report(given, f"`{builtin}` needs the tuple of its arguments written in the call", *edits)
 
 
 def _former_operands(survey: Survey) -> None:
