@@ -12,6 +12,7 @@ from relaxscript.debug.tolerance import Comparison, Tolerance, compare, typical_
 from relaxscript.interpreter.events import Effect
 from relaxscript.interpreter.inputs import flatten
 from relaxscript.interpreter.kernels.registry import Array
+from relaxscript.ir import dtypes
 from relaxscript.ir.text import quote
 
 # An allowance for rounding that is more than this share of the typical element would hide real errors.
@@ -66,7 +67,7 @@ def differences(
     given = [*input_arrays(inputs).values()]
     # A recorded case gets the allowance for narrow floats only if some of its arrays are that narrow.
     narrow = bool(reference) or any(
-        rounding.is_narrow(a.dtype.name) for a in (*given, *wanted_arrays.values())
+        dtypes.is_narrow_float(a.dtype.name) for a in (*given, *wanted_arrays.values())
     )
     largest = max((size for array in given for size in array.shape), default=1)
     level = rounding.noise_level(probed, candidate, largest) if narrow else rounding.FLOAT32_NOISE

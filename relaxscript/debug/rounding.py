@@ -30,13 +30,8 @@ _ARITHMETIC = ("+", "-", "*", "/")
 _PROBE_PAIRS = 2
 
 
-def is_narrow(dtype: str | None) -> bool:
-    info = dtypes.lookup(dtype) if dtype else None
-    return info is not None and info.kind == "float" and info.bits < 32
-
-
 def computes_narrow(program: Program) -> bool:
-    return any(map(is_narrow, _computed_dtypes(program)))
+    return any(map(dtypes.is_narrow_float, _computed_dtypes(program)))
 
 
 def noise_level(reference: Program, candidate: Program, largest_size: int) -> float:
@@ -45,9 +40,9 @@ def noise_level(reference: Program, candidate: Program, largest_size: int) -> fl
     It depends on the reference's precision alone, so a candidate gains nothing by computing in less.
     """
     computed = {dtypes.info(dtype).element for dtype in _computed_dtypes(reference) if dtypes.is_float(dtype)}
-    if not any(map(is_narrow, computed)):
+    if not any(map(dtypes.is_narrow_float, computed)):
         return _FLOAT64_NOISE if computed == {"float64"} else FLOAT32_NOISE
-    roundoff = max(_UNIT_ROUNDOFF.get(dtype, 2.0**-4) for dtype in filter(is_narrow, computed))
+    roundoff = max(_UNIT_ROUNDOFF.get(dtype, 2.0**-4) for dtype in filter(dtypes.is_narrow_float, computed))
     # The errors of a running sum add up like a random walk.
     return roundoff * max(4, 1.2 * math.sqrt(longest_narrow_sum((reference, candidate), largest_size)))
 
@@ -82,7 +77,7 @@ def longest_narrow_sum(programs: Iterable[Program], largest_size: int) -> int:
         for node in body:
             if isinstance(node, tir.Let | tir.Axis):
                 loops_of[node.var] = set(loops_in(node.value))
-            elif isinstance(node, tir.Store) and is_narrow(node.buffer.dtype):
+            elif isinstance(node, tir.Store) and dtypes.is_narrow_float(node.buffer.dtype):
                 if any(isinstance(n, tir.Load) and n.buffer is node.buffer for n in walk(node.value)):
                     counts[node.buffer, repr(node.indices), loops_in(node.indices)] += 1
                 else:

@@ -215,6 +215,15 @@ def byte_size(shape: tuple[Any, ...], dtype: str) -> int:
     return int(math.prod(shape)) * itemsize
 
 
+def total_bytes(ty: Any) -> int:
+    """The size of the tensors of known shape in a type or an abstract value."""
+    if type(ty) is tuple or isinstance(ty, TupleType):
+        return sum(map(total_bytes, ty.fields if isinstance(ty, TupleType) else ty))
+    if isinstance(ty, TensorType) and ty.dims is not None and ty.dtype and not ty.variables:
+        return byte_size(ty.dims, ty.dtype)
+    return 0
+
+
 def allocate(shape: tuple[int, ...], dtype: str) -> Array:
     """An array of zeros, if the machine has room for it."""
     require_room(byte_size(shape, dtype))

@@ -60,6 +60,12 @@ def is_float(name: str | None) -> bool:
     return name is not None and info(name).kind == "float"
 
 
+def is_narrow_float(name: str | None) -> bool:
+    """Whether this is a float of fewer than 32 bits."""
+    found = lookup(name) if name else None
+    return found is not None and found.kind == "float" and found.bits < 32
+
+
 def is_integer(name: str | None) -> bool:
     """Signed or unsigned, but not bool."""
     return name is not None and info(name).kind in ("int", "uint")

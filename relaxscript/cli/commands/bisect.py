@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relaxscript.cli import running, settings
-from relaxscript.cli.options import (
-    format_option,
-    paths_argument,
-)
+from relaxscript.cli.options import format_option, paths_argument
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Error
 

@@ -8,11 +8,7 @@ import click
 
 from relaxscript.analysis import proofs
 from relaxscript.cli import batch, files, settings
-from relaxscript.cli.options import (
-    explicit_barriers_option,
-    format_option,
-    paths_argument,
-)
+from relaxscript.cli.options import explicit_barriers_option, format_option, paths_argument
 from relaxscript.cli.render import report
 from relaxscript.messages import count
 from relaxscript.sources.folders import HOST_SUFFIXES

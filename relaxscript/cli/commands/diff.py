@@ -5,10 +5,7 @@ import sys
 import click
 
 from relaxscript.cli import batch, files, running, settings
-from relaxscript.cli.options import (
-    PATH,
-    format_option,
-)
+from relaxscript.cli.options import PATH, format_option
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.changes import explained, tally
 from relaxscript.diagnostics import Diagnostic, Error, by_severity, whole_file

@@ -6,10 +6,7 @@ from typing import NamedTuple
 import click
 
 from relaxscript.cli import batch, files, rewriting, settings
-from relaxscript.cli.options import (
-    no_types_option,
-    paths_argument,
-)
+from relaxscript.cli.options import no_types_option, paths_argument
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, Error
 from relaxscript.formatter import canonical_text, tidied

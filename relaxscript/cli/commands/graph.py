@@ -7,10 +7,7 @@ import graphviz
 
 from relaxscript.analysis.call_graph import relax_functions
 from relaxscript.cli import files, settings
-from relaxscript.cli.options import (
-    file_argument,
-    output_option,
-)
+from relaxscript.cli.options import file_argument, output_option
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import fault
 from relaxscript.drawing.dot import Drawing

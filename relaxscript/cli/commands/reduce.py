@@ -13,9 +13,7 @@ import click
 
 from relaxscript.analysis.call_graph import module_bindings
 from relaxscript.cli import INTERRUPTED, files, running, settings
-from relaxscript.cli.options import (
-    paths_argument,
-)
+from relaxscript.cli.options import paths_argument
 from relaxscript.cli.render import report, terminal
 from relaxscript.debug.reduction import Disagreement, Folder, ShellTest, reduce_failing, reduce_pair
 from relaxscript.debug.reduction.dimensions import fixed_sizes

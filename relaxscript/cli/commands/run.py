@@ -9,9 +9,7 @@ import click
 import numpy as np
 
 from relaxscript.cli import files, running, settings
-from relaxscript.cli.options import (
-    file_argument,
-)
+from relaxscript.cli.options import file_argument
 from relaxscript.cli.render import report, terminal
 from relaxscript.cli.render.trace import duration, table
 from relaxscript.debug.tracing import Trace, finite_elements, number, range_of

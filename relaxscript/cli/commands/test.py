@@ -9,9 +9,7 @@ from typing import Any
 import click
 
 from relaxscript.cli import batch, files, running, settings
-from relaxscript.cli.options import (
-    paths_argument,
-)
+from relaxscript.cli.options import paths_argument
 from relaxscript.cli.render import report, terminal
 from relaxscript.debug.pairing import called_kernels, public_functions
 from relaxscript.debug.tolerance import Tolerance

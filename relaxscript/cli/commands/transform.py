@@ -4,11 +4,7 @@ import click
 
 from relaxscript import transform
 from relaxscript.cli import files, settings
-from relaxscript.cli.options import (
-    file_argument,
-    no_types_option,
-    output_option,
-)
+from relaxscript.cli.options import file_argument, no_types_option, output_option
 from relaxscript.cli.render import terminal
 from relaxscript.diagnostics import Error
 from relaxscript.escaping import printable

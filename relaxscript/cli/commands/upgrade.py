@@ -7,9 +7,7 @@ from typing import NamedTuple
 import click
 
 from relaxscript.cli import batch, files, rewriting
-from relaxscript.cli.options import (
-    paths_argument,
-)
+from relaxscript.cli.options import paths_argument
 from relaxscript.cli.render import report, terminal
 from relaxscript.diagnostics import Diagnostic, fault
 from relaxscript.messages import count

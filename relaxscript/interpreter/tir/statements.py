@@ -155,7 +155,7 @@ class Statement:
         if value.name == "-" and value.args[0] == target and value.dtype != "bool":
             minus_one = algebra.cast(algebra.number(-1), value.dtype)
             name, operands = "+", [target, algebra.apply("*", value.args[1], minus_one)]
-        elif _is_narrow_float(value.dtype):
+        elif dtypes.is_narrow_float(value.dtype):
             name, operands = value.name, list(value.args)
         else:
             name, operands = value.name, algebra.operands_of(value.name, value)
@@ -176,7 +176,7 @@ class Statement:
     def rounds_each_step(self) -> bool:
         """Whether it is a reduction whose order shows. The text gives a cross-thread reduction no order."""
         reduction = self.reduction
-        if not (reduction and reduction.name in ("+", "*") and _is_narrow_float(reduction.term.dtype)):
+        if not (reduction and reduction.name in ("+", "*") and dtypes.is_narrow_float(reduction.term.dtype)):
             return False
         return not any(loop.role is Role.ACROSS_THREADS for loop in self.loops)
 
@@ -247,10 +247,6 @@ class Statement:
         loops = {loop: (loop.part(last - first + 1),) for loop, (first, last) in box.items()}
         values = {loop: algebra.variable(new).plus(box[loop][0]) for loop, (new,) in loops.items()}
         return self.with_loops(loops, values)
-
-
-def _is_narrow_float(dtype: str) -> bool:
-    return dtypes.is_float(dtype) and itemsize(dtype) < 4
 
 
 def is_injective(target: Load, axes: Iterable[Loop]) -> bool:

@@ -22,7 +22,7 @@ from relaxscript.interpreter.vm.machine import Closure
 from relaxscript.interpreter.vm.residual import Residual
 from relaxscript.interpreter.vm.snapshots import Snapshots
 from relaxscript.interpreter.vm.specialise import specialise_call
-from relaxscript.ir import Function, TensorType, Var
+from relaxscript.ir import Function, Var
 from relaxscript.ir.constants import numpy_dtype
 from relaxscript.ops.traits import Folding, Sharing
 
@@ -152,7 +152,7 @@ class _Precomputer:
         abstracts = tuple(map(values.abstract_value, operands))
         function, abstract, _ = specialise_call(self.machine.specialised, call, variables, abstracts)
         takes_memory = call.op.sharing is Sharing.NONE or call.op.lifetime == "begins"
-        if takes_memory and not self.snapshots.have_room(_byte_size(abstract)):
+        if takes_memory and not self.snapshots.have_room(values.total_bytes(abstract)):
             raise MemoryError
         undefined.running.set(instruction.span)
         return function(*operands[: len(call.args)])
@@ -288,12 +288,6 @@ class _Precomputer:
         if not self.residual.instructions:
             self.returned = self.known.get(instruction.sources[0], _UNKNOWN)
         return False
-
-
-def _byte_size(abstract: Any) -> int:
-    if type(abstract) is tuple:
-        return sum(map(_byte_size, abstract))
-    return values.byte_size(abstract.dims, abstract.dtype) if isinstance(abstract, TensorType) else 0
 
 
 def _is_defined(value: Any) -> bool:

@@ -13,8 +13,8 @@ from relaxscript.interpreter.kernels.conversion import convert
 from relaxscript.interpreter.kernels.registry import Array
 from relaxscript.interpreter.vm.code import NOTHING, Code, Do, Instruction, OpCall
 from relaxscript.interpreter.vm.snapshots import Snapshots
-from relaxscript.interpreter.vm.specialise import is_narrow
 from relaxscript.interpreter.vm.widening import computes_wide
+from relaxscript.ir import dtypes
 
 
 class Residual:
@@ -80,7 +80,7 @@ class Residual:
         wide = (
             kernel and not written and computes_wide(kernel, [arg and arg.ty for arg in call.args], call.ty)
         )
-        if wide and is_narrow(array.dtype.name) and self._snapshots.have_room(4 * array.size):
+        if wide and dtypes.is_narrow_float(array.dtype.name) and self._snapshots.have_room(4 * array.size):
             narrowing = Instruction(Do.NARROW, self._new_register(), (), array.dtype.name, instruction.span)
             return self.emit(narrowing, self.snapshot(convert(array, np.dtype(np.float32)), order))
         return self.snapshot(array, order) if order else None

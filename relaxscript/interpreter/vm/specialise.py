@@ -85,7 +85,7 @@ def specialise(
         raise fault("cannot-run", f"{op} has no meaning on one CPU, so it cannot be run")
     operands = tuple(arg and _operand(arg, arg.ty, found) for arg, found in zip(args, abstracts, strict=True))
     result = op.infer(operands, attrs)
-    size = _byte_size(result)
+    size = values.total_bytes(result)
     if op.sharing is Sharing.NONE:
         values.require_room(size, f"the result of {op}")
     narrow = kernel.widen and (widened(abstracts) != abstracts or widened(result) is not result)
@@ -123,14 +123,6 @@ def _operand(written: Expr | None, ty: Type, found: Any) -> Expr:
     return written or Var("operand", ty)
 
 
-def _byte_size(ty: Type) -> int:
-    if isinstance(ty, TupleType):
-        return sum(map(_byte_size, ty.fields))
-    if isinstance(ty, TensorType) and ty.dims is not None and ty.dtype and not ty.variables:
-        return values.byte_size(ty.dims, ty.dtype)
-    return 0
-
-
 @cache
 def _keywords(function: Callable[..., Any]) -> frozenset[str]:
     if isinstance(function, np.ufunc):
@@ -140,10 +132,6 @@ def _keywords(function: Callable[..., Any]) -> frozenset[str]:
 
 
 @cache
-def is_narrow(dtype: str | None) -> bool:
-    return dtype is not None and dtypes.is_float(dtype) and dtypes.info(dtype).bits < 32
-
-
 @cache
 def _name(dtype: np.dtype[Any]) -> str:
     """NumPy works it out anew each time, which takes longer than a small op."""
@@ -156,8 +144,8 @@ def widened(item: Any) -> Any:
     if isinstance(item, TupleType):
         return TupleType(widened(item.fields))
     if isinstance(item, TensorType):
-        return item.with_dtype("float32") if is_narrow(item.dtype) else item
-    if isinstance(item, np.ndarray) and item.itemsize < 4 and is_narrow(_name(item.dtype)):
+        return item.with_dtype("float32") if dtypes.is_narrow_float(item.dtype) else item
+    if isinstance(item, np.ndarray) and item.itemsize < 4 and dtypes.is_narrow_float(_name(item.dtype)):
         return convert(item, np.dtype(np.float32))
     return item
 

@@ -19,9 +19,10 @@ from relaxscript.interpreter.kernels.registry import Kernel
 from relaxscript.interpreter.kernels.rounding import ROUND_TO
 from relaxscript.interpreter.vm.code import Instruction, OpCall
 from relaxscript.interpreter.vm.liveness import Memory, Step
-from relaxscript.interpreter.vm.specialise import is_narrow, specialise_call, widened
+from relaxscript.interpreter.vm.specialise import specialise_call, widened
 from relaxscript.ir import Call, PrimType, TensorType, scalar
 from relaxscript.ir.constants import numpy_dtype
+from relaxscript.ir.dtypes import is_narrow_float
 from relaxscript.ops.traits import Sharing
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def computes_wide(kernel: Kernel, operands: Sequence[Any], result: Any) -> bool:
     if not (kernel.widen or kernel.widens_itself) or not isinstance(result, TensorType):
         return False
     dtypes = {ty.dtype for ty in operands if isinstance(ty, TensorType)}
-    if len(dtypes) != 1 or not is_narrow(dtype := dtypes.pop()):
+    if len(dtypes) != 1 or not is_narrow_float(dtype := dtypes.pop()):
         return False
     return result.dtype in (dtype, "float32", "bool")
 
@@ -59,13 +60,13 @@ class WideForms:
         is_view = shares and op.sharing in _VIEWS and first in self.of
         if shares and op.converts and first in self.of and planner.abstracts[self.of[first]] is result:
             planner.aliases[target] = self.of[first]
-        elif op.converts and is_narrow(result.dtype) and operands[0] is widened(result):
+        elif op.converts and is_narrow_float(result.dtype) and operands[0] is widened(result):
             self.define(target, self._rounded(instruction, first, result), result)
         elif (is_view or computes_wide(kernel, operands, result)) and (
             wide_call := self._in_float32(instruction, sources, result)
         ):
             wide = self._call_wide(instruction, instruction.detail._replace(call=wide_call), sources)
-            if is_narrow(result.dtype):
+            if is_narrow_float(result.dtype):
                 self.define(target, wide if is_view else self._rounded(instruction, wide, result), result)
             else:
                 planner.aliases[target] = wide
@@ -85,12 +86,12 @@ class WideForms:
         call, variables, _, _ = instruction.detail
         args = tuple(
             scalar.literal(0.0, "float32")
-            if arg and type(arg.ty) is PrimType and is_narrow(arg.ty.dtype)
+            if arg and type(arg.ty) is PrimType and is_narrow_float(arg.ty.dtype)
             else arg
             for arg in call.args
         )
         attrs = tuple(
-            "float32" if name == "out_dtype" and is_narrow(value) else value
+            "float32" if name == "out_dtype" and is_narrow_float(value) else value
             for name, value in call.attributes.items()
         )
         wide, found = Call(call.op, args, attrs), [self.planner.abstracts[source] for source in sources]
@@ -108,7 +109,7 @@ class WideForms:
 
     def _widened(self, instruction: Instruction, source: int) -> int:
         ty = self.planner.abstracts[source]
-        if source in self.of or not isinstance(ty, TensorType) or not is_narrow(ty.dtype):
+        if source in self.of or not isinstance(ty, TensorType) or not is_narrow_float(ty.dtype):
             return self.of.get(source, source)
         wide = self.planner.spare(instruction)
         self._step(Step(_WIDEN, (source,), wide, Memory.NEW), widened(ty))
